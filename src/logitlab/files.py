@@ -1,0 +1,43 @@
+"""Writing a file whole or not at all."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from logitlab.errors import OptionError
+
+PathLike = str | os.PathLike[str]
+
+
+def refuse_overwrite(path: PathLike, inputs: Iterable[PathLike | None]) -> None:
+    """Refuse an output path that is one of the inputs under any name."""
+    target = Path(path).expanduser()
+    for source in inputs:
+        if source and os.path.exists(source) and os.path.exists(target) and target.samefile(source):
+            raise OptionError(f"{path} is an input, and writing there would destroy it. Choose another name.")
+
+
+@contextmanager
+def writing(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> Iterator[Path]:
+    """Yield a temporary path with the same suffix, which replaces `path` once the block has succeeded."""
+    refuse_overwrite(path, inputs)
+    target = Path(os.path.realpath(Path(path).expanduser()))
+    if os.path.exists(target) and not target.is_file():
+        raise OptionError(f"{path} is a folder or a device. Give the name of a file to write.")
+    draft = target.with_name(f".{uuid.uuid4().hex}{target.suffix}")
+    try:
+        yield draft
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    except OSError as error:
+        raise OptionError(
+            f"Could not write {path}: {error.strerror or error}. Check that the folder exists, "
+            "may be written to and has room, and that no other program has the file open."
+        ) from error
+    finally:
+        if os.path.exists(draft):
+            draft.unlink()

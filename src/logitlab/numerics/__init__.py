@@ -1,0 +1,1 @@
+"""Links, the Newton solver and what they stand on. Arrays only."""

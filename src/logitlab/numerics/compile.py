@@ -1,0 +1,53 @@
+"""The one way in which kernels are declared."""
+
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _declare(function: F, **options: Any) -> F:
+    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    try:
+        compiled.enable_caching()
+    except RuntimeError:  # No cache folder is writable, so each process compiles for itself.
+        _CompileNotice.message = (
+            "logitlab: compiling its kernels. Set NUMBA_CACHE_DIR to a writable folder to keep them."
+        )
+    return cast(F, compiled)
+
+
+def kernel(function: F) -> F:
+    """Compile a loop. Its sums may be reordered, which lets them vectorize."""
+    return _declare(function, fastmath={"contract", "reassoc"})
+
+
+def step(function: F) -> F:
+    """Like `kernel`, for a loop that only other kernels call. It compiles faster."""
+    return _declare(function, fastmath={"contract", "reassoc"}, no_cpython_wrapper=True)
+
+
+def scalar(function: F) -> F:
+    """Compile arithmetic on single numbers into the kernels that call it, in the order written."""
+    return _declare(function, fastmath={"contract"}, forceinline=True, no_cpython_wrapper=True)
+
+
+class _CompileNotice(event.Listener):  # type: ignore[misc]
+    """Explains the pause when the first kernel of a process is not in the cache."""
+
+    message = "logitlab: compiling its kernels for this computer. This happens once."
+
+    def on_start(self, event: Any) -> None:
+        if self.message and event.data["dispatcher"].py_func.__module__.startswith("logitlab."):
+            print(self.message, file=sys.stderr, flush=True)
+            self.message = ""
+
+    def on_end(self, event: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())
