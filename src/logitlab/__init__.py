@@ -1,0 +1,58 @@
+"""Logistic regression from a spreadsheet to a result you can defend.
+
+Names load on first use, so that importing the package and asking for help stay quick.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from logitlab.version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from logitlab.api.data import inverse_logit as inverse_logit
+    from logitlab.api.data import logit as logit
+    from logitlab.api.data import odds as odds
+    from logitlab.api.data import read_table as read_table
+    from logitlab.api.fit import Fit as Fit
+    from logitlab.api.fit import fit as fit
+    from logitlab.api.fit import load as load
+    from logitlab.errors import ConvergenceError as ConvergenceError
+    from logitlab.errors import DataError as DataError
+    from logitlab.errors import FormulaError as FormulaError
+    from logitlab.errors import LogitlabError as LogitlabError
+    from logitlab.errors import LogitlabWarning as LogitlabWarning
+    from logitlab.errors import MissingExtraError as MissingExtraError
+    from logitlab.errors import ModelFileError as ModelFileError
+    from logitlab.errors import NotApplicableError as NotApplicableError
+    from logitlab.errors import OptionError as OptionError
+    from logitlab.errors import SeparationError as SeparationError
+    from logitlab.models.firth import Firth as Firth
+    from logitlab.models.ridge import Ridge as Ridge
+    from logitlab.studies.examples import example as example
+
+_HOMES = {
+    "api.data": "inverse_logit logit odds read_table",
+    "api.fit": "Fit fit load",
+    "errors": "ConvergenceError DataError FormulaError LogitlabError LogitlabWarning MissingExtraError "
+    "ModelFileError NotApplicableError OptionError SeparationError",
+    "models.firth": "Firth",
+    "models.ridge": "Ridge",
+    "studies.examples": "example",
+}
+_HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
+__all__ = sorted(_HOME_OF)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
+
+def _load(name: str) -> Any:
+    if name not in _HOME_OF:
+        raise AttributeError(f"module 'logitlab' has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(f"logitlab.{_HOME_OF[name]}"), name)
+    return globals()[name]
+
+
+if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelled name.
+    __getattr__ = _load

@@ -1,0 +1,64 @@
+"""The rows that a prediction is about: new ones, or those that the model was fitted to."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from logitlab.design.sample import read_exposure
+from logitlab.design.spec import Predictors, build, outside_ranges, read_rows
+from logitlab.errors import NotApplicableError, Note, counted
+from logitlab.models.fitted import Fitted
+from logitlab.models.options import name_or_number
+from logitlab.numerics.arrays import Floats, Ints, Mask
+from logitlab.reading.table import Table
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """The design of the complete rows of `frame`, which are those at `positions`, or all."""
+
+    frame: pd.DataFrame
+    positions: Ints | None
+    predictors: Predictors
+    extrapolated: Mask
+    notes: tuple[Note, ...] = ()
+
+    @property
+    def count(self) -> int:
+        return self.predictors.design.rows
+
+    def in_place(self, values: Any, filler: Any = np.nan) -> Any:
+        """One value for each row of the frame, with `filler` for the incomplete ones."""
+        if self.positions is None:
+            return values
+        placed = np.full((len(self.frame), *values.shape[1:]), filler, dtype=np.result_type(values, filler))
+        placed[self.positions] = values
+        return placed
+
+    def exposure(self, interval: Any) -> Floats | None:
+        """The times that `interval=` gives, a number or a column."""
+        value = name_or_number("interval", interval)
+        return None if value is None else read_exposure(self.frame, value, self.positions)
+
+
+def scenario_of(fitted: Fitted, new: Table | None) -> Scenario:
+    if new is None:
+        if fitted.data is None:
+            raise NotApplicableError("This model holds no rows of its own. Give the rows to use as the first argument.")
+        sample = fitted.sample
+        predictors = Predictors(sample.design, sample.offset, sample.groups)
+        return Scenario(fitted.table.frame, sample.positions, predictors, np.zeros(sample.rows, dtype=bool))
+    rows = read_rows(fitted.spec, new.frame)
+    predictors = build(fitted.spec, rows)
+    extrapolated, notes = outside_ranges(fitted.spec, rows), new.notes_on(fitted.spec.sources)
+    if predictors.unsupported is not None and predictors.unsupported.any():
+        extrapolated |= predictors.unsupported
+        text = (
+            f"The fitted data say nothing of the combination of predictors in "
+            f"{counted(predictors.unsupported.sum(), 'row')}, which would need a coefficient that was dropped as "
+            "aliased. Such predictions are marked as extrapolated."
+        )
+        notes.append(Note(text, doubt=True))
+    return Scenario(new.frame, rows.positions, predictors, extrapolated, tuple(notes))

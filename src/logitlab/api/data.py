@@ -1,0 +1,86 @@
+"""The public calls that read data and convert between scales."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from logitlab.errors import OptionError, warn
+from logitlab.files import PathLike
+from logitlab.reading.table import read_file
+
+
+def read_table(
+    path: PathLike,
+    sheet: str | int | None = None,
+    missing: Iterable[object] | None = None,
+    decimal: str | None = None,
+) -> pd.DataFrame:
+    """Read a table from delimited text, a workbook (xlsx, xls, ods) or Parquet.
+
+    Parameters
+    ----------
+    path : str or path
+    sheet : str or int, optional
+        A workbook's sheet, by name or by number from 1. By default the first that is visible and not empty.
+    missing : list, optional
+        The texts or numbers that mean missing, in place of NA and NaN. Empty cells always do.
+    decimal : {".", ","}, optional
+        The decimal mark, where the file leaves it in doubt.
+
+    Examples
+    --------
+    >>> _ = Path("assay.csv").write_text("Assay 3\\n\\ndose;dead\\n0,5;25%\\n1,5;60%\\n")
+    >>> ll.read_table("assay.csv").to_dict("list")
+    {'dose': [0.5, 1.5], 'dead': [0.25, 0.6]}
+    """
+    table = read_file(path, sheet, missing, decimal)
+    warn(table.notes)
+    return table.frame
+
+
+def _probabilities(values: Any) -> Any:
+    values = np.asarray(values, dtype=float) if isinstance(values, list | tuple) else values
+    if np.any((values < 0) | (values > 1)):
+        raise OptionError("A probability lies between 0 and 1. Divide percentages by 100.")
+    return values
+
+
+def logit(probability: Any) -> Any:
+    """The log-odds of a probability, or of each in an array or Series.
+
+    Examples
+    --------
+    >>> float(ll.logit(0.5))
+    0.0
+    """
+    from scipy import special
+
+    return special.logit(_probabilities(probability))
+
+
+def inverse_logit(log_odds: Any) -> Any:
+    """The probability that has these log-odds.
+
+    Examples
+    --------
+    >>> float(ll.inverse_logit(0))
+    0.5
+    """
+    from scipy import special
+
+    return special.expit(log_odds)
+
+
+def odds(probability: Any) -> Any:
+    """The odds of a probability, p / (1 - p).
+
+    Examples
+    --------
+    >>> float(ll.odds(0.75))
+    3.0
+    """
+    values = _probabilities(probability)
+    with np.errstate(divide="ignore"):
+        return np.divide(values, 1 - values)

@@ -1,0 +1,73 @@
+"""The `logitlab` command: its list of commands, and how errors and warnings reach the user."""
+
+import os
+import re
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from cyclopts import App, CycloptsError, Parameter
+
+from logitlab.cli import fitting
+from logitlab.errors import LogitlabError, LogitlabWarning, printable
+from logitlab.version import __version__
+
+app = App(
+    name="logitlab",
+    help="Logistic regression from a spreadsheet to a result you can defend.",
+    version=__version__,
+    help_format="plaintext",
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+)
+_COMMANDS: list[Any] = [fitting.fit, fitting.predict, fitting.example]
+for _order, _command in enumerate(_COMMANDS):
+    app.command(_command, sort_key=_order)
+
+_OPTION = re.compile(
+    r'(?<![\w("`])(event|trials|weights|link|method|dispersion|interval|sheet|threshold|level|seed)=("?)'
+)
+
+
+def _tell(kind: str, message: object) -> None:
+    """Print a message, with the library's options spelled as the command's."""
+    text = _OPTION.sub(lambda match: f"--{match[1]}{' ' if match[2] else ''}{match[2]}", str(message))
+    text = re.sub(r"(--event|--level|--threshold)(?=[0-9])", r"\1 ", text)
+    print(f"{kind}: " + "\n".join(map(printable, text.split("\n"))), file=sys.stderr)
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    _tell("Warning", message)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command and return its exit status."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", LogitlabWarning)
+        warnings.showwarning = _show_warning
+        try:
+            app(list(arguments), exit_on_error=False, print_error=False)
+            sys.stdout.flush()
+        except LogitlabError as error:
+            _tell("Error", error)
+            return 2
+        except CycloptsError as error:
+            _tell("Error", f"{error}\nSee --help.")
+            return 2
+        except MemoryError:
+            _tell("Error", "There is not enough memory. Use fewer rows or terms, or a folder of Parquet files.")
+            return 2
+        except KeyboardInterrupt:
+            return 130
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or Python complains again at exit.
+            return 141
+        except OSError as error:
+            _tell("Error", f"{error.strerror or error}. Check that there is room and permission to write the output.")
+            return 2
+    return 0
+
+
+def main() -> None:
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,63 @@
+"""The commands `fit`, `predict` and `example`."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+import logitlab as ll
+from logitlab.cli.inputs import Data, Formula, Level, Model, Reading, SavedModel, number_or_text
+from logitlab.cli.outputs import Output
+
+_FIELDS = "formula method link event nobs coef se loglik aic bic deviance null_deviance dispersion df_residual notes"
+Target = Annotated[
+    Literal["population", "typical", "group"] | None, Parameter(help="With group terms: whose probability to give.")
+]
+
+
+def fit(
+    data: Data,
+    formula: Formula,
+    /,
+    *,
+    save: Annotated[Path | None, Parameter(help="Save the model to this JSON file.")] = None,
+    model: Model = Model(),
+    out: Output = Output(),
+) -> None:
+    """Fit a model and print its summary."""
+    out.guard(data, also=[save])
+    fitted = model.fit(formula, data)
+    if save is not None:
+        fitted.save(save)
+    fields: dict[str, Any] = {name: getattr(fitted, name) for name in _FIELDS.split()}
+    out.show(fitted.summary(), fields=fields | {"vcov": fitted.vcov.to_dict()})
+
+
+def predict(
+    model: SavedModel,
+    data: Data,
+    /,
+    *,
+    target: Target = None,
+    interval: Annotated[str | None, Parameter(help="The time to predict over: a number, or a column.")] = None,
+    threshold: Annotated[float | None, Parameter(help="Add the class at this probability.")] = None,
+    level: Level = 0.95,
+    reading: Reading = Reading(),
+    out: Output = Output(),
+) -> None:
+    """Write the data's columns, and then the predictions of a saved model."""
+    from logitlab.present.document import Grid
+    from logitlab.present.export import side_by_side
+
+    out.guard(model, data)
+    fitted, table = ll.load(model), reading.read(data, keep_codes=True)
+    rows = side_by_side(table.frame, fitted.predict(table, target, number_or_text(interval), threshold, level))
+    out.show(rows, "csv", blocks=[Grid(rows, most=len(rows))])
+
+
+def example(
+    name: Literal["sightability", "kelp", "mortality", "pines", "growth"], /, *, out: Output = Output()
+) -> None:
+    """Write one of the simulated data sets."""
+    out.guard()
+    out.show(ll.example(name), "csv")

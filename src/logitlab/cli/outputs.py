@@ -1,0 +1,70 @@
+"""Where a command's result goes, and in what form."""
+
+import codecs
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from logitlab.errors import Note, OptionError, printable
+from logitlab.files import refuse_overwrite, writing
+
+Format = Literal["text", "json", "csv"]
+_FORMAT_OF_SUFFIX: dict[str, Format] = {".json": "json", ".csv": "csv", ".txt": "text"}
+
+
+@Parameter(name="*", group="The output")
+@dataclass(frozen=True, kw_only=True)
+class Output:
+    format: Annotated[Format | None, Parameter(help="By default, as the output file's suffix says.")] = None
+    output: Annotated[Path | None, Parameter(name=["--output", "-o"], help="Write here, not to the screen.")] = None
+
+    def guard(self, *inputs: Any, also: Iterable[Path | None] = ()) -> None:
+        """Refuse, before any work, to write over an input, twice to one file, or under a misleading name."""
+        targets = [path for path in (self.output, *also) if path is not None]
+        for path in targets:
+            refuse_overwrite(path, [Path(source).expanduser() for source in inputs if source])
+        if len({path.resolve() for path in targets}) < len(targets):
+            raise OptionError("Two outputs have the same name. Give each its own.")
+        if self.output and self.output.suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet"):
+            raise OptionError(f"logitlab does not write {self.output.suffix} files. Use .csv, which spreadsheets open.")
+
+    def chosen(self, default: Format = "text") -> Format:
+        return self.format or _FORMAT_OF_SUFFIX.get(self.output.suffix.lower() if self.output else "", default)
+
+    def show(self, result: Any, default: Format = "text", *, fields: Any = None, blocks: Any = None) -> None:
+        """Send out a result. `fields` and `blocks` replace it in JSON and in text; CSV gets its first table."""
+        import logitlab.present.results  # noqa: F401
+        from logitlab.present import document, export, text
+
+        form, blocks = self.chosen(default), blocks or document.describe(result)
+        tell_facts(getattr(result, "notes", ()))
+        if form == "csv":
+            table = getattr(result, "table", None)
+            grids = (block.frame for block in blocks if isinstance(block, document.Grid))
+            self._write(export.as_csv(next(grids) if table is None else table), form)
+        else:
+            content = export.as_json(fields or result) if form == "json" else text.as_text(blocks)
+            self._write(f"{content}\n".encode(), form)
+
+    def _write(self, content: bytes, form: Format) -> None:
+        if self.output is None:
+            if form == "text":  # For a reader, in the terminal's own encoding. The other forms are always UTF-8.
+                content = content.decode().encode(sys.stdout.encoding or "utf-8", "backslashreplace")
+            sys.stdout.flush()
+            sys.stdout.buffer.write(content)
+            return
+        # Without the byte-order mark Excel misreads accents.
+        mark = codecs.BOM_UTF8 if form == "csv" and not content.isascii() else b""
+        with writing(self.output) as draft:
+            draft.write_bytes(mark + content)
+
+
+def tell_facts(notes: Iterable[Any]) -> None:
+    """Print the notes that were not already issued as warnings."""
+    for note in notes:
+        if not (isinstance(note, Note) and note.doubt):
+            print(f"Note: {printable(note)}", file=sys.stderr)

@@ -1,0 +1,303 @@
+"""Expanding a formula into terms, in R's order and under R's names."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from itertools import chain
+
+from logitlab.design.syntax import Call, Chain, Dot, Literal, Name, Node, Parenthesized, Prefix, error_at, parse_formula
+from logitlab.errors import FormulaError
+
+# The most columns that a design may have, and so the most terms.
+MOST_COLUMNS = 2000
+INTERCEPT = "(Intercept)"
+
+# While expanding, a term is a set of bits, one for each variable in order of appearance.
+_Bits = list[int]
+
+
+@dataclass(frozen=True)
+class Term:
+    """A variable, or the interaction of several."""
+
+    variables: tuple[Node, ...]
+
+    @cached_property
+    def label(self) -> str:
+        return ":".join(variable.label for variable in self.variables)
+
+    @cached_property
+    def parts(self) -> frozenset[str]:
+        return frozenset(variable.label for variable in self.variables)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return columns_of(self.variables)
+
+    def contains(self, other: "Term") -> bool:
+        """Whether this is a higher-order relative of `other`. As in R, I(x^2) does not contain x."""
+        return other.parts < self.parts
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The terms of a linear predictor."""
+
+    intercept: bool
+    terms: tuple[Term, ...]
+
+    @cached_property
+    def variables(self) -> tuple[Node, ...]:
+        return tuple({variable.label: variable for term in self.terms for variable in term.variables}.values())
+
+    @property
+    def text(self) -> str:
+        return " + ".join([*([] if self.intercept else ["0"]), *(term.label for term in self.terms)]) or "1"
+
+
+@dataclass(frozen=True)
+class GroupTerm:
+    """Correlated `effects` that vary among the groups which the `factors` columns define together."""
+
+    factors: tuple[str, ...]
+    effects: Terms
+
+    @property
+    def name(self) -> str:
+        return ":".join(self.factors)
+
+    @property
+    def text(self) -> str:
+        return f"({self.effects.text} | {':'.join(Name(0, factor).label for factor in self.factors)})"
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A formula with its shorthand expanded. `written` is the user's own text."""
+
+    written: str
+    response: Node | None
+    fixed: Terms
+    offsets: tuple[Node, ...]
+    groups: tuple[GroupTerm, ...]
+
+    @cached_property
+    def variables(self) -> tuple[Node, ...]:
+        """Everything on the right that is computed from the data, except the groups' labels."""
+        slopes = (variable for group in self.groups for variable in group.effects.variables)
+        return tuple({node.label: node for node in (*self.fixed.variables, *slopes, *self.offsets)}.values())
+
+    @cached_property
+    def predictors(self) -> tuple[str, ...]:
+        return columns_of(self.variables)
+
+    @cached_property
+    def group_columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(factor for group in self.groups for factor in group.factors))
+
+    def rewritten(self, terms: Iterable[Term] | None = None, groups: Iterable[GroupTerm] | None = None) -> str:
+        """The text of this formula with other fixed terms or other group terms."""
+        fixed = self.fixed if terms is None else replace(self.fixed, terms=tuple(terms))
+        extras = [
+            *(node.label for node in self.offsets),
+            *(g.text for g in (self.groups if groups is None else groups)),
+        ]
+        left = "" if self.response is None else self.response.label + " "
+        return f"{left}~ {' + '.join([fixed.text, *extras])}"
+
+
+def columns_of(nodes: Iterable[Node]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(chain.from_iterable(node.columns for node in nodes)))
+
+
+@lru_cache(maxsize=256)
+def has_dot(text: str) -> bool:
+    return any(isinstance(node, Dot) for node in parse_formula(text)[1].walk())
+
+
+@lru_cache(maxsize=256)
+def read_formula(text: str, dot: tuple[str, ...] = ()) -> Formula:
+    """Parse and expand a formula. A dot stands for the columns in `dot`, less the response's and the groups'."""
+    response, right = parse_formula(text)
+    taken = {*(response.columns if response else ())}
+    taken.update(name for node in right.walk() if _is_bar(node) for name in node.children[-1].columns)
+    expander = _Expander(text, [name for name in dot if name not in taken])
+    fixed, extras = expander.split(right)
+    formula = Formula(
+        text,
+        response,
+        fixed,
+        tuple(node for node in extras if isinstance(node, Call)),
+        tuple(dict.fromkeys(group for node in extras if isinstance(node, Chain) for group in _group_terms(text, node))),
+    )
+    if response is not None and response.label in (variable.label for variable in fixed.variables):
+        raise FormulaError(
+            f"{response.label} is the response, so it cannot be a predictor too. Remove it on the right."
+        )
+    return formula
+
+
+def _is_bar(node: Node) -> bool:
+    return isinstance(node, Chain) and node.operators[0] in ("|", "||")
+
+
+def _is_extra(node: Node) -> bool:
+    return _is_bar(node) or (isinstance(node, Call) and node.function == "offset")
+
+
+class _Expander:
+    """R's algebra of terms, for one right-hand side."""
+
+    def __init__(self, text: str, dot: list[str]) -> None:
+        self.text, self.dot = text, dot
+        self.variables: dict[str, tuple[int, Node]] = {}
+        self.intercept = True
+        self.adding = True
+
+    def split(self, node: Node) -> tuple[Terms, list[Node]]:
+        """The ordinary terms, lowest order first, and apart from them the offsets and the group terms."""
+        if _is_bar(node):
+            raise error_at(self.text, node.at, "A group term needs parentheses around it, as in (1 | plot).")
+        terms, extras = [], []
+        for bits in sorted(self.expand(node), key=int.bit_count):
+            members = self.members(bits)
+            special = next(filter(_is_extra, members), None)
+            if special is None:
+                terms.append(Term(members))
+            elif len(members) == 1:
+                extras.append(special)
+            else:
+                raise error_at(self.text, special.at, "This cannot be part of an interaction. Add it with + alone.")
+        return Terms(self.intercept, tuple(terms)), extras
+
+    def members(self, bits: int) -> tuple[Node, ...]:
+        return tuple(node for bit, node in self.variables.values() if bit & bits)
+
+    def expand(self, node: Node) -> _Bits:
+        match node:
+            case Parenthesized():
+                return self.expand(node.inner)
+            case Dot():
+                return [bits for name in self.dot for bits in self.expand(Name(node.at, name))]
+            case Literal(value=0 | 1 as value):
+                self.intercept = bool(value) == self.adding
+                return []
+            case Literal(value=str()):
+                raise error_at(self.text, node.at, "Write a column's name bare, or in backquotes: `soil pH`.")
+            case Literal():
+                raise error_at(self.text, node.at, "Only 0 and 1 can stand alone here. Put arithmetic inside I().")
+            case Prefix(operator="+" | "-"):
+                return self.combine([], node.operator, node.inner)
+            case Call(function="surface"):
+                return self.surface(node)
+            case Chain(operators=("^",)):
+                return self.power(node)
+            case Chain() if node.operators[0] in ("+", "-", "*", "/", ":", "%in%"):
+                terms = self.expand(node.operands[0])
+                for operator, operand in zip(node.operators, node.operands[1:], strict=True):
+                    terms = self.combine(terms, operator, operand)
+                return terms
+            case Chain() | Prefix() if not _is_bar(node):
+                raise error_at(self.text, node.at, f"Put a condition inside I(), as in I({node.label}).")
+        return [self.variables.setdefault(node.label, (1 << len(self.variables), node))[0]]
+
+    def combine(self, left: _Bits, operator: str, operand: Node) -> _Bits:
+        self.adding ^= operator == "-"
+        right = self.expand(operand)
+        self.adding ^= operator == "-"
+        if operator == "-":
+            unwanted = set(right)
+            return [bits for bits in left if bits not in unwanted]
+        if operator == "+":
+            return _distinct(chain(left, right))
+        if not left or not right:
+            raise error_at(
+                self.text, operand.at, f"{operator} joins columns here, not numbers. Put arithmetic inside I()."
+            )
+        if operator == "/":
+            return _distinct(chain(left, _products([_union(left)], right)))
+        if operator == "%in%":
+            return _products(left, [_union(right)])
+        return _distinct(chain(left, right, _products(left, right))) if operator == "*" else _products(left, right)
+
+    def power(self, node: Chain) -> _Bits:
+        base, exponent = self.expand(node.operands[0]), node.operands[1]
+        if len(base) < 2:
+            problem = (
+                f"{node.label} adds nothing, since ^ crosses terms in a formula. For a power write I({node.label})."
+            )
+            raise error_at(self.text, node.at, problem)
+        if not (
+            isinstance(exponent, Literal) and isinstance(exponent.value, float) and exponent.value in range(1, 100)
+        ):
+            raise error_at(
+                self.text, exponent.at, "The order of interactions after ^ must be a whole number below 100."
+            )
+        terms = base
+        for _ in range(min(int(exponent.value), len(base)) - 1):
+            terms = _products(base, terms)
+        return terms
+
+    def surface(self, node: Call) -> _Bits:
+        if node.keywords:
+            raise error_at(self.text, node.at, "surface() takes only numeric columns, as in surface(temp, ph).")
+        mains = _distinct(bits for argument in node.arguments for bits in self.expand(argument))
+        squares = []
+        for variable in self.members(_union(mains)):
+            base = Parenthesized(node.at, variable.children[0]) if _is_identity(variable) else variable
+            squares += self.expand(Call(node.at, "I", (Chain(node.at, ("^",), (base, Literal(node.at, 2.0))),)))
+        return _distinct(chain(mains, squares, _products(mains, mains)))
+
+
+def _is_identity(node: Node) -> bool:
+    return isinstance(node, Call) and node.function == "I" and len(node.arguments) == 1
+
+
+def _union(terms: _Bits) -> int:
+    bits = 0
+    for term in terms:
+        bits |= term
+    return bits
+
+
+def _products(left: _Bits, right: _Bits) -> _Bits:
+    return _distinct(a | b for a in left for b in right)
+
+
+def _distinct(terms: Iterable[int]) -> _Bits:
+    seen: dict[int, None] = {}
+    for bits in terms:
+        seen[bits] = None
+        if len(seen) > MOST_COLUMNS:
+            raise FormulaError(
+                f"The formula expands to more than {MOST_COLUMNS:,} terms, which is the limit. "
+                "Keep to low-order interactions, as in (a + b + c)^2."
+            )
+    return list(seen)
+
+
+def _group_terms(text: str, bar: Chain) -> list[GroupTerm]:
+    """(x | a/b) is (x | b:a) + (x | a), and (x || g) is (1 | g) + (0 + x | g), as in lme4."""
+    effects, extras = _Expander(text, []).split(bar.operands[0])
+    if extras or len(bar.operands) > 2 or not (effects.intercept or effects.terms):
+        raise error_at(text, bar.at, "A group term looks like (1 | plot), (1 + x | plot) or (x || plot).")
+    blocks = [effects]
+    if bar.operators == ("||",):
+        blocks = [Terms(True, ())] * effects.intercept + [Terms(False, (term,)) for term in effects.terms]
+    return [GroupTerm(factors, block) for factors in reversed(_groupings(text, bar.operands[1])) for block in blocks]
+
+
+def _groupings(text: str, node: Node) -> list[tuple[str, ...]]:
+    """The groupings that the right of a bar defines, outermost first."""
+    match node:
+        case Name():
+            return [(node.name,)]
+        case Parenthesized(inner=inner) | Call(function="factor" | "as.factor", arguments=(inner,)):
+            return _groupings(text, inner)
+        case Chain(operators=operators) if set(operators) in ({":"}, {"/"}):
+            found = _groupings(text, node.operands[0])
+            for operand in node.operands[1:]:
+                inside = _groupings(text, operand)
+                found = found + [b + found[-1] for b in inside] if "/" in operators else [found[-1] + inside[-1]]
+            return found
+    raise error_at(text, node.at, "After | give a column, or columns joined by : or /, as in (1 | stand/plot).")

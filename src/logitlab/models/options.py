@@ -1,0 +1,84 @@
+"""The options of a fit, checked once, and the table of methods."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+from logitlab.design.formula import Formula
+from logitlab.design.sample import Roles
+from logitlab.errors import OptionError, listing, quoted, require_choice
+from logitlab.models.firth import Firth
+from logitlab.models.method import Method
+from logitlab.models.ml import MaximumLikelihood
+from logitlab.models.ridge import Ridge
+from logitlab.numerics.links import LINKS, Link
+from logitlab.reading.cells import label
+
+AnyMethod = MaximumLikelihood | Firth | Ridge
+METHODS: dict[str, AnyMethod] = {"ml": MaximumLikelihood(), "firth": Firth()}
+
+
+@dataclass(frozen=True)
+class Options:
+    """A fit's options. `method` is None until the formula has settled the default."""
+
+    roles: Roles
+    link_name: str = "logit"
+    method: AnyMethod | None = None
+
+    @property
+    def link(self) -> Link:
+        return LINKS[self.link_name]
+
+
+def read_options(
+    *,
+    event: object = None,
+    trials: Any = None,
+    weights: Any = None,
+    link: str = "logit",
+    method: Any = None,
+    dispersion: str = "binomial",
+    interval: Any = None,
+) -> Options:
+    """Check the arguments of `fit`."""
+    require_choice("link", link, tuple(LINKS))
+    require_choice("dispersion", dispersion, ("binomial", "quasi"))
+    if weights is not None and not isinstance(weights, str):
+        raise OptionError("weights= takes the name of a column. Add the weights to the table, and give their name.")
+    roles = Roles(
+        None if event is None else label(event),
+        name_or_number("trials", trials),
+        weights,
+        name_or_number("interval", interval),
+        None,
+        dispersion == "quasi",
+    )
+    return Options(roles, link, _read_method(method))
+
+
+def name_or_number(option: str, value: Any) -> str | float | None:
+    if value is None or isinstance(value, str):
+        return value
+    if not isinstance(value, Real) or isinstance(value, bool) or not 0 < float(value) < float("inf"):
+        raise OptionError(f"{option}= takes the name of a column, or one positive number for all rows.")
+    return float(value)
+
+
+def _read_method(method: Any) -> AnyMethod | None:
+    if method is None or isinstance(method, AnyMethod):
+        return method
+    if isinstance(method, str) and method.lower() in METHODS:
+        return METHODS[method.lower()]
+    raise OptionError(
+        f"method= must be {listing(map(quoted, METHODS), most=20, last='or')}, or an object such as ll.Ridge(1.0), "
+        f"not {quoted(method)}."
+    )
+
+
+def choose_method(options: Options, formula: Formula) -> AnyMethod:
+    """The method asked for, or the default for this formula."""
+    method: Method = options.method or METHODS["ml"]
+    if formula.groups and not method.with_groups:
+        raise OptionError(f"{method.title.capitalize()} cannot fit group terms such as {formula.groups[0].text}.")
+    return options.method or METHODS["ml"]

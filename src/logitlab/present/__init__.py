@@ -1,0 +1,1 @@
+"""Text, HTML, plots and the report. Nothing here computes a result."""

@@ -1,0 +1,77 @@
+"""Results as JSON and CSV, for other programs."""
+
+import dataclasses
+import json
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from logitlab.present.document import flattened
+
+# A spreadsheet runs a cell that starts like this as a formula, unless it is a plain number.
+_FORMULA = r"^\s*[=+\-@]|^[\t\r]"
+_NEEDS_QUOTES = r'[",;\t\r\n]'
+_NUMBER = r"^[-+]?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?%?$"
+
+
+def as_json(result: Any) -> str:
+    return json.dumps(_plain(result), indent=2, allow_nan=False, default=str)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, pd.DataFrame):
+        return _plain(flattened(value).to_dict("records"))
+    if isinstance(value, pd.Series):
+        return _plain(value.to_dict())
+    if dataclasses.is_dataclass(value):
+        shown = (part.name for part in dataclasses.fields(value) if part.repr)
+        return {name: _plain(getattr(value, name)) for name in shown}
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, np.ndarray | np.generic):
+        return _plain(value.tolist())
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return None if value is pd.NA else value
+
+
+def as_csv(frame: pd.DataFrame) -> bytes:
+    """UTF-8 CSV in which no text is a formula: one that would be gets the spreadsheet's leading apostrophe."""
+    frame = flattened(frame)
+    names = _defused(pa.array(list(map(str, frame.columns)), pa.string())).to_pylist()
+    columns = [_column(values) for _, values in frame.items()]
+    texts = [pa.array(names, pa.string()), *(column for column in columns if pa.types.is_string(column.type))]
+    plain = not any(pc.any(pc.match_substring_regex(text, _NEEDS_QUOTES)).as_py() for text in texts)
+    out = pa.BufferOutputStream()
+    if plain:
+        out.write(f"{','.join(names)}\n".encode())
+    options = pyarrow.csv.WriteOptions(include_header=not plain, quoting_style="none" if plain else "needed")
+    pyarrow.csv.write_csv(pa.table(columns, names), out, options)
+    return bytes(out.getvalue())
+
+
+def _column(values: pd.Series) -> Any:
+    if values.dtype.kind in "iufb":
+        return pa.array(values)
+    return _defused(pa.array(values.astype("str")).cast(pa.string()))
+
+
+def _defused(texts: Any) -> Any:
+    risky = pc.and_not(pc.match_substring_regex(texts, _FORMULA), pc.match_substring_regex(texts, _NUMBER))
+    return pc.if_else(risky, pc.binary_join_element_wise("'", texts, ""), texts)
+
+
+def side_by_side(given: pd.DataFrame, added: pd.DataFrame) -> pd.DataFrame:
+    """The user's columns and then ours, renamed where a name is already taken."""
+
+    def free(name: str) -> str:
+        return free(f"predicted_{name}") if name in given.columns else name
+
+    return pd.concat([given, added.rename(columns=free)], axis=1)

@@ -1,0 +1,115 @@
+"""Simulated data sets, each in the shape of a real kind of study. None of the rows was observed."""
+
+import numpy as np
+import pandas as pd
+
+from logitlab.errors import require_choice
+from logitlab.numerics.arrays import Floats
+
+# RandomState, unlike Generator, promises the same numbers in every NumPy release.
+_Random = np.random.RandomState
+
+
+def _draw(random: _Random, log_odds: Floats, trials: int = 1) -> Floats:
+    return np.asarray(random.binomial(trials, 1 / (1 + np.exp(-log_odds))))
+
+
+def _sightability(random: _Random) -> pd.DataFrame:
+    """Aerial trials on collared moose: was the group seen, given the per cent of cover (`voc`)?"""
+    count = 150
+    year = np.repeat([2021, 2022, 2023], count // 3)
+    voc = 5 * np.round(random.beta(1.6, 1.4, count) * 19).astype(int)
+    size = 1 + random.poisson(1.1, count)
+    log_odds = 2.2 - 0.04 * voc + 0.25 * (size - 2) + np.repeat([0.0, -0.4, -1.0], count // 3)
+    return pd.DataFrame({"year": year, "observed": _draw(random, log_odds), "voc": voc, "group_size": size})
+
+
+def _kelp(random: _Random) -> pd.DataFrame:
+    """Kelp stations on 20 reefs, healthy or degraded, with coordinates in kilometres."""
+    reef = np.repeat(np.arange(20), 20)
+    east, north = (random.uniform(0, 100, 20)[reef] + random.normal(0, 1.5, len(reef)) for _ in range(2))
+    anomaly = 0.4 + 0.012 * (50 - north) + random.normal(0, 0.9, len(reef))
+    upwelling = random.random_sample(len(reef)) < 0.4
+    nitrate = np.maximum(7 + 3 * upwelling - anomaly + random.normal(0, 2.6, len(reef)), 0.1)
+    healthy = _draw(random, -0.9 - 1.2 * anomaly + 0.28 * nitrate)
+    return pd.DataFrame(
+        {
+            "reef": [f"R{number + 1:02}" for number in reef],
+            "east": east.round(1),
+            "north": north.round(1),
+            "temp_anomaly": anomaly.round(2),
+            "nitrate": nitrate.round(1),
+            "upwelling": np.where(upwelling, "yes", "no"),
+            "status": np.where(healthy, "healthy", "degraded"),
+        }
+    )
+
+
+def _mortality(random: _Random) -> pd.DataFrame:
+    """Forest cells in a drought: did trees die, given the water deficit (mm), its anomaly and the basal area?"""
+    count = 10_000
+    deficit, area = random.normal(650, 170, count).clip(100), random.gamma(4, 7, count)
+    anomaly = random.normal(0.6, 0.6, count)
+    log_odds = -4.9 + 0.0024 * deficit + 0.05 * area + 0.8 * anomaly
+    return pd.DataFrame(
+        {
+            "dead": _draw(random, log_odds),
+            "deficit": deficit.round(),
+            "basal_area": area.round(1),
+            "anomaly": anomaly.round(2),
+        }
+    )
+
+
+def _pines(random: _Random) -> pd.DataFrame:
+    """Trees in 120 stands, remeasured after 4 to 8 `years`. Diameters are in cm, and plot areas in m²."""
+    stands = 120
+    sizes = 25 + random.poisson(25, stands)
+    stand = np.repeat(np.arange(stands), sizes)
+    dbh = (2.5 + (9 * np.exp(random.normal(0, 0.28, stands))[stand] - 2.5) * random.gamma(5, 0.2, len(stand))).round(1)
+    area, years = random.choice([300, 400, 500], stands)[stand], random.randint(4, 9, stands)[stand]
+    birch = random.random_sample(len(stand)) < random.beta(1, 5, stands)[stand]
+    basal_area = np.bincount(stand, np.pi / 4 * dbh**2 / area)[stand].round(1)
+    log_odds = -6.9 + 9 / dbh + 0.09 * basal_area + 0.5 * birch + random.normal(0, 1.0, stands)[stand]
+    survival = (1 + np.exp(log_odds)) ** -years.astype(float)
+    return pd.DataFrame(
+        {
+            "stand": stand + 1,
+            "plot_area": area,
+            "species": np.where(birch, "birch", "pine"),
+            "dbh": dbh,
+            "basal_area": basal_area,
+            "years": years,
+            "dead": (random.random_sample(len(stand)) > survival).astype(int),
+        }
+    )
+
+
+def _growth(random: _Random) -> pd.DataFrame:
+    """Tubes that showed bacterial growth, of ten at each temperature (°C), pH and per cent of salt."""
+    grid = np.meshgrid([7, 13, 19, 25, 31], [4.5, 5.0, 5.5, 6.0, 6.5], [0.5, 2.0, 3.5, 5.0], indexing="ij")
+    temp, ph, salt = (axis.ravel() for axis in grid)
+    warm, sour = (temp - 19) / 6, (ph - 5.5) / 0.5
+    log_odds = 0.9 + 1.7 * warm - 0.45 * warm**2 + 1.5 * sour + 0.3 * warm * sour - 0.7 * (salt - 2.75)
+    return pd.DataFrame({"temp": temp, "ph": ph, "salt": salt, "positive": _draw(random, log_odds, 10), "tubes": 10})
+
+
+_EXAMPLES = {"sightability": _sightability, "kelp": _kelp, "mortality": _mortality, "pines": _pines, "growth": _growth}
+
+
+def example(name: str) -> pd.DataFrame:
+    """A simulated data set.
+
+    Parameters
+    ----------
+    name : {"sightability", "kelp", "mortality", "pines", "growth"}
+        Moose seen from the air; kelp stations; tree death in forest cells; remeasured trees in stands; or
+        bacterial growth in a factorial design.
+
+    Examples
+    --------
+    >>> list(ll.example("sightability").columns)
+    ['year', 'observed', 'voc', 'group_size']
+    """
+    require_choice("name", name, tuple(_EXAMPLES))
+    return _EXAMPLES[name](_Random(2))

@@ -1,0 +1,173 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import xlwt
+from hypothesis import given
+from hypothesis import strategies as st
+from support import attempt
+
+import logitlab as ll
+
+CLEAN = pd.DataFrame(
+    {
+        "site": ["Åre", "Köln", "None", "Åre", "São Brás", "Köln"],
+        "dose": [0.5, 1.25, -2.0, 1234.5, 4.0, 8.125],
+        "dead": [1, 4, 0, 7, 9, 3],
+        "n": [10, 12, 10, 11, 10, 20],
+    }
+)
+TEXT = CLEAN.to_csv(index=False, lineterminator="\n")
+LINES = TEXT.splitlines()
+SEMICOLONS = CLEAN.to_csv(index=False, sep=";", decimal=",", lineterminator="\n")
+
+
+def read(text, encoding="utf-8", **options):
+    Path("table.csv").write_bytes(text.encode(encoding))
+    return ll.read_table("table.csv", **options)
+
+
+SAVED = {
+    "semicolons": SEMICOLONS,
+    "thousands": SEMICOLONS.replace("1234,5", "1.234,5"),
+    "spaced thousands": SEMICOLONS.replace("1234,5", "1\u00a0234,5"),
+    "quoted thousands": TEXT.replace("1234.5", '"1,234.5"'),
+    "quoted decimal commas": CLEAN.to_csv(index=False, decimal=","),
+    "tabs": TEXT.replace(",", "\t"),
+    "bars": TEXT.replace(",", "|"),
+    "spaces": TEXT.replace("São Brás", '"São Brás"').replace(",", "   "),
+    "padded": TEXT.replace(",", " , ").replace("\n", "\u00a0\n"),
+    "padded quotes": "\n".join(", ".join(f'"{cell}"' for cell in line.split(",")) for line in LINES),
+    "crlf": TEXT.replace("\n", "\r\n"),
+    "cr": TEXT.replace("\n", "\r"),
+    "title": "Assay 3, second run\n\n" + SEMICOLONS,
+    "padded titles": "Assay 3,,,\nSite:,North,,\nYear,2020,,\n,,,\n" + TEXT,
+    "comments": "# exported, by hand, in, May\n" + TEXT,
+    "sep line": "sep=;\n" + SEMICOLONS,
+    "empty rows": "\n\n" + TEXT.replace("\nNone", "\n,,,\n\nNone") + ",,,\n\n",
+    "empty columns": "\n".join(f",{line},," for line in LINES),
+    "trailing commas below the header": "\n".join([LINES[0], *(line + "," for line in LINES[1:])]),
+    "header again": "\n".join(LINES[:4] + LINES[:1] + LINES[4:]),
+    "footnote": TEXT + "\nSource: field notes\n",
+}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("form", SAVED)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(form, encoding):
+    pd.testing.assert_frame_equal(read(SAVED[form], encoding), CLEAN)
+
+
+@pytest.mark.parametrize("name", ["t.xlsx", "t.ods", "t.xls", "t.parquet"])
+def test_other_formats(name):
+    if name == "t.parquet":
+        CLEAN.to_parquet(name)
+    elif name == "t.xls":
+        book = xlwt.Workbook()
+        sheet = book.add_sheet("data")
+        for (row, column), value in np.ndenumerate(np.vstack([CLEAN.columns, CLEAN])):
+            sheet.write(row + 2, column + 1, value)
+        book.save(name)
+    else:
+        CLEAN.to_excel(name, index=False, startrow=2, startcol=1)
+    pd.testing.assert_frame_equal(ll.read_table(name), CLEAN)
+
+
+def test_sheets_and_numbers_typed_as_text():
+    with pd.ExcelWriter("t.xlsx") as book:
+        pd.DataFrame().to_excel(book, sheet_name="Empty")
+        CLEAN.to_excel(book, sheet_name="First", index=False)
+        pd.DataFrame({"x": [1.234, "0,5", "NA", None, 2], "y": range(5)}).to_excel(
+            book, sheet_name="Typed", index=False
+        )
+    pd.testing.assert_frame_equal(ll.read_table("t.xlsx"), CLEAN)
+    np.testing.assert_equal(ll.read_table("t.xlsx", sheet=3)["x"].to_numpy(), [1.234, 0.5, np.nan, np.nan, 2])
+    with pytest.raises(ll.DataError, match='Did you mean "Typed"'):
+        ll.read_table("t.xlsx", sheet="typed")
+
+
+@pytest.mark.parametrize("row", ["Total,,24,73", "Summe,1246.375,24,73", ",,24,73", "合计,,24,73", "Mean,,4,12.17"])
+def test_a_last_row_of_totals_is_left_out(row):
+    with pytest.warns(ll.LogitlabWarning, match="last row"):
+        pd.testing.assert_frame_equal(read(TEXT + row), CLEAN)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["x,y\n1,1\n1,0\n2,0\n4,1", "site,k,n\nAisne,1,9\nOise,2,9\nSomme,5,9", "a,b\nall,1\ntotal,2\nall,1\ntotal,3"],
+)
+def test_a_last_row_of_data_stays(text):
+    assert len(read(text)) == text.count("\n")
+
+
+def test_missing_cells():
+    text = "species,x\nNA,1\nAB,NA\n,NaN\nNone,-999\nAB\n"
+    with pytest.warns(ll.LogitlabWarning, match=r'"species" reads NA.*missing=\[""\]'):
+        assert read(text)["species"].dropna().tolist() == ["AB", "None", "AB"]
+    kept = read(text, missing=["", -999])
+    assert (kept["species"][0], kept["x"].count()) == ("NA", 1)
+
+
+def test_percentages_and_minus_signs():
+    assert read("a;b\n25%;\u22121,5\n2,5 %;+2\n").to_dict("list") == {"a": [0.25, 0.025], "b": [-1.5, 2]}
+
+
+def test_an_ambiguous_number_is_settled_by_the_decimal_option():
+    text = 'mass,y\n"1,234",1\n"2,500",0\n'
+    assert read(text, decimal=".")["mass"].tolist() == [1234, 2500]
+    assert read(text, decimal=",")["mass"].tolist() == [1.234, 2.5]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ('mass,y\n"1,234",1\n"2,500",0\n', '"1,234", which is ambiguous'),
+        ("mass;y\n1.234;1\n950;0\n", '"1.234", which is ambiguous'),
+        ("", "empty"),
+        ("a,b\n", "no rows"),
+        ("1,2\n3,4\n", "no header"),
+        ("a,b\n1,2\n1,5,3\n4,5\n", "Line 3 of the file has 3 cells"),
+        ('a,b\n1,x\n2,"y\n3,z\n4,w\n', "Line 3 .* stray quotation mark"),
+        ('a,b\n1,x\n2,"\n3,z\n4,"\n5,w\n', "Line 3 .* stray quotation mark"),
+        ("PK\x03\x04\0\0", "not a text file"),
+    ],
+)
+def test_what_cannot_be_read_is_explained(text, words):
+    with pytest.raises(ll.DataError, match=words):
+        read(text)
+
+
+def test_a_cell_may_hold_a_line_break():
+    assert read('"wet\nmass",note\n1,"a,\nb"\n2,c\n').to_dict("list") == {"wet mass": [1, 2], "note": ["a,\nb", "c"]}
+
+
+def test_faults_beyond_the_sampled_rows_are_still_seen():
+    body = "x;y\n" + "1;0\n2;1\n" * 200_000
+    assert read(body + "0,5;1\n")["x"].iloc[-1] == 0.5
+    with pytest.raises(ll.DataError, match='"n.d." in row 400001'):
+        ll.fit("y ~ x", read(body + "n.d.;1\n"))
+
+
+@pytest.mark.parametrize("name", ["t.xlsx", "t.parquet", "absent.csv", "."])
+def test_unreadable_files(name):
+    Path("t.xlsx").write_text(TEXT)
+    Path("t.parquet").write_text(TEXT)
+    with pytest.raises(ll.DataError, match=r"Cannot read|no file"):
+        ll.read_table(name)
+
+
+@given(st.lists(st.sampled_from([*',;\t\n\n"% .', "\r\n", "1", "0", "234", "a", "é", "NA", "Total", "-"]), max_size=40))
+def test_any_text_gives_a_table_or_a_clear_error(pieces):
+    table, error, _ = attempt(lambda: read("".join(pieces)))
+    assert error is not None or len(table) > 0
+
+
+def test_a_label_in_merged_cells_belongs_to_each_row():
+    CLEAN.assign(site=list("aaabbb")).set_index(["site", "dose"]).to_excel("t.xlsx", merge_cells=True, startcol=2)
+    pd.testing.assert_frame_equal(ll.read_table("t.xlsx"), CLEAN.assign(site=list("aaabbb")))
+
+
+@pytest.mark.parametrize("name", ["µg", "°C", "温度", "Δt", "вес", "m²"])
+def test_one_special_character_in_utf8(name):
+    assert list(read(f"{name},y\n1,0\n")) == [name, "y"]
