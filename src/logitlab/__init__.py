@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from logitlab.api.fit import Fit as Fit
     from logitlab.api.fit import fit as fit
     from logitlab.api.fit import load as load
+    from logitlab.api.plot import plot as plot
     from logitlab.errors import ConvergenceError as ConvergenceError
     from logitlab.errors import DataError as DataError
     from logitlab.errors import FormulaError as FormulaError
@@ -26,16 +27,26 @@ if TYPE_CHECKING:
     from logitlab.errors import NotApplicableError as NotApplicableError
     from logitlab.errors import OptionError as OptionError
     from logitlab.errors import SeparationError as SeparationError
+    from logitlab.models.bayes.method import Bayes as Bayes
     from logitlab.models.firth import Firth as Firth
+    from logitlab.models.gee import Gee as Gee
+    from logitlab.models.multilevel.likelihood import Quadrature as Quadrature
+    from logitlab.models.multilevel.quasi import Mql as Mql
+    from logitlab.models.multilevel.quasi import Pql as Pql
     from logitlab.models.ridge import Ridge as Ridge
     from logitlab.studies.examples import example as example
 
 _HOMES = {
     "api.data": "inverse_logit logit odds read_table",
     "api.fit": "Fit fit load",
+    "api.plot": "plot",
     "errors": "ConvergenceError DataError FormulaError LogitlabError LogitlabWarning MissingExtraError "
     "ModelFileError NotApplicableError OptionError SeparationError",
+    "models.bayes.method": "Bayes",
     "models.firth": "Firth",
+    "models.gee": "Gee",
+    "models.multilevel.likelihood": "Quadrature",
+    "models.multilevel.quasi": "Mql Pql",
     "models.ridge": "Ridge",
     "studies.examples": "example",
 }

@@ -6,40 +6,40 @@ import numpy as np
 import pandas as pd
 
 from logitlab.analysis.scenario import Scenario, scenario_of
+from logitlab.analysis.targets import TARGETS, chances_of, in_known_group, read_target
 from logitlab.errors import require_fraction, warn
 from logitlab.models.fitted import Fitted
 from logitlab.numerics.arrays import Floats
-from logitlab.numerics.distributions import critical_value
-from logitlab.numerics.threads import over_columns
 from logitlab.reading.table import Table
 
 
 def predict(
-    fitted: Fitted, new: Table | None, interval: Any = None, threshold: float | None = None, level: float | None = 0.95
+    fitted: Fitted,
+    new: Table | None,
+    target: str | None = None,
+    interval: Any = None,
+    threshold: float | None = None,
+    level: float | None = 0.95,
 ) -> pd.DataFrame:
     """One row for each row given, in order. A row that lacks a predictor has a missing prediction."""
-    scenario = scenario_of(fitted, new)
+    chosen, scenario = read_target(fitted, target, default="group"), scenario_of(fitted, new)
     warn(scenario.notes)
-    columns = {name: scenario.in_place(values) for name, values in _limits(fitted, scenario, interval, level).items()}
+    chances = chances_of(fitted, scenario.predictors, chosen, scenario.exposure(interval), level)
+    columns = {name: scenario.in_place(values) for name, values in chances._asdict().items() if values is not None}
     if level is not None:
         columns["extrapolated"] = scenario.in_place(scenario.extrapolated, False)
+        if fitted.estimate.groups:
+            columns["target"] = _targets(scenario, chosen)
     if threshold is not None:
         columns["class"] = _classes(fitted, columns["probability"], require_fraction("threshold", threshold, ends=True))
     return pd.DataFrame(columns, scenario.frame.index, copy=False)
 
 
-def _limits(fitted: Fitted, scenario: Scenario, interval: Any, level: float | None) -> dict[str, Floats]:
-    estimate, predictors, exposure = fitted.estimate, scenario.predictors, scenario.exposure(interval)
-    eta = predictors.design.times(estimate.coef, predictors.offset)
-    if level is None:
-        return {"probability": fitted.link.probability(eta, exposure)}
-    se, critical = np.sqrt(predictors.design.row_variances(estimate.root)), critical_value(level, estimate.df)
-    probability, lower, upper = over_columns(
-        lambda side: fitted.link.probability(eta + side * se if side else eta, exposure),
-        (0, -critical, critical),
-        len(eta),
-    )
-    return {"probability": probability, "lower": lower, "upper": upper, "link": eta, "link_se": se}
+def _targets(scenario: Scenario, chosen: str) -> Any:
+    codes = np.full(scenario.count, TARGETS.index(chosen))
+    if chosen == "group":
+        codes[~in_known_group(scenario.predictors)] = TARGETS.index("population")
+    return pd.array(TARGETS, "str").take(scenario.in_place(codes, -1), allow_fill=True)
 
 
 def labelled(fitted: Fitted, events: Any) -> Any:

@@ -48,8 +48,7 @@ def scenario_of(fitted: Fitted, new: Table | None) -> Scenario:
         if fitted.data is None:
             raise NotApplicableError("This model holds no rows of its own. Give the rows to use as the first argument.")
         sample = fitted.sample
-        predictors = Predictors(sample.design, sample.offset, sample.groups)
-        return Scenario(fitted.table.frame, sample.positions, predictors, np.zeros(sample.rows, dtype=bool))
+        return Scenario(fitted.table.frame, sample.positions, sample.predictors, np.zeros(sample.rows, dtype=bool))
     rows = read_rows(fitted.spec, new.frame)
     predictors = build(fitted.spec, rows)
     extrapolated, notes = outside_ranges(fitted.spec, rows), new.notes_on(fitted.spec.sources)

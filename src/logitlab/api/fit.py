@@ -7,7 +7,8 @@ import pandas as pd
 from logitlab.analysis.predict import predict
 from logitlab.analysis.simulate import simulate
 from logitlab.analysis.summary import Summary, summarize
-from logitlab.api.fields import Fields
+from logitlab.api.bayes import BayesCalls
+from logitlab.api.multilevel import MultilevelCalls
 from logitlab.api.publish import present
 from logitlab.errors import warn
 from logitlab.files import PathLike
@@ -17,7 +18,7 @@ from logitlab.models.saving import load_model, save_model
 from logitlab.reading.table import as_table, optional_table
 
 
-class Fit(Fields):
+class Fit(MultilevelCalls, BayesCalls):
     """A fitted model, as `fit` and `load` return it."""
 
     __slots__ = ()
@@ -70,7 +71,7 @@ class Fit(Fields):
         >>> fit.predict({"voc": [50, 120]})["extrapolated"].tolist()
         [False, True]
         """
-        return predict(self._fitted, optional_table(new), interval, threshold, level)
+        return predict(self._fitted, optional_table(new), target, interval, threshold, level)
 
     def simulate(self, new: Any = None, n: int = 1, seed: int | None = None) -> pd.DataFrame:
         """Draw `n` sets of responses from the model, as 0/1, counts or proportions like the fitted ones.

@@ -13,6 +13,16 @@ Formula = Annotated[str, Parameter(help='The model in R\'s notation, in quotes: 
 SavedModel = Annotated[str, Parameter(help="A model that `logitlab fit --save` wrote.")]
 Level = Annotated[float, Parameter(help="The level of the limits.")]
 Seed = Annotated[int | None, Parameter(help="Makes the random part repeat exactly.")]
+# The methods that each of these options belongs to.
+_OWNERS = {
+    "flic": ("firth",),
+    "penalty": ("ridge",),
+    "nodes": ("quadrature",),
+    "reml": ("mql1", "mql2", "pql1", "pql2"),
+    "correlation": ("gee",),
+    "draws": ("bayes",),
+    "chains": ("bayes",),
+}
 
 
 def number_or_text(text: str | None) -> str | float | None:
@@ -61,26 +71,44 @@ class Response:
 @Parameter(name="*", group="The method")
 @dataclass(frozen=True, kw_only=True)
 class Fitting:
-    method: Annotated[str | None, Parameter(help="ml, firth or ridge.")] = None
+    method: Annotated[
+        str | None, Parameter(help="ml, firth, ridge, quadrature, laplace, mql1, mql2, pql1, pql2, gee or bayes.")
+    ] = None
     dispersion: Annotated[Literal["binomial", "quasi"], Parameter(help="quasi estimates the scale.")] = "binomial"
     flic: Annotated[bool | None, Parameter(help="firth: correct the intercept.")] = None
     penalty: Annotated[float | None, Parameter(help="ridge: the penalty.")] = None
+    nodes: Annotated[int | None, Parameter(help="quadrature: a fixed number of nodes.")] = None
+    reml: Annotated[bool | None, Parameter(help="mql and pql: restricted estimation (RIGLS).")] = None
+    cluster: Annotated[str | None, Parameter(help="The column of clusters, for gee or for clustered errors.")] = None
+    correlation: Annotated[Literal["exchangeable", "independence"] | None, Parameter(help="gee: within clusters.")] = (
+        None
+    )
+    draws: Annotated[int | None, Parameter(help="bayes: draws kept from each chain.")] = None
+    chains: Annotated[int | None, Parameter(help="bayes: the number of chains.")] = None
+    seed: Seed = None
 
     @property
     def options(self) -> dict[str, Any]:
         return {"method": self._method(), "dispersion": self.dispersion}
 
     def _method(self) -> Any:
-        given = {name: value for name in ("flic", "penalty") if (value := getattr(self, name)) is not None}
-        makers: dict[str, tuple[Any, tuple[str, ...]]] = {
-            "firth": (ll.Firth, ("flic",)),
-            "ridge": (lambda penalty=1.0: ll.Ridge(penalty), ("penalty",)),
-        }
-        make, own = makers.get(self.method or "", (lambda: self.method, ()))
-        for name in given.keys() - own:
-            owners = " or ".join(method for method, (_, names) in makers.items() if name in names)
-            raise OptionError(f"--{name} belongs to --method {owners}. Add that, or leave --{name} out.")
-        return make(**given)
+        name = (self.method or "").lower()
+        given = {option: value for option in _OWNERS if (value := getattr(self, option)) is not None}
+        for option in given:
+            if name not in _OWNERS[option]:
+                raise OptionError(
+                    f"--{option} belongs to --method {' or '.join(_OWNERS[option])}. Add that, or leave it out."
+                )
+        if name == "gee" and self.cluster is None:
+            raise OptionError("--method gee needs --cluster, the column that says which rows belong together.")
+        makers: dict[str, Any] = {
+            "firth": lambda: ll.Firth(**given),
+            "ridge": lambda: ll.Ridge(given.get("penalty", 1.0)),
+            "quadrature": lambda: ll.Quadrature(**given),
+            "gee": lambda: ll.Gee(str(self.cluster), **given),
+            "bayes": lambda: ll.Bayes(**given, seed=self.seed),
+        } | dict.fromkeys(_OWNERS["reml"], lambda: (ll.Mql if name[0] == "m" else ll.Pql)(int(name[-1]), **given))
+        return makers[name]() if name in makers else self.method
 
 
 @Parameter(name="*")

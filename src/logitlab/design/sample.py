@@ -90,6 +90,10 @@ class Sample:
     def table_rows(self) -> Ints:
         return np.arange(self.rows) if self.positions is None else self.positions
 
+    @property
+    def predictors(self) -> Predictors:
+        return Predictors(self.design, self.offset, self.groups)
+
     def weighted(self, values: Floats) -> Floats:
         return values if self.weights is None else values * self.weights
 

@@ -134,6 +134,10 @@ class Predictors:
     groups: tuple[Grouping, ...]
     unsupported: Mask | None = None
 
+    def take(self, rows: RowIndex) -> "Predictors":
+        offset = None if self.offset is None else self.offset[rows].copy()
+        return Predictors(self.design.take(rows), offset, tuple(group.take(rows) for group in self.groups))
+
 
 @lru_cache(maxsize=256)
 def _label_columns(text: str, dot: tuple[str, ...]) -> set[str]:

@@ -5,7 +5,29 @@ from dataclasses import dataclass
 import numpy as np
 
 from logitlab.errors import Note
+from logitlab.models.bayes.draws import Draws
 from logitlab.numerics.arrays import Floats
+
+
+@dataclass(frozen=True)
+class GroupEstimate:
+    """One group term with q effects, in the user's units.
+
+    Their covariance is `factor` times its transpose, with `factor` lower triangular. `factor_root` (q × q × m)
+    continues the estimate's root: it gives each entry's error in the same m directions. `mode` (groups × q) and
+    `mode_covariance` (groups × q × q) are each group's predicted effects and their uncertainty.
+    `covariance_se` is there if the method gives standard errors for the variances themselves.
+    """
+
+    factor: Floats
+    factor_root: Floats
+    mode: Floats
+    mode_covariance: Floats
+    covariance_se: Floats | None = None
+
+    @property
+    def covariance(self) -> Floats:
+        return self.factor @ self.factor.T
 
 
 @dataclass(frozen=True)
@@ -13,6 +35,7 @@ class Estimate:
     """Coefficients with their covariance, which is kept as a `root` R with RR' = vcov to save digits.
 
     `loglik` lacks the binomial coefficients. Limits and tests use t on `df` degrees of freedom if that is set.
+    `groups` follows the formula's group terms. `nodes` is the size of a quadrature, and `correlation` a GEE's.
     """
 
     coef: Floats
@@ -22,6 +45,16 @@ class Estimate:
     dispersion: float = 1.0
     df: float | None = None
     notes: tuple[Note, ...] = ()
+    groups: tuple[GroupEstimate, ...] = ()
+    nodes: int | None = None
+    dispersion_se: float | None = None
+    correlation: float | None = None
+    draws: Draws | None = None
+
+    @property
+    def parameters(self) -> int:
+        """The coefficients, and the distinct variances and covariances."""
+        return len(self.coef) + sum(len(group.factor) * (len(group.factor) + 1) // 2 for group in self.groups)
 
     @property
     def vcov(self) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 
 from logitlab.errors import OptionError
 from logitlab.models.estimate import Estimate
-from logitlab.models.method import Method, Problem, estimate_at, not_converged
+from logitlab.models.method import Criterion, Method, Problem, criterion_of, estimate_at, not_converged
 from logitlab.numerics import newton
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.cholesky import inverse_root
@@ -49,6 +49,9 @@ class Firth(Method):
             raise not_converged("Firth's fit", optimum.steps)
         estimate = estimate_at(problem, optimum.point, optimum.steps)
         return _with_refitted_intercept(estimate, problem, optimum.point) if self.flic else estimate
+
+    def criterion(self, problem: Problem) -> Criterion:
+        return criterion_of(self.objective(problem), MOST_STEPS)
 
     def objective(self, problem: Problem) -> newton.Objective:
         """l + log|X'WX|/2. Its gradient adds to each row's score half of w' x'(X'WX)^-1 x."""

@@ -9,6 +9,7 @@ from logitlab.design.spec import DesignSpec
 from logitlab.errors import NotApplicableError, Note
 from logitlab.models.estimate import Estimate
 from logitlab.models.method import Method
+from logitlab.models.multilevel.posterior import Posterior, find_posterior
 from logitlab.models.options import METHODS, Options
 from logitlab.models.statistics import Statistics, compute_statistics
 from logitlab.numerics.links import Link
@@ -35,6 +36,7 @@ class Fitted:
     data: Data | None = None
     saved_statistics: Statistics | None = None
     saved_fingerprint: tuple[float, ...] = ()
+    saved_posterior: Posterior | None = None
 
     @property
     def link(self) -> Link:
@@ -69,6 +71,11 @@ class Fitted:
     @cached_property
     def statistics(self) -> Statistics:
         return self.saved_statistics or compute_statistics(self.sample, self.options, self.estimate)
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        """The groups' posteriors. A loaded or calibrated model brings its own."""
+        return self.saved_posterior or find_posterior(self.sample, self.link, self.estimate)
 
     @property
     def response_label(self) -> str:

@@ -23,36 +23,38 @@ _NO_PART = 1e-9
 def fit_table(formula: str, table: Table, options: Options) -> Fitted:
     """Learn the design, drop what cannot be estimated, and fit."""
     spec, response, sample, notes = learn_sample(formula, table, options.roles)
-    options = Options(options.roles, options.link_name, choose_method(options, spec.formula))
+    options = Options(options.roles, options.link_name, choose_method(options, spec.formula, sample))
     basis = find_basis(sample.design, sample.intercept)
     if len(basis.kept) < sample.design.width:
         spec, note = _without_aliased(spec, sample, basis)
         sample = sample.select(basis.kept)
         notes.append(note)
     try:
-        estimate = _estimate(sample, basis, options, None)
+        estimate = _estimate(sample, basis, options, None, spec)
     except Separated as error:
         raise explain_separation(error.found, spec, sample, table.frame) from None
     return Fitted(spec, response, options, estimate, (*notes, *estimate.notes), Data(table, sample))
 
 
-def refit(sample: Sample, options: Options, start: Estimate | None = None) -> Estimate:
+def refit(sample: Sample, options: Options, start: Estimate | None = None, spec: DesignSpec | None = None) -> Estimate:
     """Fit a sample whose design is already built: other rows, another response, or fewer columns."""
     basis = find_basis(sample.design, sample.intercept)
     if len(basis.kept) < sample.design.width:
         raise DataError("These rows cannot estimate every coefficient, as when a level of a factor is absent.")
-    return _estimate(sample, basis, options, start)
+    return _estimate(sample, basis, options, start, spec)
 
 
 def problem_of(fitted: Fitted) -> Problem:
     """The problem that a fit solved, starting from its answer."""
     sample = fitted.sample
     basis = find_basis(sample.design, sample.intercept)
-    return Problem(sample, basis, sample.outcome(fitted.link), fitted.options.roles.quasi, fitted.estimate)
+    return Problem(sample, basis, sample.outcome(fitted.link), fitted.options.roles.quasi, fitted.estimate, fitted.spec)
 
 
-def _estimate(sample: Sample, basis: Basis, options: Options, start: Estimate | None) -> Estimate:
-    problem = Problem(sample, basis, sample.outcome(options.link), options.roles.quasi, start)
+def _estimate(
+    sample: Sample, basis: Basis, options: Options, start: Estimate | None, spec: DesignSpec | None
+) -> Estimate:
+    problem = Problem(sample, basis, sample.outcome(options.link), options.roles.quasi, start, spec)
     return (options.method or METHODS["ml"]).estimate(problem)
 
 

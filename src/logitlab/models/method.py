@@ -1,12 +1,14 @@
 """What every method of fitting states about itself, and what it is given."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from logitlab.design.sample import Sample
+from logitlab.design.spec import DesignSpec
 from logitlab.errors import ConvergenceError, DataError
 from logitlab.models.estimate import Estimate
 from logitlab.numerics import newton
@@ -15,16 +17,34 @@ from logitlab.numerics.basis import Basis
 from logitlab.numerics.cholesky import inverse_root
 from logitlab.numerics.likelihood import Outcome, log_likelihood
 
+# Only the height of a peak is used, and its error is half the Newton decrement.
+_PEAK_TOLERANCE = 1e-14
+
+
+class Peak(NamedTuple):
+    """The greatest value of a criterion, and the working coefficients that give it."""
+
+    value: float
+    point: Floats
+
+
+# Maximizes over the working coefficients origin + directions z, starting at z = 0, and over any variances.
+Criterion = Callable[[Floats, Floats], Peak]
+
 
 @dataclass(frozen=True)
 class Problem:
-    """A sample of full rank in working coordinates. `start` is a related fit with the same coefficients."""
+    """A sample of full rank in working coordinates. `start` is a related fit with the same coefficients.
+
+    `spec` gives names for messages and priors. Refits whose columns differ from the formula's have none.
+    """
 
     sample: Sample
     basis: Basis
     outcome: Outcome
     quasi: bool = False
     start: Estimate | None = None
+    spec: DesignSpec | None = None
 
     @property
     def working_start(self) -> Floats | None:
@@ -34,12 +54,21 @@ class Problem:
 class Method(ABC):
     """A way to fit. Analyses ask it what it offers, and never which one it is."""
 
-    name: ClassVar[str]
     # Whether it fits formulas with group terms, and without.
     with_groups: ClassVar[bool] = False
     without_groups: ClassVar[bool] = True
     # Whether AIC and likelihood-ratio comparisons of its fits mean anything.
     comparable: ClassVar[bool] = True
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """Its word in `method=`."""
+
+    @property
+    def population_averaged(self) -> bool:
+        """Whether its coefficients describe the mean over groups, and not a typical group."""
+        return False
 
     @property
     @abstractmethod
@@ -49,9 +78,22 @@ class Method(ABC):
     @abstractmethod
     def estimate(self, problem: Problem) -> Estimate: ...
 
-    def objective(self, problem: Problem) -> newton.Objective | None:
-        """What profile limits and ratio tests rest on, in working coordinates; None if there is nothing."""
+    def criterion(self, problem: Problem) -> Criterion | None:
+        """What profile limits and ratio tests rest on; None if they must be Wald's. `problem.start` is the fit."""
         return None
+
+
+def criterion_of(objective: newton.Objective, most_steps: int = 100) -> Criterion:
+    """The criterion of an objective that has no parameters but the coefficients."""
+
+    def peak(origin: Floats, directions: Floats) -> Peak:
+        within = newton.restricted(objective, origin, directions)
+        optimum = newton.maximize(within, np.zeros(directions.shape[1]), most_steps, _PEAK_TOLERANCE)
+        if not optimum.converged:
+            raise not_converged("A fit with some coefficients held fixed", optimum.steps)
+        return Peak(optimum.value, origin + directions @ optimum.point)
+
+    return peak
 
 
 def not_converged(what: str, steps: int) -> ConvergenceError:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from logitlab.models.estimate import Estimate
-from logitlab.models.method import Method, Problem, estimate_at, not_converged
+from logitlab.models.method import Criterion, Method, Problem, criterion_of, estimate_at, not_converged
 from logitlab.models.separation import Separated
 from logitlab.numerics import newton
 from logitlab.numerics.likelihood import log_likelihood, maximize_likelihood
@@ -22,8 +22,8 @@ class MaximumLikelihood(Method):
         optimum = finite_optimum(problem)
         return estimate_at(problem, optimum.point, optimum.steps, optimum)
 
-    def objective(self, problem: Problem) -> newton.Objective:
-        return log_likelihood(problem.basis.design, problem.outcome)
+    def criterion(self, problem: Problem) -> Criterion:
+        return criterion_of(log_likelihood(problem.basis.design, problem.outcome))
 
 
 def finite_optimum(problem: Problem) -> newton.Optimum:

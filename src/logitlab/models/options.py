@@ -5,17 +5,31 @@ from numbers import Real
 from typing import Any
 
 from logitlab.design.formula import Formula
-from logitlab.design.sample import Roles
+from logitlab.design.sample import Roles, Sample
 from logitlab.errors import OptionError, listing, quoted, require_choice
+from logitlab.models.bayes.method import Bayes
 from logitlab.models.firth import Firth
-from logitlab.models.method import Method
+from logitlab.models.gee import Gee
 from logitlab.models.ml import MaximumLikelihood
+from logitlab.models.multilevel.likelihood import Laplace, Quadrature, default_method
+from logitlab.models.multilevel.quasi import Mql, Pql
 from logitlab.models.ridge import Ridge
 from logitlab.numerics.links import LINKS, Link
 from logitlab.reading.cells import label
 
-AnyMethod = MaximumLikelihood | Firth | Ridge
-METHODS: dict[str, AnyMethod] = {"ml": MaximumLikelihood(), "firth": Firth()}
+AnyMethod = MaximumLikelihood | Firth | Ridge | Quadrature | Laplace | Mql | Pql | Gee | Bayes
+_NAMED: list[AnyMethod] = [
+    MaximumLikelihood(),
+    Firth(),
+    Quadrature(),
+    Laplace(),
+    Mql(1),
+    Mql(2),
+    Pql(1),
+    Pql(2),
+    Bayes(),
+]
+METHODS = {method.name: method for method in _NAMED}
 
 
 @dataclass(frozen=True)
@@ -51,7 +65,7 @@ def read_options(
         name_or_number("trials", trials),
         weights,
         name_or_number("interval", interval),
-        None,
+        getattr(method, "cluster", None),
         dispersion == "quasi",
     )
     return Options(roles, link, _read_method(method))
@@ -76,9 +90,19 @@ def _read_method(method: Any) -> AnyMethod | None:
     )
 
 
-def choose_method(options: Options, formula: Formula) -> AnyMethod:
-    """The method asked for, or the default for this formula."""
-    method: Method = options.method or METHODS["ml"]
+def choose_method(options: Options, formula: Formula, sample: Sample) -> AnyMethod:
+    """The method asked for, or the default for this model."""
+    method = options.method
+    if formula.groups and (method is None or method.name == "ml"):
+        return default_method(sample)
+    method = method or METHODS["ml"]
     if formula.groups and not method.with_groups:
-        raise OptionError(f"{method.title.capitalize()} cannot fit group terms such as {formula.groups[0].text}.")
-    return options.method or METHODS["ml"]
+        raise OptionError(
+            f"A fit by {method.title} cannot have group terms such as {formula.groups[0].text}. Remove them, or leave "
+            'out method=; under separation, use method="bayes".'
+        )
+    if not formula.groups and not method.without_groups:
+        raise OptionError(
+            f'method="{method.name}" needs a group term such as (1 | plot). Add one, or leave out method=.'
+        )
+    return method

@@ -16,6 +16,7 @@ from logitlab.files import PathLike, writing
 from logitlab.models.codec import decode, encode
 from logitlab.models.estimate import Estimate
 from logitlab.models.fitted import Data, Fitted
+from logitlab.models.multilevel.posterior import Posterior
 from logitlab.models.options import Options
 from logitlab.models.statistics import Statistics
 from logitlab.numerics.links import LINKS
@@ -37,12 +38,14 @@ class _Model:
     notes: tuple[Note, ...]
     statistics: Statistics | None
     fingerprint: tuple[float, ...]
+    posterior: Posterior | None
 
 
 def save_model(fitted: Fitted, path: PathLike) -> None:
     fingerprint = fitted.saved_fingerprint if fitted.data is None else _fingerprint(fitted.sample, fitted.estimate)
     parts = (fitted.spec, fitted.response, fitted.options, fitted.estimate, fitted.notes, fitted.statistics)
-    model = encode(_Model(*parts, fingerprint), _Model)
+    has_posterior = fitted.estimate.groups and fitted.estimate.draws is None and not fitted.method.population_averaged
+    model = encode(_Model(*parts, fingerprint, fitted.posterior if has_posterior else None), _Model)
     document = {"format": FORMAT, "version": FORMAT_VERSION, "written_by": __version__, "sha256": _digest(model)}
     with writing(path, [fitted.source]) as draft:
         draft.write_text(json.dumps(document | {"model": model}, allow_nan=False) + "\n", encoding="utf-8")
@@ -58,7 +61,7 @@ def load_model(path: PathLike, table: Table | None = None) -> Fitted:
     except (LookupError, TypeError, ValueError, OverflowError, RecursionError, LogitlabError) as error:
         raise _damaged(path, str(error)) from error
     parts = (model.spec, model.response, model.options, model.estimate, model.notes)
-    fitted = Fitted(*parts, None, model.statistics, model.fingerprint)
+    fitted = Fitted(*parts, None, model.statistics, model.fingerprint, model.posterior)
     return fitted if table is None else _with_rows(fitted, table)
 
 

@@ -58,7 +58,7 @@ def null_loglik(outcome: Outcome, intercept: bool) -> float:
 
 def compute_statistics(sample: Sample, options: Options, estimate: Estimate) -> Statistics:
     outcome = sample.outcome(options.link)
-    saturated, parameters = saturated_loglik(outcome), len(estimate.coef)
+    saturated, parameters = saturated_loglik(outcome), estimate.parameters
     loglik = aic = bic = None
     if estimate.loglik is not None and not options.roles.quasi:
         loglik = estimate.loglik + log_binomial_coefficients(sample)

@@ -1,5 +1,7 @@
-"""How each result reads. Importing this registers them all with `describe`."""
+"""How each result reads. Importing this registers every module here with `describe`."""
 
-from logitlab.present.results import summary
+import importlib
+import pkgutil
 
-__all__ = ["summary"]
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

@@ -1,0 +1,28 @@
+"""The picture of any result."""
+
+from typing import Any
+
+from matplotlib.figure import Figure
+
+import logitlab.present.plots  # noqa: F401
+from logitlab.present.style import draw
+
+
+def plot(result: Any, kind: str | None = None, *, ax: Any = None, **options: Any) -> Figure:
+    """Draw a result. Save the figure with its `savefig`; a notebook shows it by itself.
+
+    Parameters
+    ----------
+    result
+        What a call such as `effect`, `odds_ratios`, `check` or `evaluate` returned.
+    kind : str, optional
+        Which of its pictures, where it has several. A wrong name lists them.
+    ax : matplotlib Axes, optional
+        Where to draw. A picture of several panels divides it, or takes a list of axes.
+
+    Examples
+    --------
+    >>> fit = ll.fit("observed ~ voc", ll.example("sightability"))
+    >>> ll.plot(fit.effect("voc")).savefig("cover.png")
+    """
+    return draw(result, kind, ax, **options)

@@ -1,0 +1,1 @@
+"""scikit-learn and rasters. Each imports its library when used."""

@@ -1,0 +1,117 @@
+"""The one style of all plots, applied to each figure and never to matplotlib's global state."""
+
+import math
+import textwrap
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from logitlab.errors import NotApplicableError, OptionError, listing, printable, quoted
+
+# Okabe and Ito's colours, which stay apart under every common kind of colour blindness.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+BLUE, RED, GREEN = COLOURS[:3]
+INK, GREY, FAINT = "#222222", "#777777", "#E6E6E6"
+BAND = 0.18
+# More points than this add size to a file and nothing to a picture.
+MOST_POINTS = 3000
+
+Drawing = Callable[..., Figure]
+D = TypeVar("D", bound=Drawing)
+_PICTURES: dict[type, dict[str, Drawing]] = {}
+
+
+class Picture(Figure):
+    """A figure that shows itself in a notebook without pyplot."""
+
+    def _repr_png_(self) -> bytes:
+        import io
+
+        self.savefig(image := io.BytesIO(), format="png", dpi=110)
+        return image.getvalue()
+
+
+def picture(result_type: type, kind: str) -> Callable[[D], D]:
+    """Register `drawing(result, ax, **options)` as one kind of picture of a result. The first is its default."""
+
+    def register(drawing: D) -> D:
+        _PICTURES.setdefault(result_type, {})[kind] = drawing
+        return drawing
+
+    return register
+
+
+def pictures_of(result: Any) -> Mapping[str, Drawing]:
+    return next((_PICTURES[base] for base in type(result).__mro__ if base in _PICTURES), {})
+
+
+def draw(result: Any, kind: str | None = None, ax: Any = None, **options: Any) -> Figure:
+    pictures = pictures_of(result)
+    if not pictures:
+        raise NotApplicableError(
+            f"A {type(result).__name__} has no picture. Plot a result such as fit.effect(x), fit.odds_ratios() or fit.check()."
+        )
+    if kind is not None and kind not in pictures:
+        raise OptionError(
+            f"kind= must be {listing(map(quoted, pictures), most=12, last='or')} here, not {quoted(kind)}."
+        )
+    return pictures[kind or next(iter(pictures))](result, ax, **options)
+
+
+def panels(
+    ax: Any, count: int = 1, columns: int = 3, size: tuple[float, float] | None = None, **sharing: Any
+) -> tuple[Figure, list[Axes]]:
+    """A figure with `count` styled axes, each of `size` inches: a new one, or the user's, in the place of `ax`."""
+    columns = min(columns, count)
+    rows = math.ceil(count / columns)
+    if ax is None:
+        width, height = size or ((6.4, 4.2) if count == 1 else (3.6, 3.0))
+        figure: Any = Picture(figsize=(width * columns, height * rows), layout="constrained")
+        axes = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
+    elif not isinstance(ax, Axes):
+        axes = list(getattr(ax, "flat", ax))
+        if len(axes) < count:
+            raise OptionError(f"This picture has {count} panels. Give ax= that many axes, or one to be divided.")
+        figure = axes[0].get_figure(root=True)
+    else:
+        figure, axes, place = ax.get_figure(root=True), [ax], ax.get_subplotspec()
+        if count > 1 and place is not None:
+            axes = list(place.subgridspec(rows, columns).subplots(squeeze=False, **sharing).flat)
+            ax.set_axis_off()
+    for spare in axes[count:]:
+        spare.set_axis_off()
+    for own in axes[:count]:
+        own.spines[["top", "right"]].set_visible(False)
+        own.spines[["left", "bottom"]].set_color(GREY)
+        own.tick_params(color=GREY, labelcolor=INK, labelsize=9)
+        own.grid(color=FAINT, linewidth=0.6)
+        own.set_axisbelow(True)
+    return figure, axes[:count]
+
+
+def plain(text: object, width: int = 200) -> str:
+    """Users' text for matplotlib, which would otherwise read $...$ as mathematics."""
+    return textwrap.fill(printable(str(text)), width).replace("$", r"\$")
+
+
+def name_axes(ax: Axes, x: object = "", y: object = "", title: object = "") -> None:
+    ax.set_xlabel(plain(x, 60), fontsize=10, color=INK)
+    ax.set_ylabel(plain(y, 40), fontsize=10, color=INK)
+    ax.set_title(plain(title, 70), fontsize=10.5, color=INK, loc="left")
+
+
+def add_legend(ax: Axes, entries: Mapping[str, Any], title: object = "", **placement: Any) -> None:
+    """A legend from labels to artists. Passing them in keeps a label that starts with an underscore."""
+    labels = [plain(label, 40) for label in entries]
+    options = {"frameon": False, "fontsize": 9, "title_fontsize": 9} | placement
+    ax.legend(list(entries.values()), labels, title=plain(title) or None, **options)
+
+
+def series_style(position: int) -> dict[str, Any]:
+    """A colour and a dash for the series at this position."""
+    return {
+        "color": COLOURS[position % len(COLOURS)],
+        "linestyle": ("-", "--", ":", "-.")[position // len(COLOURS) % 4],
+    }
