@@ -41,6 +41,8 @@ from logitlab.numerics.threads import over_columns
 from logitlab.reading.cells import label, tidy
 from logitlab.reading.table import Table
 
+FRACTIONAL_WEIGHTS = "are not whole numbers. They are taken as frequencies"
+
 
 @dataclass(frozen=True)
 class Roles:
@@ -286,7 +288,7 @@ def _weight_doubts(roles: Roles, response: Response) -> list[Note]:
     if weights is None or (np.rint(weights) == weights).all():
         return []
     text = (
-        f"The weights {quoted(roles.weights)} are not whole numbers. They are taken as frequencies, so the standard "
+        f"The weights {quoted(roles.weights)} {FRACTIONAL_WEIGHTS}, so the standard "
         f"errors are those of {weights.sum():,.6g} independent rows. For sampling weights that is wrong: use "
         "robust=ll.Cluster(column) with a column that identifies the sampled units."
     )

@@ -3,18 +3,20 @@
 Replicates come in fixed batches, each with its own child of one seed, so the answer does not depend on who runs them.
 """
 
-import sys
-import time
+import pickle
+import warnings
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from concurrent.futures import TimeoutError as StillRunning
-from contextlib import ExitStack, closing
+from contextlib import closing
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
 
 from logitlab.errors import OptionError
+from logitlab.numerics.progress import progress
 from logitlab.numerics.threads import shared_pool, thread_count
 
 S = TypeVar("S")
@@ -22,8 +24,6 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 MOST_REPLICATES = 10_000_000
-# Quicker work shows no progress bar.
-_PATIENCE = 1.0
 # Enough waiting jobs to keep a large cluster busy.
 _QUEUED_ELSEWHERE = 512
 
@@ -59,28 +59,57 @@ def run_jobs(
     if executor is not None and not isinstance(executor, Executor):
         raise OptionError("executor= takes a concurrent.futures.Executor. For Dask, give client.get_executor().")
     pool = executor or (shared_pool() if len(jobs) > 1 else None)
-    results, started, advance = [], time.monotonic(), None
-    with ExitStack() as stack:
-        arriving = (work(shared, job) for job in jobs) if pool is None else _submitted(work, shared, jobs, pool)
-        for result in stack.enter_context(closing(arriving)):  # type: ignore[type-var]
+    arriving = (work(shared, job) for job in jobs) if pool is None else _submitted(work, shared, jobs, pool)
+    results = []
+    with progress(title, len(jobs)) as advance, closing(arriving):
+        for result in arriving:
             results.append(result)
-            if advance is None and time.monotonic() - started > _PATIENCE and len(results) < len(jobs):
-                advance = _progress_bar(stack, title, len(jobs))
-            if advance is not None:
-                advance(len(results))
+            advance()
     return results
 
 
-def _submitted(work: Callable[[S, T], R], shared: Any, jobs: Sequence[T], pool: Executor) -> Iterator[R]:
-    # Dask's executor keeps its client here. Scattered data reach each worker once, not once a job.
-    client = getattr(pool, "_client", None)
-    if hasattr(client, "scatter") and client is not None:
-        (shared,) = client.scatter([shared], broadcast=True, hash=False)
+class _Parcel:
+    """A value that travels between processes as bytes, and is unpacked once in each."""
+
+    def __init__(self, packed: bytes) -> None:
+        self.packed = packed
+
+    @cached_property
+    def content(self) -> Any:
+        return pickle.loads(self.packed)  # noqa: S301 (the bytes are those that the caller's own process packed)
+
+    def __reduce__(self) -> tuple[type, tuple[bytes]]:
+        return _Parcel, (self.packed,)
+
+    def __sizeof__(self) -> int:
+        return len(self.packed)
+
+
+def _run_on_worker(work: Callable[[S, T], R], job: T, parcel: _Parcel) -> R:
+    return work(parcel.content, job)
+
+
+def _submitter(work: Callable[[S, T], R], shared: S, pool: Executor) -> Callable[[T], Future[R]]:
+    client = getattr(pool, "_client", None)  # Dask's executor keeps its client here.
+    if client is None or not hasattr(client, "scatter"):
+        return partial(pool.submit, work, shared)
+    # As a task's result, the data reach each worker once, and the scheduler can make them again. Scattered data
+    # would be lost with a worker, since the scheduler drops copies that are not in use.
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        parcel = client.submit(_Parcel, pickle.dumps(shared, pickle.HIGHEST_PROTOCOL), pure=False)
+    submit: Any = pool.submit
+    # Within a partial, Dask does not take a job apart in search of its own objects.
+    return lambda job: submit(partial(_run_on_worker, work, job), parcel, pure=False)
+
+
+def _submitted(work: Callable[[S, T], R], shared: S, jobs: Sequence[T], pool: Executor) -> Generator[R, None, None]:
+    submit = _submitter(work, shared, pool)
     queued = 2 * thread_count() + 2 if isinstance(pool, ThreadPoolExecutor) else _QUEUED_ELSEWHERE
     waiting: deque[Future[R]] = deque()
     try:
         for job in jobs:
-            waiting.append(pool.submit(work, shared, job))
+            waiting.append(submit(job))
             if len(waiting) >= queued:
                 yield _next_result(waiting)
         while waiting:
@@ -97,16 +126,3 @@ def _next_result(waiting: deque[Future[R]]) -> R:
         except StillRunning:
             continue
     return waiting.popleft().result()
-
-
-def _progress_bar(stack: ExitStack, title: str, total: int) -> Callable[[int], None]:
-    """A bar on a terminal or in a notebook, which goes when `stack` closes."""
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console = Console(stderr=True)
-    if not (console.is_jupyter or sys.stderr.isatty()):
-        return lambda done: None
-    progress = stack.enter_context(Progress(console=console, transient=True, redirect_stdout=False))
-    task = progress.add_task(title, total=total)
-    return lambda done: progress.update(task, completed=done)

@@ -1,0 +1,78 @@
+"""The command `map`."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+import logitlab as ll
+from logitlab.cli.fitting import Target
+from logitlab.cli.inputs import Level, SavedModel, number_or_text
+from logitlab.cli.outputs import Output
+from logitlab.errors import OptionError, quoted
+from logitlab.files import writing
+
+_LAYERS = "One for each predictor: NAME=FILE, NAME=FILE:BAND, or NAME=CONSTANT."
+_CODES = "The levels that a layer's class codes stand for: soil=1:clay,2:sand. May be repeated."
+_FIELDS = "path event level width height crs predicted extrapolated mean_probability"
+_PICTURES = (".png", ".svg", ".pdf")
+
+
+def map_(
+    model: SavedModel,
+    /,
+    *layers: Annotated[str, Parameter(help=_LAYERS)],
+    output: Annotated[Path, Parameter(name=["--output", "-o"], help="The GeoTIFF to write.")],
+    codes: Annotated[list[str] | None, Parameter(help=_CODES)] = None,
+    target: Target = None,
+    interval: Annotated[str | None, Parameter(help="The time to predict over: a number, or a layer's name.")] = None,
+    level: Level = 0.95,
+    plot: Annotated[Path | None, Parameter(help="Save a preview as PNG, SVG or PDF.")] = None,
+    format: Annotated[Literal["text", "json", "csv"], Parameter(help="The form of the printed summary.")] = "text",
+) -> None:
+    """Turn rasters of the predictors into a GeoTIFF of probability, limits and extrapolation."""
+    import pandas as pd
+
+    given = {
+        name: _layer(value) for name, value in _pairs(layers, "=", "a layer as NAME=FILE or NAME=CONSTANT").items()
+    }
+    form = "--codes as NAME=CODE:LEVEL,CODE:LEVEL"
+    legends = {name: _pairs(text.split(","), ":", form) for name, text in _pairs(codes or (), "=", form).items()}
+    if plot is not None and plot.suffix.lower() not in _PICTURES:
+        raise OptionError(f"--plot takes a name that ends in .png, .svg or .pdf, not {plot}.")
+    out = Output(format=format)
+    out.guard(
+        model, *(value[0] if isinstance(value, tuple) else value for value in given.values()), also=[output, plot]
+    )
+    result = ll.predict_raster(
+        ll.load(model), given, output, codes=legends, target=target, interval=number_or_text(interval), level=level
+    )
+    if plot is not None:
+        with writing(plot) as draft:
+            ll.plot(result).savefig(draft, dpi=150)
+    fields = {name: getattr(result, name) for name in _FIELDS.split()}
+    if format == "csv":
+        out.show(pd.DataFrame([fields]))
+    else:
+        out.show(result, fields=fields | {"bands": result.bands, "notes": result.notes})
+
+
+def _pairs(texts: Sequence[str], sign: str, form: str) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for text in texts:
+        name, found, value = (part.strip() for part in text.partition(sign))
+        if not (name and found and value):
+            raise OptionError(f"Write {form}, not {quoted(text)}.")
+        if name in pairs:
+            raise OptionError(f"{quoted(name)} is given twice. Give it once.")
+        pairs[name] = value
+    return pairs
+
+
+def _layer(text: str) -> Any:
+    file, _, band = text.rpartition(":")
+    if os.path.exists(text) or not os.path.exists(file):
+        return text
+    return file, int(band) if band.isdecimal() else band

@@ -1,0 +1,1 @@
+"""Fits to tables that are read one partition at a time, by Dask."""

@@ -1,0 +1,9 @@
+"""The scikit-learn estimator. Importing this needs the extra `[sklearn]`."""
+
+from logitlab.errors import require_extra
+
+require_extra("sklearn", "sklearn", "LogitClassifier")
+
+from logitlab.interop.classifier import LogitClassifier  # noqa: E402
+
+__all__ = ["LogitClassifier"]
