@@ -1,24 +1,154 @@
 """The Bayesian method."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
+
+from logitlab.errors import ConvergenceError, Note, OptionError, listing, require_count
+from logitlab.models.bayes.density import Density
+from logitlab.models.bayes.diagnosis import converged, diagnose, doubts_about, parameter_names, unmixed
+from logitlab.models.bayes.draws import Draws, Run, shorten
+from logitlab.models.bayes.nuts import Settings, library, run_chains
+from logitlab.models.bayes.priors import Law, Prior, read_prior
+from logitlab.models.bayes.scaling import PriorsUsed, match_priors
+from logitlab.models.bayes.summaries import estimate_of
+from logitlab.models.bayes.whitening import whitened
 from logitlab.models.estimate import Estimate
 from logitlab.models.method import Method, Problem
+from logitlab.models.ml import finite_optimum
+from logitlab.models.separation import Separated
+from logitlab.numerics.arrays import Mask
+from logitlab.numerics.seeds import read_seed
+
+LEAST_DRAWS, MOST_DRAWS, MOST_CHAINS = 100, 100_000, 64
+# 800 MB of draws.
+MOST_VALUES = 100_000_000
+# Whitening leaves little to tune. Group terms and separation leave curves, which need smaller steps.
+_EASY, _CURVED = Settings(300, 0.8), Settings(500, 0.9)
+# A run that diverges or mixes slowly is made again, at most twice, with smaller steps or more of them.
+_RETRIES = 2
+_SAFER_ACCEPTANCE = {0.8: 0.95, 0.9: 0.98, 0.95: 0.995, 0.98: 0.998}
+_MORE_THINNING = 3
+# A shorter run is a trial by the user's choice, and gets the warning at once.
+_FULL_RUN = 2000
 
 
 @dataclass(frozen=True)
 class Bayes(Method):
+    """Sample the posterior with NUTS. Needs the extra: pip install "logitlab[bayes]".
+
+    Parameters
+    ----------
+    draws : int
+        The draws kept from each chain, from 100 to 100,000.
+    chains : int
+        From 1 to 64.
+    prior : optional
+        One `Normal`, `StudentT` or `Cauchy` for every coefficient, a dict of them by term, or a `Prior`. By default
+        Cauchy(0, 2.5) on slopes and Cauchy(0, 10) on the intercept, with numeric columns scaled to SD 0.5 and all
+        columns centred.
+    seed : int, optional
+        Without it one is drawn, and `fit.sampling().seed` gives it.
+
+    Examples
+    --------
+    >>> method = ll.Bayes(draws=500, prior={"voc": ll.Normal(0, 1)}, seed=1)
+    >>> ll.fit("observed ~ voc", ll.example("sightability"), method=method).draws.shape
+    (4, 500, 2)
+    """
+
     draws: int = 1000
     chains: int = 4
-    prior: None = None
+    prior: Prior | Law | dict[str, Law] | str | None = None
     seed: int | None = None
     name = "bayes"
     with_groups = True
     comparable = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "draws", require_count("draws", self.draws, LEAST_DRAWS, MOST_DRAWS))
+        object.__setattr__(self, "chains", require_count("chains", self.chains, 1, MOST_CHAINS))
+        object.__setattr__(self, "prior", None if self.prior is None else read_prior(self.prior))
+        object.__setattr__(self, "seed", None if self.seed is None else read_seed(self.seed))
 
     @property
     def title(self) -> str:
         return "Bayesian sampling (NUTS)"
 
     def estimate(self, problem: Problem) -> Estimate:
-        raise NotImplementedError
+        library("nutpie")
+        if problem.quasi:
+            raise OptionError(
+                'dispersion="quasi" has no likelihood, so it has no posterior. For extra-binomial variation in a '
+                "Bayesian fit, add a column that numbers the rows, and the term (1 | row)."
+            )
+        priors = match_priors(read_prior(self.prior), problem.sample, problem.spec)
+        density, unbounded = Density.of(problem, priors), _unbounded(problem)
+        self._require_room(density.size)
+        settings = _CURVED if unbounded.any() or problem.sample.groups else _EASY
+        draws, run = self._sample(whitened(density), settings, _may_lack_moments(priors, unbounded))
+        count = run.diagnostics.shape[1]
+        names = parameter_names(problem.spec) if problem.spec else [f"parameter {j + 1}" for j in range(count)]
+        notes = _separation_doubts([names[j] for j in np.flatnonzero(unbounded)], run) + doubts_about(run, names)
+        return replace(estimate_of(draws), notes=tuple(notes))
+
+    def _require_room(self, size: int) -> None:
+        if self.chains * self.draws * size > MOST_VALUES:
+            raise OptionError(
+                f"{self.chains * self.draws:,} draws of {size:,} coefficients and group effects would be more than "
+                f"{MOST_VALUES:,} values. Ask for at most {MOST_VALUES // size:,} draws over all chains, or fit by "
+                "maximum likelihood."
+            )
+
+    def _sample(self, density: Density, settings: Settings, medians: bool) -> tuple[Draws, Run]:
+        seed = read_seed(self.seed)
+        for attempt in range(_RETRIES + 1):
+            seeds = np.random.SeedSequence([seed, attempt]).spawn(self.chains)
+            shared, effects, diverging, energy = map(
+                np.concatenate, zip(*run_chains(density, self.draws, settings, seeds), strict=True)
+            )
+            lead = (self.chains, self.draws)
+            coef, *by_term = density.in_user_units(shared, effects)
+            draws = Draws(
+                coef.reshape(*lead, -1), *(tuple(a.reshape(*lead, *a.shape[1:]) for a in part) for part in by_term)
+            )
+            traces = (diverging.reshape(lead), energy.reshape(lead), diagnose(draws.parameters))
+            run = Run(seed, density.priors, settings.warmup, settings.thinning, *traces, medians)
+            if converged(run) or draws.count < _FULL_RUN:
+                break
+            settings = Settings(
+                2 * settings.warmup,
+                _SAFER_ACCEPTANCE.get(settings.acceptance, 0.0) if diverging.any() else settings.acceptance,
+                settings.thinning * (_MORE_THINNING if unmixed(run).any() else 1),
+            )
+        for own, factors in zip(draws.effects, draws.factors, strict=True):
+            shorten(own, factors)
+        return replace(draws, run=run), run
+
+
+def _unbounded(problem: Problem) -> Mask:
+    """The coefficients that the data alone would make infinite."""
+    try:
+        finite_optimum(replace(problem, start=None))
+    except Separated as separated:
+        return separated.found.infinite
+    except ConvergenceError:
+        pass  # The sampler does not need this optimum, and its own diagnostics judge it.
+    return np.zeros(problem.sample.design.width, dtype=bool)
+
+
+def _may_lack_moments(priors: PriorsUsed, unbounded: Mask) -> bool:
+    """Where the likelihood is flat the posterior has its prior's tail, and t on 2 df or fewer has no variance."""
+    return any(law.df <= 2 for law, flat in zip(priors.coef, unbounded, strict=True) if flat)
+
+
+def _separation_doubts(names: list[str], run: Run) -> list[Note]:
+    if not names:
+        return []
+    text = (
+        f"Some rows are predicted perfectly (separation), so the prior, not the data, sets the size of "
+        f"{listing(names)}. Try another prior to see how much that matters."
+    )
+    if run.medians:
+        text += " The posterior may have no mean or SD, so coef and se are medians and scaled MADs."
+    return [Note(text, doubt=True)]

@@ -1,0 +1,98 @@
+"""A model's posterior density, in coordinates in which it is close to a standard normal."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from logitlab.design.spec import Grouping
+from logitlab.models.bayes.scaling import PriorsUsed, scaling_of
+from logitlab.models.method import Problem
+from logitlab.numerics import density as kernels
+from logitlab.numerics.arrays import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Density:
+    """The arrays of `numerics.density`. Its terms are the formula's in the `order` given, coarsest first."""
+
+    problem: Problem
+    priors: PriorsUsed
+    order: Ints
+    frame: kernels.FrameArrays
+    prior: kernels.PriorArrays
+    groups: kernels.GroupArrays
+
+    @staticmethod
+    def of(problem: Problem, priors: PriorsUsed) -> "Density":
+        """The density in working coordinates, with every effect non-centred."""
+        sample, laws = problem.sample, [*priors.coef, *(priors.sds[0] if priors.sds else priors.coef)[:1]]
+        order = np.argsort([group.size for group in sample.groups], kind="stable")
+        terms = [_standardized(sample.groups[term], scaling_of(priors.sds[term])) for term in order]
+        layout, (columns, shared, entries) = np.empty((len(terms), 5), np.intp), (0, len(priors.coef), 0)
+        for place, term in zip(layout, terms, strict=True):
+            q = len(term.effects)
+            place[:] = q, term.size, columns, shared, entries
+            columns, shared, entries = columns + q, shared + q * (q + 1) // 2, entries + q * term.size
+        effects = np.concatenate([np.empty((0, sample.rows)), *(term.effects for term in terms)])
+        codes = np.array([term.codes for term in terms], np.int32).reshape(-1, sample.rows)
+        table = np.array([[getattr(law, part) for law in laws] for part in ("location", "scale", "df")])
+        return Density(
+            problem,
+            priors,
+            order,
+            (np.zeros(shared), np.eye(shared)),
+            (scaling_of(priors.coef) @ problem.basis.transform, table, priors.correlation),
+            (layout, codes, np.ascontiguousarray(effects), np.zeros(effects.shape), np.zeros((2, entries))),
+        )
+
+    @property
+    def shared(self) -> int:
+        """The number of coefficients, SDs and correlations."""
+        return len(self.frame[0])
+
+    @property
+    def size(self) -> int:
+        return self.shared + int(self.groups[4].shape[1])
+
+    def framed(self, origin: Floats, root: Floats) -> "Density":
+        return replace(self, frame=(origin, np.ascontiguousarray(root)))
+
+    def shared_at(self, points: Floats) -> Floats:
+        return self.frame[0] + points[..., : self.shared] @ self.frame[1].T
+
+    def evaluator(self) -> tuple[Callable[[Floats], tuple[float, Floats]], Floats, Floats]:
+        """The log-density and its gradient, for one thread, and where each call leaves the predictor and effects."""
+        rows, state = np.empty((3, self.problem.sample.rows)), np.empty((kernels.STATE_ROWS, self.size - self.shared))
+        fixed = (self.problem.basis.design.arrays, self.problem.outcome.arrays, self.frame, self.prior, self.groups)
+        arguments, size = (*fixed, rows, state), self.size
+
+        def evaluate(point: Floats) -> tuple[float, Floats]:
+            gradient = np.empty(size)
+            return kernels.log_density(*arguments, point, gradient), gradient
+
+        return evaluate, rows[0], state[kernels.EFFECT]
+
+    def factors_at(self, shared: Floats) -> list[Floats]:
+        """Each term's Cholesky factor on the priors' scale, for each row of shared parameters."""
+        factors = [np.zeros((len(shared), q, q)) for q in self.groups[0][:, kernels.EFFECTS]]
+        for stack, first in zip(factors, self.groups[0][:, kernels.FIRST_VARIANCE], strict=True):
+            for variances, factor in zip(np.ascontiguousarray(shared[:, first:]), stack, strict=True):
+                kernels.fill_factor(variances, factor)
+        return factors
+
+    def in_user_units(self, shared: Floats, effects: Floats) -> tuple[Floats, Sequence[Floats], Sequence[Floats]]:
+        """Rows of shared parameters and of effects as coefficients, and each term's factors and effects."""
+        factors, by_term = {}, {}
+        for term, place, factor in zip(self.order, self.groups[0], self.factors_at(shared), strict=True):
+            q, size, _, _, first = place
+            back = np.linalg.inv(scaling_of(self.priors.sds[term]))
+            upper = np.linalg.qr((back @ factor).mT, mode="r")
+            factors[term] = upper.mT * np.sign(np.diagonal(upper, axis1=1, axis2=2))[:, None, :] + 0.0
+            by_term[term] = effects[:, first : first + q * size].reshape(-1, q, size).mT @ back.T
+        coef = shared[:, : len(self.priors.coef)] @ self.problem.basis.transform.T
+        return coef, [factors[term] for term in sorted(factors)], [by_term[term] for term in sorted(by_term)]
+
+
+def _standardized(group: Grouping, scaling: Floats) -> Grouping:
+    return replace(group, effects=np.linalg.solve(scaling.T, group.effects).astype(np.float64))

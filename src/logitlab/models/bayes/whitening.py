@@ -1,0 +1,135 @@
+"""Choosing the coordinates of a density from its mode. A poor choice slows sampling, and cannot bias it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from logitlab.models.bayes.density import Density
+from logitlab.numerics import density as kernels
+from logitlab.numerics import newton
+from logitlab.numerics.arrays import Codes, Floats
+from logitlab.numerics.cholesky import root_of
+from logitlab.numerics.likelihood import log_likelihood, null_start
+
+_MODE_TOLERANCE = 1e-10
+_MOST_ROUNDS = 12
+# In posterior SDs: a round that moves the mode less than this ends the search.
+_SETTLED = 0.1
+_DIFFERENCE = 1e-4
+# No direction is stretched more than tenfold in one round, however flat it seems.
+_LEAST_CURVATURE = 1e-2
+
+
+def whitened(density: Density) -> Density:
+    """The same density about its mode, with unit curvature there."""
+    density = _without_effects(density)
+    if density.size == density.shared:
+        return density
+    for _ in range(_MOST_ROUNDS):
+        density = _anchored(density, np.zeros(density.size))
+        mode = _mode(density)
+        density = _anchored(density, mode).framed(density.shared_at(mode), density.frame[1])
+        density = density.framed(density.frame[0], density.frame[1] @ _curvature_root(density))
+        if np.abs(mode[: density.shared]).max() < _SETTLED:
+            break
+    return density
+
+
+def _without_effects(density: Density) -> Density:
+    """Centre and whiten the coefficients as if there were no group terms."""
+    basis, outcome = density.problem.basis, density.problem.outcome
+    scaling, (location, scale, df) = density.prior[0], density.prior[1][:, :-1]
+    likelihood, start = log_likelihood(basis.design, outcome, expected=True), null_start(basis, outcome)
+
+    def precision_at(coef: Floats) -> tuple[Floats, Floats]:
+        """The priors' misses, and the precisions of the normals that touch them there from below."""
+        miss = scaling @ coef - location
+        return miss, (1 + 1 / df) / (scale**2 + miss**2 / df)
+
+    def root_at(coef: Floats) -> Floats:
+        # By QR, since on raw years or map coordinates the priors' curvature spans too many digits to be squared.
+        stacked = np.vstack([root_of(likelihood(coef)[2]).T, np.sqrt(precision_at(coef)[1])[:, None] * scaling])
+        return np.asarray(np.linalg.inv(np.linalg.qr(stacked, mode="r")))
+
+    root = root_at(start)
+    moves, finite_df = scaling @ root, np.minimum(df, 1e12)
+
+    def posterior(point: Floats) -> newton.Evaluation:
+        value, gradient, information = likelihood(start + root @ point)
+        miss, precision = precision_at(start + root @ point)
+        return (
+            value - float((finite_df + 1) @ np.log1p((miss / scale) ** 2 / finite_df)) / 2,
+            gradient @ root - (precision * miss) @ moves,
+            root.T @ information @ root + moves.T @ (precision[:, None] * moves),
+        )
+
+    mode = start + root @ newton.maximize(posterior, np.zeros(len(start)), tolerance=_MODE_TOLERANCE).point
+    origin, whole = density.frame[0].copy(), density.frame[1].copy()
+    origin[: len(mode)], whole[: len(mode), : len(mode)] = mode, root_at(mode)
+    return density.framed(origin, whole)
+
+
+def _mode(density: Density) -> Floats:
+    from scipy.optimize import minimize
+
+    evaluate = density.evaluator()[0]
+
+    def loss(point: Floats) -> tuple[float, Floats]:
+        value, gradient = evaluate(point)
+        return (-value, -gradient) if np.isfinite(value + gradient.sum()) else (1e300, np.zeros(len(point)))
+
+    found = minimize(loss, np.zeros(density.size), jac=True, method="L-BFGS-B", options={"maxiter": 200, "gtol": 1e-2})
+    return np.asarray(found.x)
+
+
+def _curvature_root(density: Density) -> Floats:
+    """A root of the inverse Hessian in the shared parameters. With z held, the effects follow, so it is marginal."""
+    evaluate, shared = density.evaluator()[0], density.shared
+    steps = (_DIFFERENCE * np.eye(1, density.size, j)[0] for j in range(shared))
+    hessian = np.array([(evaluate(-step)[1] - evaluate(step)[1])[:shared] for step in steps]) / (2 * _DIFFERENCE)
+    if not np.isfinite(hessian).all():
+        return np.eye(shared)
+    values, vectors = np.linalg.eigh((hessian + hessian.T) / 2)
+    return np.asarray(vectors / np.sqrt(np.maximum(np.abs(values), _LEAST_CURVATURE)) @ vectors.T)
+
+
+def _anchored(density: Density, point: Floats) -> Density:
+    """Replace each effect's rows by their normal approximation at a point.
+
+    Later effects whose groups lie within this one's are integrated out of it, and crossed ones held where they are.
+    """
+    evaluate, eta, effects = density.evaluator()
+    evaluate(point)
+    layout, codes, columns, _, _ = density.groups
+    rows = density.problem.outcome.row_terms(eta)
+    weight = rows.information
+    variances = (
+        np.concatenate([factor[0].diagonal() for factor in density.factors_at(density.shared_at(point[None]))]) ** 2
+    )
+    term_of = np.repeat(np.arange(len(layout)), layout[:, kernels.EFFECTS])
+    sizes = layout[term_of, kernels.GROUPS]
+    entries = [slice(stop - size, stop) for stop, size in zip(np.cumsum(sizes), sizes, strict=True)]
+    residuals, anchors = columns.copy(), np.empty((2, len(effects)))
+
+    def sums(column: int, values: Floats) -> Floats:
+        return np.asarray(np.bincount(codes[term_of[column]], residuals[column] * values, sizes[column]), np.float64)
+
+    for column in reversed(range(len(columns))):
+        own, held, weighted = codes[term_of[column]], eta.copy(), weight * columns[column]
+        for later in range(column + 1, len(columns)):
+            inner = codes[term_of[later]]
+            if _is_nested(inner, own):
+                share = sums(later, weighted) / (1 / variances[later] + anchors[0, entries[later]])
+                residuals[column] -= residuals[later] * share[inner]
+            else:
+                held -= columns[later] * effects[entries[later]][inner]
+        # Two crossed terms within a group can each claim all its information. It is then left non-centred.
+        residuals[column] *= (sums(column, weighted) > 0)[own]
+        anchors[:, entries[column]] = sums(column, weighted), sums(column, weight * held + rows.score)
+    return replace(density, groups=(layout, codes, columns, residuals * weight, anchors))
+
+
+def _is_nested(inner: Codes, outer: Codes) -> bool:
+    parent = np.empty(inner.max() + 1, outer.dtype)
+    parent[inner] = outer
+    return bool((parent[inner] == outer).all())
