@@ -31,6 +31,19 @@ def learn_polynomials(x: Floats, degree: int, weights: Floats | None) -> list[fl
     return centres + norms
 
 
+def gauss_rule(x: Floats, nodes: int, weights: Floats | None) -> tuple[Floats, Floats]:
+    """A few weighted values with the same moments as `x`, up to the power 2 `nodes` - 1 (Golub & Welsch 1969)."""
+    distinct, places = np.unique(x, return_inverse=True)
+    masses = np.bincount(places, weights).astype(np.float64)
+    if len(distinct) <= 4 * nodes:
+        return distinct, masses
+    middle, spread = np.average(distinct, weights=masses), np.ptp(distinct)
+    constants = np.array(learn_polynomials((distinct - middle) / spread, nodes, masses))
+    centres, norms = constants[:nodes], constants[nodes:-1]
+    values, vectors = np.linalg.eigh(np.diag(centres) + np.diag(np.sqrt(norms[1:] / norms[:-1]), -1))
+    return middle + spread * values, norms[0] * vectors[0] ** 2
+
+
 def polynomials(x: Floats, constants: tuple[float, ...]) -> Floats:
     """One row for each degree from 1."""
     degree = len(constants) // 2

@@ -50,6 +50,12 @@ _MOST_DEGREE = 20
 _MOST_SPLINE_DF = 100
 
 
+class Unlearned(FormulaError):
+    """A `call` needs constants that have not been learned."""
+
+    call: Call
+
+
 def label_columns(nodes: tuple[Node, ...]) -> set[str]:
     """The columns that these expressions use only as labels: in factor(), or compared with a text."""
     as_labels: list[Node] = []
@@ -196,8 +202,21 @@ class Evaluator:
             return np.log(values) / np.log(self.number(given["base"])) if given else np.log(values)
         if np.ndim(values) == 0:
             raise FormulaError(f"The first argument of {call.label} must use a column.")
-        self.finite(x, values)
-        return {"scale": self._scale, "poly": self._poly, "ns": self._spline}[call.function](call, values, given)
+        return self.basis(call, self.finite(x, values))
+
+    def argument(self, call: Call) -> Floats:
+        """The values that a call of scale(), poly() or ns() transforms."""
+        x = _bind(call)["x"]
+        with np.errstate(all="ignore"):
+            return self.finite(x, self.number(x))
+
+    def basis(self, call: Call, values: Floats) -> Floats:
+        """Apply a call of scale(), poly() or ns() to these values."""
+        return {"scale": self._scale, "poly": self._poly, "ns": self._spline}[call.function](call, values, _bind(call))
+
+    def degree(self, call: Call) -> int:
+        """The highest power in a call of poly() or scale()."""
+        return self._whole_setting(call, _bind(call).get("degree"), "degree", _MOST_DEGREE)
 
     def _factor(self, x: Node, reference: Node | None) -> Factor:
         factor = self._as_factor(self.value(x), x)
@@ -229,11 +248,13 @@ class Evaluator:
     def _constants(self, call: Call, learn: Callable[[], Any]) -> tuple[float, ...]:
         if call.label not in self.constants:
             if not self.learning:
-                raise FormulaError(
+                error = Unlearned(
                     f"{call.label} depends on constants from the data that the model was fitted to, which are not "
                     "known here. Write them out, as in I((x - 12.5)/3.1), scale(x, center = 12.5, scale = 3.1), "
                     "poly(x, 2, raw = TRUE) or ns(x, knots = c(10, 20), Boundary.knots = c(0, 30))."
                 )
+                error.call = call
+                raise error
             self.constants[call.label] = tuple(map(float, learn()))
         return self.constants[call.label]
 
@@ -252,7 +273,7 @@ class Evaluator:
         return np.asarray((x - middle) / spread)
 
     def _poly(self, call: Call, x: Floats, given: dict[str, Node]) -> Floats:
-        degree = self._whole_setting(call, given.get("degree"), "degree", _MOST_DEGREE)
+        degree = self.degree(call)
         if "raw" in given and self._setting(given["raw"]):
             return np.array([x**power for power in range(1, degree + 1)])
 

@@ -122,7 +122,7 @@ def read_response(
     if isinstance(value, Factor) and sizes.trials is None:
         return _binary(node, value, _learn_labels(node, value, event), evaluator, sizes)
     values = _numbers(node, evaluator) if isinstance(value, Factor) or value.ndim > 1 else value
-    zero_or_one = np.count_nonzero(values == 0) + np.count_nonzero(values == 1) == len(values)
+    zero_or_one = _is_zero_or_one(values)
     whole = zero_or_one or bool((np.rint(evaluator.finite(node, values)) == values).all())
     if known is not None:
         proportions = known.kind == "proportions"
@@ -138,6 +138,10 @@ def read_response(
     if zero_or_one and event is None:
         return Response(ResponseSpec("binary", "1", "0", "number"), values.copy(), np.ones(len(values)), sizes.weights)
     return _binary(node, values, _learn_labels(node, values, event), evaluator, sizes)
+
+
+def _is_zero_or_one(values: Floats) -> bool:
+    return bool(np.count_nonzero(values == 0) + np.count_nonzero(values == 1) == len(values))
 
 
 def _is_call(node: Node, function: str) -> bool:
@@ -301,8 +305,10 @@ def only_one_outcome(node: Node, state: str) -> str:
 
 
 def _binary(node: Node, value: Column, spec: ResponseSpec, evaluator: Evaluator, sizes: Sizes) -> Response:
-    factor = value if isinstance(value, Factor) else factor_of(value)
     outcomes = (str(spec.other), str(spec.event))
+    if outcomes == ("0", "1") and not isinstance(value, Factor) and _is_zero_or_one(value):
+        return Response(spec, value.copy(), np.ones(len(value)), sizes.weights)
+    factor = value if isinstance(value, Factor) else factor_of(value)
     places = [outcomes.index(level) if level in outcomes else _place_of(level, outcomes) for level in factor.levels]
     codes = factor.recoded(places, outcomes).codes
     if (strange := codes < 0).any():

@@ -7,57 +7,36 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from logitlab.design.columns import Column, Factor, has_column, missing_in, read_column, read_labels
-from logitlab.design.expressions import Evaluator
 from logitlab.design.formula import Formula, has_dot, read_formula
 from logitlab.design.response import (
     Response,
     ResponseSpec,
-    Sizes,
-    empty_rows,
     only_one_outcome,
-    read_response,
-    read_response_columns,
-    total_of,
 )
 from logitlab.design.spec import (
     DesignSpec,
     Grouping,
     Predictors,
-    Rows,
     build,
-    keep_rows,
     learn,
     read_known_columns,
     read_predictors,
 )
-from logitlab.design.syntax import Node, parse_formula
-from logitlab.errors import DataError, FormulaError, Note, counted, listing, quoted, row_list
-from logitlab.numerics.arrays import Codes, Floats, Ints, Mask, RowIndex
+from logitlab.design.syntax import parse_formula
+from logitlab.design.used_rows import Roles as Roles
+from logitlab.design.used_rows import UsedRows
+from logitlab.design.used_rows import read_amounts as read_amounts
+from logitlab.design.used_rows import read_exposure as read_exposure
+from logitlab.design.used_rows import read_trials as read_trials
+from logitlab.errors import DataError, Note, quoted
+from logitlab.numerics.arrays import Codes, Floats, Ints, RowIndex
 from logitlab.numerics.likelihood import Outcome
 from logitlab.numerics.links import Link
 from logitlab.numerics.matrix import Design
-from logitlab.numerics.threads import over_columns
-from logitlab.reading.cells import label, tidy
+from logitlab.reading.cells import tidy
 from logitlab.reading.table import Table
 
 FRACTIONAL_WEIGHTS = "are not whole numbers. They are taken as frequencies"
-
-
-@dataclass(frozen=True)
-class Roles:
-    """What the options say about the table: each is a column's name, or a value."""
-
-    event: str | None = None
-    trials: str | float | None = None
-    weights: str | None = None
-    interval: str | float | None = None
-    cluster: str | None = None
-    quasi: bool = False
-
-    @property
-    def columns(self) -> list[str]:
-        return [role for role in (self.trials, self.weights, self.interval, self.cluster) if isinstance(role, str)]
 
 
 @dataclass(frozen=True)
@@ -132,164 +111,68 @@ class Learned(NamedTuple):
     notes: list[Note]
 
 
-def learn_sample(text: str, table: Table, roles: Roles) -> Learned:
-    """Find the rows that can be used, learn the design and the response from them, and build the sample."""
-    frame = table.frame
+def formula_for(text: str, frame: pd.DataFrame, roles: Roles) -> tuple[Formula, tuple[str, ...]]:
+    """The formula, and the columns that a dot in it may stand for."""
     if not isinstance(text, str):
         parse_formula(text)  # Refuses it, before a cache is asked to hash it.
     dot = tuple(name for c in frame.columns if (name := tidy(str(c))) not in roles.columns) if has_dot(text) else ()
-    formula = read_formula(text, dot)
-    used = _UsedRows(formula, table, roles, read_predictors(text, dot, frame))
+    return read_formula(text, dot), dot
+
+
+def learn_sample(
+    text: str, table: Table, roles: Roles, constants: Mapping[str, tuple[float, ...]] | None = None
+) -> Learned:
+    """Find the rows that can be used, learn the design and the response from them, and build the sample.
+
+    `constants` are centres and knots that were learned from more rows than these.
+    """
+    formula, dot = formula_for(text, table.frame, roles)
+    used = UsedRows(formula, table.frame, roles, read_predictors(text, dot, table.frame))
+    notes = table.notes_on(used.columns) + used.dropped.notes()
     response = used.response(None)
     if not 0 < np.add.reduce(response.events) < np.add.reduce(response.trials):
         raise DataError(only_one_outcome(used.node, "has only events" if response.events.any() else "has no event"))
-    spec, predictors, doubts = learn(text, dot, used.rows, response.weights)
-    notes = used.notes + doubts + _weight_doubts(roles, response)
-    return Learned(spec, response.spec, used.sample(predictors, response), notes)
+    spec, predictors, doubts = learn(text, dot, used.rows, response.weights, constants)
+    notes += doubts + weight_doubts(roles, response.weights)
+    return Learned(spec, response.spec, sample_of(used, predictors, response), notes)
 
 
-def build_sample(spec: DesignSpec, known: ResponseSpec, table: Table, roles: Roles) -> tuple[Sample, list[Note]]:
-    """The sample of other rows, read with what was learned from the fitted ones."""
-    used = _UsedRows(spec.formula, table, roles, read_known_columns(spec, table.frame), new_groups=True)
-    return used.sample(build(spec, used.rows), used.response(known)), used.notes
+def build_sample(
+    spec: DesignSpec, known: ResponseSpec, table: Table, roles: Roles, *, new_groups: bool = True
+) -> tuple[Sample, list[Note]]:
+    """The sample of other rows, read with what was learned from the fitted ones.
+
+    With `new_groups` a row may lack its group or cluster. Without, it is dropped, as in a fit.
+    """
+    used = UsedRows(spec.formula, table.frame, roles, read_known_columns(spec, table.frame), new_groups)
+    notes = table.notes_on(used.columns) + used.dropped.notes()
+    return sample_of(used, build(spec, used.rows), used.response(known)), notes
 
 
-def read_amounts(frame: pd.DataFrame, value: str | float) -> Floats:
-    """The values of an option that takes a column's name or a number."""
-    if isinstance(value, str):
-        return np.array(read_column(frame, value, numeric=True))
-    return np.full(len(frame), float(value))
+def sample_of(used: UsedRows, predictors: Predictors, response: Response) -> Sample:
+    roles, rows = used.roles, used.rows
+    cluster = rows.labels.get(roles.cluster or "")
+    return Sample(
+        predictors.design,
+        used.formula.fixed.intercept,
+        response.events,
+        response.trials,
+        response.weights,
+        predictors.offset,
+        None if roles.interval is None else read_exposure(used.frame, roles.interval, rows.positions),
+        predictors.groups,
+        None if cluster is None else cluster.without_unused().codes,
+        rows.positions,
+    )
 
 
-def read_exposure(frame: pd.DataFrame, interval: str | float, positions: Ints | None) -> Floats:
-    """The intervals of the rows at `positions`, all of which must be positive."""
-    times = read_amounts(frame, interval)
-    times = times if positions is None else times[positions]
-    wrong = np.flatnonzero(~((times > 0) & (times < np.inf)))
-    if len(wrong):
-        raise DataError(
-            f"The interval {quoted(interval)} is zero, negative or missing in "
-            f"{row_list(wrong if positions is None else positions[wrong])}. "
-            "Give each row the time for which it was exposed, or remove those rows."
-        )
-    return times
-
-
-def read_trials(
-    formula: Formula, response: ResponseSpec, roles: Roles, frame: pd.DataFrame, positions: Ints | None
-) -> Floats:
-    """The trials of the rows at `positions`, where the events need not be known."""
-    source = roles.weights if response.kind == "proportions" and roles.trials is None else roles.trials
-    if source is not None:
-        trials = read_amounts(frame, source)
-    elif response.kind == "counts" and formula.response is not None:
-        source = formula.response.label
-        trials = total_of(formula.response, frame)
-    else:
-        trials = np.ones(len(frame))
-    _check_amounts("trials", source, trials)
-    trials = trials if positions is None else trials[positions]
-    if np.isnan(trials).any():
-        raise DataError(f"The trials ({source}) are missing in {counted(np.isnan(trials).sum(), 'row')}. Fill them in.")
-    return trials
-
-
-class _UsedRows:
-    """The rows that have every value the model needs and at least one trial, and the notes on the others."""
-
-    def __init__(
-        self, formula: Formula, table: Table, roles: Roles, predictors: dict[str, Column], new_groups: bool = False
-    ) -> None:
-        if formula.response is None:
-            raise FormulaError('The formula needs a response before the ~, as in "dead ~ dose".')
-        frame = table.frame
-        self.node: Node = formula.response
-        self.formula, self.frame, self.roles = formula, frame, roles
-        outcomes, self.percent_signs = read_response_columns(self.node, frame)
-        grouping = [*formula.group_columns, *([roles.cluster] if roles.cluster else [])]
-        labels = {name: read_labels(frame, name) for name in grouping if not new_groups or has_column(frame, name)}
-        amounts = {
-            option: read_amounts(frame, value)
-            for option, value in (("trials", roles.trials), ("weights", roles.weights))
-            if value is not None
-        }
-        required = {**outcomes, **predictors, **({} if new_groups else labels)}
-        required |= {str(getattr(roles, option)): values for option, values in amounts.items()}
-        self.notes = table.notes_on([*required, *roles.columns])
-        count = len(frame)
-        wanted = self._usable(required, amounts, empty_rows(self.node, Evaluator(outcomes, count)), count)
-        self.rows = keep_rows(Rows(predictors, labels, count), wanted)
-        if wanted is not None:
-            outcomes = {name: column[wanted] for name, column in outcomes.items()}
-            amounts = {option: values[wanted] for option, values in amounts.items()}
-        self.evaluator = Evaluator(outcomes, self.rows.count, self.rows.positions, learning=not new_groups)
-        self.sizes = Sizes(amounts.get("trials"), amounts.get("weights"), label(roles.trials))
-
-    def _usable(
-        self, required: Mapping[str, Column], amounts: Mapping[str, Floats], empty: Mask | None, count: int
-    ) -> Mask | None:
-        gaps = over_columns(missing_in, list(required.values()), count)
-        reasons = {f"{name} is missing": gap for name, gap in zip(required, gaps, strict=True) if gap is not None}
-        for option, values in amounts.items():
-            _check_amounts(option, getattr(self.roles, option), values)
-            if not values.all():
-                reasons[f"{getattr(self.roles, option)} is 0"] = values == 0
-        if empty is not None:
-            reasons["there are no trials"] = empty
-        if not reasons and count:
-            return None
-        wanted = ~np.any(list(reasons.values()), axis=0) if reasons else np.zeros(0, dtype=bool)
-        causes = listing(
-            (reason if len(reasons) == 1 else f"{reason} in {rows.sum():,}" for reason, rows in reasons.items()),
-            most=10,
-        )
-        if not wanted.any():
-            raise DataError(
-                f"No row can be used: {causes or 'the table is empty'}. Fill in the cells, or leave out that column."
-            )
-        self.notes.append(Note(f"{counted(count - wanted.sum(), 'row')} dropped: {causes}."))
-        return np.asarray(wanted)
-
-    def response(self, known: ResponseSpec | None) -> Response:
-        return read_response(
-            self.node, self.evaluator, self.percent_signs, self.sizes, self.roles.event, self.roles.quasi, known
-        )
-
-    def sample(self, predictors: Predictors, response: Response) -> Sample:
-        roles, rows = self.roles, self.rows
-        cluster: Factor | None = rows.labels.get(roles.cluster or "")
-        return Sample(
-            predictors.design,
-            self.formula.fixed.intercept,
-            response.events,
-            response.trials,
-            response.weights,
-            predictors.offset,
-            None if roles.interval is None else read_exposure(self.frame, roles.interval, rows.positions),
-            predictors.groups,
-            None if cluster is None else cluster.without_unused().codes,
-            rows.positions,
-        )
-
-
-def _check_amounts(option: str, name: object, values: Floats) -> None:
-    wrong, kind = (values < 0) | (values == np.inf), "zero or a positive number"
-    if option == "trials":
-        wrong, kind = wrong | (np.abs(values - np.rint(values)) > 1e-9), "a whole number, zero or more"
-    if wrong.any():
-        raise DataError(
-            f"{option}={quoted(label(name))} must be {kind}, but is {label(values[wrong.argmax()])} in "
-            f"{row_list(np.flatnonzero(wrong))}. Correct those rows."
-        )
-
-
-def _weight_doubts(roles: Roles, response: Response) -> list[Note]:
-    weights = response.weights
+def weight_doubts(roles: Roles, weights: Floats | None, total: float | None = None) -> list[Note]:
+    """A doubt about frequencies that are not whole. `total` is their sum, if these are only some of them."""
     if weights is None or (np.rint(weights) == weights).all():
         return []
     text = (
-        f"The weights {quoted(roles.weights)} {FRACTIONAL_WEIGHTS}, so the standard "
-        f"errors are those of {weights.sum():,.6g} independent rows. For sampling weights that is wrong: use "
+        f"The weights {quoted(roles.weights)} {FRACTIONAL_WEIGHTS}, so the standard errors are those of "
+        f"{total or weights.sum():,.6g} independent rows. For sampling weights that is wrong: use "
         "robust=ll.Cluster(column) with a column that identifies the sampled units."
     )
     return [Note(text, doubt=True)]

@@ -154,12 +154,16 @@ def read_predictors(text: str, dot: tuple[str, ...], frame: pd.DataFrame) -> dic
 
 
 def learn(
-    text: str, dot: tuple[str, ...], rows: Rows, weights: Floats | None = None
+    text: str,
+    dot: tuple[str, ...],
+    rows: Rows,
+    weights: Floats | None = None,
+    constants: Mapping[str, tuple[float, ...]] | None = None,
 ) -> tuple[DesignSpec, Predictors, list[Note]]:
-    """Learn levels, ranges and constants from these rows, and build their design."""
+    """Learn levels, ranges and any constants not given from these rows, and build their design."""
     formula = read_formula(text, dot)
     columns = {name: c.without_unused() if isinstance(c, Factor) else c for name, c in rows.columns.items()}
-    evaluator = Evaluator(columns, rows.count, rows.positions, learning=True, weights=weights)
+    evaluator = Evaluator(columns, rows.count, rows.positions, dict(constants or {}), True, weights)
     described = over_columns(lambda name: _describe(name, evaluator), list(columns), rows.count)
     values = {node.label: evaluator.variable(node) for node in formula.variables}
     for label, value in values.items():

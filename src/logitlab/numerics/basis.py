@@ -24,13 +24,25 @@ _ROWS_PER_QR = 8192
 class Basis:
     """The working design Z = X[:, kept] T. Coefficients b of Z are coefficients Tb of the kept columns of X.
 
-    T is upper triangular, so the first columns of Z span the first kept columns of X.
+    T is upper triangular, so the first columns of Z span the first kept columns of X. Where Z's dense columns
+    were orthogonalized, `recipe` holds the shift, the scale and the mixing matrix that made them.
     """
 
     design: Design
     transform: Floats
     kept: Ints
     intercept: bool
+    recipe: tuple[Floats, Floats, Floats] | None = None
+
+    def without_rows(self) -> "Basis":
+        return replace(self, design=self.design.take(slice(0)))
+
+    def applied_to(self, design: Design) -> Design:
+        """The working design of other rows of an X that has no aliased column."""
+        if self.recipe is None:
+            return replace(design, shift=self.design.shift, scale=self.design.scale)
+        shift, scale, mixing = self.recipe
+        return replace(design, dense=mixing.T @ ((design.dense - shift[:, None]) * scale[:, None]))
 
     def to_working(self, coef: Floats) -> Floats:
         return np.linalg.solve(self.transform, coef).astype(np.float64)
@@ -101,7 +113,8 @@ def _orthogonalized(basis: Basis) -> Basis:
     positions = design.positions[independent]
     transform = basis.transform.copy()
     transform[:, positions] = transform[:, positions] @ mixing
-    whole = replace(basis, design=Design.of(dense, positions, design.codes, design.width), transform=transform)
+    orthogonal = Design.of(dense, positions, design.codes, design.width)
+    whole = replace(basis, design=orthogonal, transform=transform, recipe=(design.shift, design.scale, mixing))
     return _keeping(whole, np.setdiff1d(basis.kept, np.delete(design.positions, independent)))
 
 

@@ -92,7 +92,7 @@ def _run_on_worker(work: Callable[[S, T], R], job: T, parcel: _Parcel) -> R:
 def _submitter(work: Callable[[S, T], R], shared: S, pool: Executor) -> Callable[[T], Future[R]]:
     client = getattr(pool, "_client", None)  # Dask's executor keeps its client here.
     if client is None or not hasattr(client, "scatter"):
-        return partial(pool.submit, work, shared)
+        return lambda job: pool.submit(work, shared, job)
     # As a task's result, the data reach each worker once, and the scheduler can make them again. Scattered data
     # would be lost with a worker, since the scheduler drops copies that are not in use.
     with warnings.catch_warnings():

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logitlab.numerics.arrays import Floats, Ints, Mask
+from logitlab.numerics.arrays import ABSENT, Floats, Ints, Mask
 from logitlab.numerics.basis import Basis
 from logitlab.numerics.likelihood import Outcome
 from logitlab.numerics.matrix import Design
@@ -16,13 +16,27 @@ _NULL = 1e-13
 # The matching error in an eigenvector.
 _NEGLIGIBLE = 1e-7
 _ROWS_PER_ROUND = 400
+# The program gives its own rows a margin of 1, to within about a hundredth of this.
+_LEAST_MARGIN = 1e-5
 
 
 class Separation(NamedTuple):
-    """The rows predicted perfectly, and the coefficients without a finite estimate."""
+    """The rows predicted perfectly, and the coefficients without a finite estimate.
+
+    In working coordinates, `direction` separates those rows, and `unbounded` spans all that moves no other row.
+    """
 
     rows: Ints
     infinite: Mask
+    direction: Floats = ABSENT
+    unbounded: Floats = ABSENT
+
+    def judge(self, design: Design, outcome: Outcome) -> tuple[Mask, Mask]:
+        """Of further rows, those that `direction` separates too, and those that speak against it."""
+        signs = (outcome.events == outcome.trials).astype(np.float64) - (outcome.events == 0)
+        movable, units = _units(design, signs, self.unbounded)
+        separated = design.times(self.direction) * units > _LEAST_MARGIN
+        return separated, movable & ~separated
 
 
 def find_separation(basis: Basis, outcome: Outcome, point: Floats) -> Separation | None:
@@ -41,14 +55,16 @@ def find_separation(basis: Basis, outcome: Outcome, point: Floats) -> Separation
     candidates = np.flatnonzero(close)
     candidates = candidates[np.argsort(np.abs(eta[candidates]))]
     signs = np.where(outcome.events[candidates] > 0, 1.0, -1.0)
-    separated = np.sort(candidates[_separable(design.take(candidates), signs, directions)])
+    separable, direction = _separable(design.take(candidates), signs, directions)
+    separated = np.sort(candidates[separable])
     if not len(separated):
         return None
     others = np.ones(design.rows, dtype=bool)
     others[separated] = False
     unbounded = _null_space(design, others)
     reach = np.abs(basis.transform) @ np.ones(design.width) * np.linalg.norm(unbounded)
-    return Separation(separated, np.linalg.norm(basis.transform @ unbounded, axis=1) > _NEGLIGIBLE * reach)
+    infinite = np.linalg.norm(basis.transform @ unbounded, axis=1) > _NEGLIGIBLE * reach
+    return Separation(separated, infinite, direction, unbounded)
 
 
 def _null_space(design: Design, rows: Mask) -> Floats:
@@ -59,20 +75,26 @@ def _null_space(design: Design, rows: Mask) -> Floats:
     return np.linalg.qr(vectors[:, values < _NULL * len(values)] / lengths[:, None]).Q
 
 
-def _separable(design: Design, signs: Floats, directions: Floats) -> Mask:
-    """The rows that one direction moves towards their outcome while it moves none away.
+def _units(design: Design, signs: Floats, directions: Floats) -> tuple[Mask, Floats]:
+    """The rows that these directions can move, and what turns each one's move into a margin."""
+    lengths = np.sqrt(design.row_variances(directions))
+    movable = lengths > _NEGLIGIBLE * np.sqrt(design.row_variances(np.eye(design.width)))
+    return movable, np.divide(signs, lengths, out=np.zeros(design.rows), where=movable)
+
+
+def _separable(design: Design, signs: Floats, directions: Floats) -> tuple[Mask, Floats]:
+    """The rows that one direction moves towards their outcome while it moves none away, and that direction.
 
     The program starts with the first rows, which are the hardest, and takes in others only if they object.
     """
-    lengths = np.sqrt(design.row_variances(directions))
-    movable = lengths > _NEGLIGIBLE * np.sqrt(design.row_variances(np.eye(design.width)))
-    units = np.divide(signs, lengths, out=np.zeros(design.rows), where=movable)
-    included, margins = np.zeros(design.rows, dtype=bool), np.zeros(design.rows)
+    movable, units = _units(design, signs, directions)
+    included, margins, direction = np.zeros(design.rows, dtype=bool), np.zeros(design.rows), np.zeros(design.width)
     while len(waiting := np.flatnonzero(movable & ~included & (margins < 0.5))):
         included[waiting[:: -(-len(waiting) // _ROWS_PER_ROUND)]] = included[waiting[:_ROWS_PER_ROUND]] = True
         vectors = design.take(included).to_array() @ directions * units[included, None]
-        margins = design.times(directions @ _widest_direction(vectors)) * units
-    return margins >= 0.5
+        direction = directions @ _widest_direction(vectors)
+        margins = design.times(direction) * units
+    return margins >= 0.5, direction
 
 
 def _widest_direction(vectors: Floats) -> Floats:

@@ -1,0 +1,180 @@
+"""The rows of a table that a model can use, and the columns that its options name."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from logitlab.design.columns import Column, has_column, missing_in, read_column, read_labels
+from logitlab.design.expressions import Evaluator
+from logitlab.design.formula import Formula
+from logitlab.design.response import (
+    Response,
+    ResponseSpec,
+    Sizes,
+    empty_rows,
+    read_response,
+    read_response_columns,
+    total_of,
+)
+from logitlab.design.spec import (
+    Rows,
+    keep_rows,
+)
+from logitlab.design.syntax import Node
+from logitlab.errors import DataError, FormulaError, Note, counted, listing, quoted, row_list
+from logitlab.numerics.arrays import Floats, Ints, Mask
+from logitlab.numerics.threads import over_columns
+from logitlab.reading.cells import label
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What the options say about the table: each is a column's name, or a value."""
+
+    event: str | None = None
+    trials: str | float | None = None
+    weights: str | None = None
+    interval: str | float | None = None
+    cluster: str | None = None
+    quasi: bool = False
+
+    @property
+    def columns(self) -> list[str]:
+        return [role for role in (self.trials, self.weights, self.interval, self.cluster) if isinstance(role, str)]
+
+
+def read_amounts(frame: pd.DataFrame, value: str | float) -> Floats:
+    """The values of an option that takes a column's name or a number."""
+    if isinstance(value, str):
+        return np.array(read_column(frame, value, numeric=True))
+    return np.full(len(frame), float(value))
+
+
+def read_exposure(frame: pd.DataFrame, interval: str | float, positions: Ints | None) -> Floats:
+    """The intervals of the rows at `positions`, all of which must be positive."""
+    times = read_amounts(frame, interval)
+    times = times if positions is None else times[positions]
+    wrong = np.flatnonzero(~((times > 0) & (times < np.inf)))
+    if len(wrong):
+        raise DataError(
+            f"The interval {quoted(interval)} is zero, negative or missing in "
+            f"{row_list(wrong if positions is None else positions[wrong])}. "
+            "Give each row the time for which it was exposed, or remove those rows."
+        )
+    return times
+
+
+def read_trials(
+    formula: Formula, response: ResponseSpec, roles: Roles, frame: pd.DataFrame, positions: Ints | None
+) -> Floats:
+    """The trials of the rows at `positions`, where the events need not be known."""
+    source = roles.weights if response.kind == "proportions" and roles.trials is None else roles.trials
+    if source is not None:
+        trials = read_amounts(frame, source)
+    elif response.kind == "counts" and formula.response is not None:
+        source = formula.response.label
+        trials = total_of(formula.response, frame)
+    else:
+        trials = np.ones(len(frame))
+    _check_amounts("trials", source, trials)
+    trials = trials if positions is None else trials[positions]
+    if np.isnan(trials).any():
+        raise DataError(f"The trials ({source}) are missing in {counted(np.isnan(trials).sum(), 'row')}. Fill them in.")
+    return trials
+
+
+class Dropped(NamedTuple):
+    """Of `total` rows, `lost` cannot be used. `reasons` counts them by each possible cause."""
+
+    total: int
+    lost: int
+    reasons: dict[str, int]
+
+    def plus(self, other: "Dropped") -> "Dropped":
+        reasons = {key: self.reasons.get(key, 0) + other.reasons.get(key, 0) for key in self.reasons | other.reasons}
+        return Dropped(self.total + other.total, self.lost + other.lost, reasons)
+
+    def notes(self) -> list[Note]:
+        """The note on the dropped rows, if any; an error if none is left."""
+        if self.total and not self.lost:
+            return []
+        found = {reason: count for reason, count in self.reasons.items() if count}
+        causes = listing((text if len(found) == 1 else f"{text} in {count:,}" for text, count in found.items()), 10)
+        if self.lost == self.total:
+            raise DataError(
+                f"No row can be used: {causes or 'the table is empty'}. Fill in the cells, or leave out that column."
+            )
+        return [Note(f"{counted(self.lost, 'row')} dropped: {causes}.")]
+
+
+class UsedRows:
+    """The rows that have every value the model needs and at least one trial, and a count of the others."""
+
+    def __init__(
+        self,
+        formula: Formula,
+        frame: pd.DataFrame,
+        roles: Roles,
+        predictors: dict[str, Column],
+        new_groups: bool = False,
+    ) -> None:
+        if formula.response is None:
+            raise FormulaError('The formula needs a response before the ~, as in "dead ~ dose".')
+        self.node: Node = formula.response
+        self.formula, self.frame, self.roles = formula, frame, roles
+        outcomes, self.percent_signs = read_response_columns(self.node, frame)
+        grouping = [*formula.group_columns, *([roles.cluster] if roles.cluster else [])]
+        labels = {name: read_labels(frame, name) for name in grouping if not new_groups or has_column(frame, name)}
+        amounts = {
+            option: read_amounts(frame, value)
+            for option, value in (("trials", roles.trials), ("weights", roles.weights))
+            if value is not None
+        }
+        required = {**outcomes, **predictors, **({} if new_groups else labels)}
+        required |= {str(getattr(roles, option)): values for option, values in amounts.items()}
+        self.columns = [*required, *roles.columns]
+        count = len(frame)
+        wanted, self.dropped = self._usable(required, amounts, empty_rows(self.node, Evaluator(outcomes, count)), count)
+        self.rows = keep_rows(Rows(predictors, labels, count), wanted)
+        if wanted is not None:
+            outcomes = {name: column[wanted] for name, column in outcomes.items()}
+            amounts = {option: values[wanted] for option, values in amounts.items()}
+        self.outcomes = outcomes
+        self.sizes = Sizes(amounts.get("trials"), amounts.get("weights"), label(roles.trials))
+
+    def _usable(
+        self, required: Mapping[str, Column], amounts: Mapping[str, Floats], empty: Mask | None, count: int
+    ) -> tuple[Mask | None, Dropped]:
+        gaps = over_columns(missing_in, list(required.values()), count)
+        reasons = {f"{name} is missing": gap for name, gap in zip(required, gaps, strict=True)}
+        for option, values in amounts.items():
+            _check_amounts(option, getattr(self.roles, option), values)
+            reasons[f"{getattr(self.roles, option)} is 0"] = None if values.all() else values == 0
+        reasons["there are no trials"] = empty
+        found = {reason: rows for reason, rows in reasons.items() if rows is not None}
+        counts = dict.fromkeys(reasons, 0)
+        if not found:
+            return None, Dropped(count, 0, counts)
+        wanted = ~np.any(list(found.values()), axis=0)
+        counts |= {reason: int(rows.sum()) for reason, rows in found.items()}
+        return np.asarray(wanted), Dropped(count, count - int(wanted.sum()), counts)
+
+    def response(self, known: ResponseSpec | None) -> Response:
+        """Read the response, as it was `known` from the fitted rows or else afresh."""
+        evaluator = Evaluator(self.outcomes, self.rows.count, self.rows.positions, learning=known is None)
+        roles = self.roles
+        return read_response(self.node, evaluator, self.percent_signs, self.sizes, roles.event, roles.quasi, known)
+
+
+def _check_amounts(option: str, name: object, values: Floats) -> None:
+    wrong, kind = (values < 0) | (values == np.inf), "zero or a positive number"
+    if option == "trials":
+        wrong, kind = wrong | (np.abs(values - np.rint(values)) > 1e-9), "a whole number, zero or more"
+    if wrong.any():
+        raise DataError(
+            f"{option}={quoted(label(name))} must be {kind}, but is {label(values[wrong.argmax()])} in "
+            f"{row_list(np.flatnonzero(wrong))}. Correct those rows."
+        )
