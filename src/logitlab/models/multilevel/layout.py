@@ -1,0 +1,164 @@
+"""How a sample's group terms are laid out for the marginal likelihood, and which of them cannot be estimated."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from logitlab.design.spec import Grouping
+from logitlab.errors import DataError, NotApplicableError, counted, listing
+from logitlab.models.method import Problem
+from logitlab.numerics.arrays import Floats, Ints
+from logitlab.numerics.cells import Cells, dot, find_cells
+from logitlab.numerics.effects import arrange_effects
+from logitlab.numerics.marginal import Marginal
+from logitlab.numerics.sparse import MOST_DENSE, TooDenseError
+
+# The cost of a row grows with the square of its effects, and the parameters with it.
+MOST_EFFECTS = 20
+# An effect with a smaller share of its own is a combination of the others.
+_ALIASED = 1e-10
+
+
+@dataclass(frozen=True)
+class Block:
+    """One group term. Its working covariates are `mixing` times the user's, and are orthonormal.
+
+    `effects` are its places among a row's effects, and `entries` (q × q) those of its loadings in a point.
+    `used` lists the groups that have rows, `codes` gives each cell's place among those, and `mixed` says how
+    many have both outcomes.
+    """
+
+    grouping: Grouping
+    mixing: Floats
+    effects: range
+    entries: Ints
+    used: Ints
+    codes: Ints
+    mixed: int
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The marginal likelihood, and the group terms in the formula's order."""
+
+    marginal: Marginal
+    blocks: tuple[Block, ...]
+
+    @property
+    def width(self) -> int:
+        return self.marginal.design.width
+
+    @property
+    def size(self) -> int:
+        return self.width + len(self.marginal.entries)
+
+    @property
+    def free(self) -> Ints:
+        """The places in a point of the coefficients and the lower triangles, which are the parameters."""
+        triangles = [block.entries[np.tri(len(block.entries), dtype=bool)] for block in self.blocks]
+        return np.concatenate([np.arange(self.width), *triangles])
+
+    @property
+    def diagonals(self) -> Ints:
+        return np.concatenate([block.entries.diagonal() for block in self.blocks])
+
+
+def suits_quadrature(groups: tuple[Grouping, ...]) -> bool:
+    """Whether there is one factor with one or two effects, or two intercepts whose groups are nested."""
+    effects = sum(len(group.effects) for group in groups)
+    if effects > 2 or len({group.name for group in groups}) == 1:
+        return effects <= 2
+    return all((group.effects == 1).all() for group in groups) and (_within(*groups) or _within(*groups[::-1]))
+
+
+def _within(inner: Grouping, outer: Grouping) -> bool:
+    home = np.empty(inner.size, np.int32)
+    home[inner.codes] = outer.codes
+    return bool((home[inner.codes] == outer.codes).all())
+
+
+def lay_out(problem: Problem) -> Layout:
+    """Sort the rows and order the effects, the factor with the most first."""
+    terms, design, outcome = problem.sample.groups, problem.basis.design, problem.outcome
+    count = sum(len(term.effects) for term in terms)
+    if count > MOST_EFFECTS:
+        raise NotApplicableError(
+            f"The group terms have {count} effects, and at most {MOST_EFFECTS} can be fitted. For the levels of a "
+            "factor f within groups g, write (1 | g/f) in place of (f | g)."
+        )
+    factors = {term.name: term for term in terms}
+    present = {name: np.bincount(term.codes, minlength=term.size) > 0 for name, term in factors.items()}
+    used = {name: np.flatnonzero(mask) for name, mask in present.items()}
+    widths = {name: sum(len(term.effects) for term in terms if term.name == name) for name in factors}
+    names = sorted(factors, key=lambda name: -len(used[name]) * widths[name])
+    sizes, codes = [len(used[name]) for name in names], [factors[name].codes for name in names]
+    for place, name in enumerate(names):
+        if sizes[place] < factors[name].size:
+            codes[place] = (np.cumsum(present[name], dtype=np.int32) - 1)[codes[place]]
+    cells = find_cells(codes, sizes)
+    if cells.order is not None:
+        design, outcome = design.take(cells.order), outcome.take(cells.order)
+    counts = np.add.reduceat(outcome.events, cells.starts[:-1]), np.add.reduceat(outcome.trials, cells.starts[:-1])
+    covariates, blocks = np.empty((count, design.rows)), {}
+    entries: list[tuple[int, int]] = []
+    first = 0
+    for place in sorted(range(len(terms)), key=lambda place: names.index(terms[place].name)):
+        term = terms[place]
+        own, groups = range(first, first + len(term.effects)), cells.groups[names.index(term.name)].astype(np.intp)
+        mixing = _orthonormalize(term, cells, covariates[own.start : own.stop])
+        places = design.width + len(entries) + np.arange(len(own) ** 2).reshape(len(own), -1)
+        mixed = _count_mixed(term, *(np.bincount(groups, part) for part in counts))
+        blocks[place] = Block(term, mixing, own, places, used[term.name], groups, mixed)
+        entries += [(covariate, effect) for covariate in own for effect in own]
+        first = own.stop
+    try:
+        effects = arrange_effects(cells, sizes, [widths[name] for name in names])
+    except TooDenseError:
+        raise NotApplicableError(
+            f"The crossed groups {listing(f'{name} ({len(used[name]):,})' for name in names)} are too many. Beside the "
+            f"largest factor, about {MOST_DENSE:,} crossed effects can be fitted. Leave out a group term, merge "
+            "groups, or fit a part of the data."
+        ) from None
+    marginal = Marginal(design, outcome, effects, covariates, np.array(entries))
+    return Layout(marginal, tuple(blocks[place] for place in range(len(terms))))
+
+
+def _orthonormalize(term: Grouping, cells: Cells, out: Floats) -> Floats:
+    """Write the working covariates in sorted order, so that a raw year is as harmless as a centred one."""
+    out[:] = term.effects if cells.order is None else term.effects[:, cells.order]
+    mixing, rows = np.eye(len(out)), out.shape[1]
+    for j, column in enumerate(out):
+        before = dot(column, column)
+        for k in 2 * list(range(j)):  # The second round removes what rounding left of the first.
+            share = dot(column, out[k]) / rows
+            column -= share * out[k]
+            mixing[j] -= share * mixing[k]
+        remainder = dot(column, column)
+        if not remainder > _ALIASED**2 * before:
+            raise DataError(
+                f"A slope that varies by {term.name} belongs to a column that is zero in every row, or that the "
+                "term's other columns determine, so its variance cannot be estimated. Remove it from the group term."
+            )
+        column /= np.sqrt(remainder / rows)
+        mixing[j] /= np.sqrt(remainder / rows)
+    return mixing
+
+
+def _count_mixed(term: Grouping, events: Floats, trials: Floats) -> int:
+    """How many groups have both outcomes; an error where the groups say nothing of a variance."""
+    name, mixed = term.name, int(np.count_nonzero((events > 0) & (events < trials)))
+    if len(trials) < 2:
+        raise DataError(
+            f"{name} has only one group in the rows used, so its variance cannot be estimated. Remove its group term."
+        )
+    if not mixed and trials.max() <= 1:
+        raise DataError(
+            f"{name} has one 0/1 row in each of its {counted(len(trials), 'group')}, so its variance cannot be "
+            "estimated. Remove its group term, or group by a column whose values repeat."
+        )
+    if not mixed and (term.effects.min(axis=1) >= 0).any():
+        raise DataError(
+            f"Within each of the {counted(len(trials), 'group')} of {name} the outcome never varies, so the variance "
+            f'among them is infinite. Fit one row for each {name} without that group term, or use method="bayes".'
+        )
+    return mixed

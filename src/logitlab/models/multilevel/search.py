@@ -1,0 +1,217 @@
+"""The search for the maximum of a marginal likelihood, and for the number of nodes that it needs."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from logitlab.errors import ConvergenceError, listing
+from logitlab.models.estimate import Estimate
+from logitlab.models.method import Problem, not_converged
+from logitlab.models.multilevel.layout import Layout
+from logitlab.numerics import newton, secant
+from logitlab.numerics.arrays import Floats
+from logitlab.numerics.cholesky import inverse_root
+from logitlab.numerics.quadrature import MOST_NODES
+from logitlab.numerics.secant import Function
+
+# Squared distances to the top, in standard errors: for a stage on the way, and for the end.
+_ROUGH, _FINE = 1e-2, 1e-9
+# The last Newton step is trusted, and the information at its start is kept, if it is no longer than this.
+_LAST_STEP = 1e-7
+_MOST_ROUNDS = 30
+# The numbers of nodes to try. Two effects cost the square, and stop sooner.
+_LADDER = (1, 3, 5, 7, 11, 15, 21, 31, 45, 67, 101, 151, MOST_NODES)
+_MOST_NODES_FOR_TWO = 67
+# More nodes may move the log-likelihood this far, and the estimates by this share of their standard errors.
+_SETTLED = 5e-5
+_GROUPS_PER_ALLOWANCE = 500
+# Standard deviations on the link scale, per SD of the covariate: where a search starts, the least at which it
+# may start (zero is always a stationary point), and the most that can be told from infinity.
+_START_INTERCEPT, _START_SLOPE, _LEAST_START, LARGEST_SD = 0.8, 0.4, 0.15, 60.0
+# A loading is zero when it is this near, both in itself and in standard errors.
+_ZERO = 1e-3
+# Curvature below this share of the largest among the loadings is within the error of the differences.
+_FLAT = 2e-6
+
+
+@dataclass(frozen=True)
+class Summit:
+    """The maximum. `root` (size × parameters) is a root of the point's covariance.
+
+    `flat` is a direction in which the likelihood does not change, if there is one, and `unsettled` is how far
+    the last step in the number of nodes still moved the answer, if that was too far.
+    """
+
+    point: Floats
+    value: float
+    root: Floats
+    steps: int
+    nodes: int
+    flat: Floats | None
+    unsettled: float
+
+
+def lower_factor(matrix: Floats) -> tuple[Floats, Floats]:
+    """A lower triangular L with no negative diagonal, and an orthogonal Q, such that matrix Q = L."""
+    if len(matrix) == 1:
+        return np.abs(matrix), np.copysign(1.0, matrix)
+    turn, upper = np.linalg.qr(matrix.T)
+    signs = np.where(upper.diagonal() < 0, -1.0, 1.0)
+    return upper.T * signs + 0.0, turn * signs
+
+
+def point_of(layout: Layout, problem: Problem, estimate: Estimate) -> Floats:
+    """An estimate in working coordinates, with ordinary variances in place of any that it lacks."""
+    point = np.zeros(layout.size)
+    point[: layout.width] = problem.basis.to_working(estimate.coef)
+    alike = [len(group.factor) for group in estimate.groups] == [len(block.mixing) for block in layout.blocks]
+    for place, block in enumerate(layout.blocks):
+        if alike:
+            point[block.entries] = lower_factor(np.linalg.solve(block.mixing.T, estimate.groups[place].factor))[0]
+        else:
+            point[block.entries] = _usual_loadings(len(block.mixing))
+    return point
+
+
+def _usual_loadings(size: int) -> Floats:
+    return np.diag([_START_INTERCEPT] + [_START_SLOPE] * (size - 1))
+
+
+def cold_start(layout: Layout, coef: Floats) -> Floats:
+    """Ordinary variances, and a plain fit's working coefficients, which those would have flattened."""
+    point = np.zeros(layout.size)
+    for block in layout.blocks:
+        point[block.entries] = _usual_loadings(len(block.mixing))
+    point[: layout.width] = coef * np.sqrt(1 + 0.3 * (point @ point))
+    return point
+
+
+def off_zero(layout: Layout, point: Floats) -> Floats:
+    moved, places = point.copy(), layout.diagonals
+    moved[places] = np.where(np.abs(point[places]) < _LEAST_START / 10, _LEAST_START, point[places])
+    return moved
+
+
+def find_summit(layout: Layout, start: Floats, nodes: int | None, first_nodes: int = 1) -> Summit:
+    """Maximize with so many `nodes`, or with as many as it takes, trying `first_nodes` first."""
+    search = _Search(layout, off_zero(layout, start), nodes or first_nodes)
+    unsettled = 0.0
+    search.climb(_ROUGH)
+    if nodes is None:
+        unsettled = search.add_nodes()
+    return search.finish(unsettled)
+
+
+class _Search:
+    """A search over the free parameters, which keeps what it has learned of the information."""
+
+    def __init__(self, layout: Layout, start: Floats, nodes: int) -> None:
+        self.layout, self.free, self.nodes, self.steps = layout, layout.free, nodes, 0
+        self.directions = np.eye(layout.size)[:, self.free]
+        self.point = start[self.free]
+        self.information: Floats | None = None
+
+    def function(self, nodes: int) -> Function:
+        return secant.along(partial(self.layout.marginal, nodes=nodes), np.zeros(self.layout.size), self.directions)
+
+    def _rough_information(self) -> Floats:
+        information = self.layout.marginal.rough_information()[np.ix_(self.free, self.free)]
+        loadings = np.arange(self.layout.width, len(self.free))
+        information[loadings, loadings] += 1.0  # The average information vanishes with the variance.
+        return secant.made_positive(information)
+
+    def climb(self, decrement: float) -> newton.Optimum:
+        known = self._rough_information if self.information is None else self.information
+        optimum = secant.climb(self.function(self.nodes), self.point, known, decrement)
+        self.point, self.information, self.steps = optimum.point, optimum.information, self.steps + optimum.steps
+        point = self.directions @ self.point
+        huge = [b.grouping.name for b in self.layout.blocks if np.abs(point[b.entries]).max() > LARGEST_SD]
+        if huge:
+            raise ConvergenceError(
+                f"The variance among the groups of {listing(dict.fromkeys(huge))} grows without limit: the groups and "
+                'the predictors together predict the outcome perfectly (separation). Use method="bayes", or remove a term.'
+            )
+        return optimum
+
+    def add_nodes(self) -> float:
+        """Move up the ladder until the next rung changes nothing; return the change if the ladder ends first."""
+        marginal = self.layout.marginal
+        most = MOST_NODES if len(marginal.covariates) == 1 else _MOST_NODES_FOR_TWO
+        allowed = _SETTLED * max(1.0, len(marginal.effects.columns[0]) / _GROUPS_PER_ALLOWANCE)
+        change, climbed_with = 0.0, self.nodes
+        value, gradient = self.function(self.nodes)(self.point)
+        while self.nodes < most:
+            assert self.information is not None
+            more = next(nodes for nodes in _LADDER if nodes > self.nodes)
+            finer, finer_gradient = self.function(more)(self.point)
+            shift = finer_gradient - gradient
+            change = max(abs(finer - value), float(np.sqrt(abs(shift @ np.linalg.solve(self.information, shift)))))
+            settled = change <= allowed and self.nodes > 1
+            if not settled:
+                self.nodes, value, gradient = more, finer, finer_gradient
+            # The nodes that suffice depend on the variances, so they are judged near the top.
+            far = gradient @ np.linalg.solve(self.information, gradient) > (_ROUGH if settled else 100 * _ROUGH)
+            if far and climbed_with != self.nodes:
+                self.climb(_ROUGH)
+                climbed_with = self.nodes
+                value, gradient = self.function(self.nodes)(self.point)
+            elif settled:
+                return 0.0
+        return change
+
+    def finish(self, unsettled: float) -> Summit:
+        """Reach the top, and confirm it by the observed information, which a quasi-Newton search never sees."""
+        function, width = self.function(self.nodes), self.layout.width
+        for _ in range(_MOST_ROUNDS):
+            rough = self.climb(_FINE).information
+            value, gradient, information = secant.differenced(function, self.point, rough)
+            if not np.isfinite(value):
+                break
+            self.information = secant.made_positive(information)
+            found = _root_of(information, width)
+            if found is None:
+                continue
+            root, weak, curvature = found
+            step = root @ (gradient @ root)
+            if curvature < 0 and (better := self._off_saddle(function, value, weak)) is not None:
+                self.point = better
+            elif gradient @ step <= _LAST_STEP:
+                point = self._snapped(self.directions @ (self.point + step), self.directions @ root)
+                value = self.layout.marginal(point, self.nodes)[0]
+                flat = None if curvature > 0 else self.directions @ weak
+                return Summit(point, value, self.directions @ root, self.steps, self.nodes, flat, unsettled)
+        raise not_converged("The search for the maximum likelihood", self.steps)
+
+    def _off_saddle(self, function: Function, value: float, direction: Floats) -> Floats | None:
+        for length in (0.3, -0.3, 0.03, -0.03):
+            if function(self.point + length * direction)[0] > value + _LAST_STEP:
+                return self.point + length * direction
+        return None
+
+    def _snapped(self, point: Floats, root: Floats) -> Floats:
+        """Put on the boundary the loadings that have all but reached it."""
+        errors = np.sqrt(np.add.reduce(root * root, axis=1))
+        tiny = np.abs(point) <= _ZERO * np.where(errors > 0, np.minimum(errors, 1.0), 1.0)
+        for block in self.layout.blocks:
+            small = tiny[block.entries]
+            point[block.entries[small & small.diagonal()[:, None]]] = 0.0
+        return point
+
+
+def _root_of(information: Floats, width: int) -> tuple[Floats, Floats, float] | None:
+    """A root of the inverse that leaves out flat directions, the weakest direction, and its curvature past flat.
+
+    None if the coefficients themselves are not at a maximum.
+    """
+    fixed = inverse_root(information[:width, :width])
+    if fixed is None:
+        return None
+    shared = fixed.T @ information[:width, width:]
+    curvatures, vectors = np.linalg.eigh(information[width:, width:] - shared.T @ shared)
+    directions = np.concatenate([-fixed @ shared @ vectors, vectors])
+    floor = _FLAT * max(curvatures[-1], 100.0)
+    root = np.zeros(information.shape)
+    root[:width, :width] = fixed
+    root[:, width:] = directions * (curvatures > floor) / np.sqrt(np.maximum(curvatures, floor))
+    return root, directions[:, 0], float(curvatures[0] - floor)

@@ -1,0 +1,15 @@
+"""How the groups' predicted effects read."""
+
+from logitlab.analysis.group_effects import GroupEffects
+from logitlab.present.document import Block, Grid, describe, percent
+
+
+@describe.register
+def _group_effects(result: GroupEffects) -> list[Block]:
+    level = percent(result.level)
+    how = (
+        f"Posterior means, with {level} credible limits."
+        if result.drawn
+        else f"Conditional modes, with {level} limits that take the model's parameters as known."
+    )
+    return [f"Each group's departure from the coefficients, on the {result.scale} scale. {how}", Grid(result.table, 30)]
