@@ -20,10 +20,10 @@ import numpy as np
 from logitlab.numerics.arrays import Codes, Floats, Ints
 from logitlab.numerics.blocks import DesignArrays, OutcomeArrays, predictor_pass, vector_pass
 from logitlab.numerics.compile import kernel, scalar, step
-from logitlab.numerics.rows import sum_rows
+from logitlab.numerics.rows import logit_row, sum_rows
 
-# The origin and the root.
-FrameArrays = tuple[Floats, Floats]
+# The origin, the root, and the bends: for the first entries of x, the rows shift and gain of `bent`.
+FrameArrays = tuple[Floats, Floats, Floats]
 # The map from working coefficients to those that have priors; the rows location, scale and df (infinite for a
 # normal) with one column a coefficient and a last one for the SDs; and the LKJ shape.
 PriorArrays = tuple[Floats, Floats, float]
@@ -44,6 +44,12 @@ def _student(value: float, location: float, scale: float, df: float) -> tuple[fl
     if df == math.inf:
         return -0.5 * t * t, -t / scale
     return -0.5 * (df + 1.0) * math.log1p(t * t / df), -(df + 1.0) * t / (scale * (df + t * t))
+
+
+@kernel
+def bent(x: float, shift: float, gain: float) -> float:
+    """A curve through 0 whose slope rises from 1, at first exponentially, to 1 + gain."""
+    return x + gain * (logit_row(shift, 0.0, 1.0)[0] - logit_row(x + shift, 0.0, 1.0)[0])
 
 
 @step
@@ -176,13 +182,15 @@ def log_density(
 ) -> float:
     """Return the log-density and fill `gradient`. `rows[0]` gets the linear predictor, `state[EFFECT]` the effects."""
     link, events, trials, offset, exposure = outcome
-    (origin, root), (scaling, laws, _), layout = frame, prior, groups[0]
+    (origin, root, bends), (scaling, laws, _), layout = frame, prior, groups[0]
     eta, by_eta = rows[0], rows[1]
     shared, by_shared, scaled = origin.copy(), np.zeros(len(origin)), np.zeros(len(scaling))
     z, by_z = point[len(origin) :], gradient[len(origin) :]
-    _add_product(root, point, shared)
+    x, total = point[: len(origin)].copy(), 0.0
+    for j in range(bends.shape[1]):
+        x[j] = bent(point[j], bends[0, j], bends[1, j])
+    _add_product(root, x, shared)
     _add_product(scaling, shared, scaled)
-    total = 0.0
     for j in range(len(scaled)):
         value, scaled[j] = _student(scaled[j], laws[0, j], laws[1, j], laws[2, j])
         total += value
@@ -205,4 +213,9 @@ def log_density(
     for j in range(len(origin)):
         gradient[j] = 0.0
     _add_transposed_product(root, by_shared, gradient)
+    for j in range(bends.shape[1]):
+        _, minus_share, change, _ = logit_row(point[j] + bends[0, j], 0.0, 1.0)
+        slope = 1.0 - bends[1, j] * minus_share
+        total += math.log(slope)
+        gradient[j] = gradient[j] * slope + bends[1, j] * change / slope
     return total

@@ -41,7 +41,7 @@ class Density:
             problem,
             priors,
             order,
-            (np.zeros(shared), np.eye(shared)),
+            (np.zeros(shared), np.eye(shared), np.empty((2, 0))),
             (scaling_of(priors.coef) @ problem.basis.transform, table, priors.correlation),
             (layout, codes, np.ascontiguousarray(effects), np.zeros(effects.shape), np.zeros((2, entries))),
         )
@@ -55,11 +55,17 @@ class Density:
     def size(self) -> int:
         return self.shared + int(self.groups[4].shape[1])
 
-    def framed(self, origin: Floats, root: Floats) -> "Density":
-        return replace(self, frame=(origin, np.ascontiguousarray(root)))
+    def moved_to(self, point: Floats) -> "Density":
+        """The same density, with the shared parameters of this point at zero."""
+        _, root, (shifts, gains) = self.frame
+        return replace(self, frame=(self.shared_at(point), root, np.array([shifts + point[: len(shifts)], gains])))
 
     def shared_at(self, points: Floats) -> Floats:
-        return self.frame[0] + points[..., : self.shared] @ self.frame[1].T
+        origin, root, bends = self.frame
+        straightened = points[..., : self.shared].copy()
+        for j, (shift, gain) in enumerate(bends.T):
+            straightened[..., j] = np.vectorize(kernels.bent)(points[..., j], shift, gain)
+        return origin + straightened @ root.T
 
     def evaluator(self) -> tuple[Callable[[Floats], tuple[float, Floats]], Floats, Floats]:
         """The log-density and its gradient, for one thread, and where each call leaves the predictor and effects."""
@@ -87,11 +93,26 @@ class Density:
         for term, place, factor in zip(self.order, self.groups[0], self.factors_at(shared), strict=True):
             q, size, _, _, first = place
             back = np.linalg.inv(scaling_of(self.priors.sds[term]))
-            upper = np.linalg.qr((back @ factor).mT, mode="r")
-            factors[term] = upper.mT * np.sign(np.diagonal(upper, axis1=1, axis2=2))[:, None, :] + 0.0
+            factors[term] = _lower(back @ factor)
             by_term[term] = effects[:, first : first + q * size].reshape(-1, q, size).mT @ back.T
         coef = shared[:, : len(self.priors.coef)] @ self.problem.basis.transform.T
         return coef, [factors[term] for term in sorted(factors)], [by_term[term] for term in sorted(by_term)]
+
+    def shared_of(self, coef: Floats, factors: Sequence[Floats]) -> Floats:
+        """The inverse of `in_user_units`, for the shared parameters."""
+        columns = list(self.problem.basis.to_working(coef.T))
+        for term in self.order:
+            factor = _lower(scaling_of(self.priors.sds[term]) @ factors[term])
+            for k in range(factor.shape[1]):
+                rest = np.maximum(np.sqrt(np.cumsum(factor[:, k, k::-1] ** 2, axis=1))[:, ::-1], 1e-150)
+                columns += [*np.arcsinh(factor[:, k, :k] / rest[:, 1:]).T, np.log(rest[:, 0])]
+        return np.array(columns).T
+
+
+def _lower(roots: Floats) -> Floats:
+    """The Cholesky factor of each RR', without losing digits to the product."""
+    upper = np.linalg.qr(roots.mT, mode="r")
+    return np.asarray(upper.mT * np.copysign(1.0, np.diagonal(upper, axis1=1, axis2=2))[:, None, :] + 0.0)
 
 
 def _standardized(group: Grouping, scaling: Floats) -> Grouping:

@@ -7,6 +7,8 @@ import numpy as np
 from logitlab.models.bayes.scaling import PriorsUsed
 from logitlab.numerics.arrays import Floats
 
+# 800 MB of draws.
+MOST_VALUES = 100_000_000
 # Effects are most of a saved file. Their sixth digit is far below the Monte Carlo error, and costs ten more to write.
 _EFFECT_DIGITS = 5
 

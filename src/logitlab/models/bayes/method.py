@@ -7,7 +7,7 @@ import numpy as np
 from logitlab.errors import ConvergenceError, Note, OptionError, listing, require_count
 from logitlab.models.bayes.density import Density
 from logitlab.models.bayes.diagnosis import converged, diagnose, doubts_about, parameter_names, unmixed
-from logitlab.models.bayes.draws import Draws, Run, shorten
+from logitlab.models.bayes.draws import MOST_VALUES, Draws, Run, shorten
 from logitlab.models.bayes.nuts import Settings, library, run_chains
 from logitlab.models.bayes.priors import Law, Prior, read_prior
 from logitlab.models.bayes.scaling import PriorsUsed, match_priors
@@ -19,12 +19,12 @@ from logitlab.models.ml import finite_optimum
 from logitlab.models.separation import Separated
 from logitlab.numerics.arrays import Mask
 from logitlab.numerics.seeds import read_seed
+from logitlab.numerics.separation import Separation
 
 LEAST_DRAWS, MOST_DRAWS, MOST_CHAINS = 100, 100_000, 64
-# 800 MB of draws.
-MOST_VALUES = 100_000_000
-# Whitening leaves little to tune. Group terms and separation leave curves, which need smaller steps.
-_EASY, _CURVED = Settings(300, 0.8), Settings(500, 0.9)
+# Whitening leaves little to tune. Group terms and separation leave curves, which need smaller steps, and
+# separation leaves long tails, which need more of them.
+_EASY, _GROUPED, _SEPARATED = Settings(300, 0.8), Settings(500, 0.9), Settings(1000, 0.9, 3)
 # A run that diverges or mixes slowly is made again, at most twice, with smaller steps or more of them.
 _RETRIES = 2
 _SAFER_ACCEPTANCE = {0.8: 0.95, 0.9: 0.98, 0.95: 0.995, 0.98: 0.998}
@@ -83,13 +83,15 @@ class Bayes(Method):
                 "Bayesian fit, add a column that numbers the rows, and the term (1 | row)."
             )
         priors = match_priors(read_prior(self.prior), problem.sample, problem.spec)
-        density, unbounded = Density.of(problem, priors), _unbounded(problem)
+        density, separation = Density.of(problem, priors), _separation(problem)
+        unbounded = separation.infinite
         self._require_room(density.size)
-        settings = _CURVED if unbounded.any() or problem.sample.groups else _EASY
-        draws, run = self._sample(whitened(density), settings, _may_lack_moments(priors, unbounded))
+        settings = _SEPARATED if unbounded.any() else _GROUPED if problem.sample.groups else _EASY
+        draws, run = self._sample(whitened(density, separation), settings, _may_lack_moments(priors, unbounded))
         count = run.diagnostics.shape[1]
         names = parameter_names(problem.spec) if problem.spec else [f"parameter {j + 1}" for j in range(count)]
         notes = _separation_doubts([names[j] for j in np.flatnonzero(unbounded)], run) + doubts_about(run, names)
+        notes += _uninformed_doubts(problem)
         return replace(estimate_of(draws), notes=tuple(notes))
 
     def _require_room(self, size: int) -> None:
@@ -126,20 +128,33 @@ class Bayes(Method):
         return replace(draws, run=run), run
 
 
-def _unbounded(problem: Problem) -> Mask:
-    """The coefficients that the data alone would make infinite."""
+def _separation(problem: Problem) -> Separation:
+    """The rows predicted perfectly, and the coefficients that the data alone would make infinite."""
     try:
         finite_optimum(replace(problem, start=None))
     except Separated as separated:
-        return separated.found.infinite
+        return separated.found
     except ConvergenceError:
         pass  # The sampler does not need this optimum, and its own diagnostics judge it.
-    return np.zeros(problem.sample.design.width, dtype=bool)
+    return Separation(np.empty(0, np.intp), np.zeros(problem.sample.design.width, dtype=bool))
 
 
 def _may_lack_moments(priors: PriorsUsed, unbounded: Mask) -> bool:
     """Where the likelihood is flat the posterior has its prior's tail, and t on 2 df or fewer has no variance."""
     return any(law.df <= 2 for law, flat in zip(priors.coef, unbounded, strict=True) if flat)
+
+
+def _uninformed_doubts(problem: Problem) -> list[Note]:
+    trials = problem.outcome.trials
+    return [
+        Note(
+            f"Every group of {name} has a single trial, so the data cannot tell its SD from the size of the "
+            "coefficients, and the priors set both. Remove that group term.",
+            doubt=True,
+        )
+        for name, codes in {group.name: group.codes for group in problem.sample.groups}.items()
+        if np.bincount(codes, trials).max() <= 1
+    ]
 
 
 def _separation_doubts(names: list[str], run: Run) -> list[Note]:

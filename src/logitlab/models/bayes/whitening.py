@@ -5,11 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from logitlab.models.bayes.density import Density
+from logitlab.models.bayes.walls import along_cone
 from logitlab.numerics import density as kernels
 from logitlab.numerics import newton
-from logitlab.numerics.arrays import Codes, Floats
+from logitlab.numerics.arrays import Codes, Floats, Ints
 from logitlab.numerics.cholesky import root_of
 from logitlab.numerics.likelihood import log_likelihood, null_start
+from logitlab.numerics.separation import Separation
 
 _MODE_TOLERANCE = 1e-10
 _MOST_ROUNDS = 12
@@ -20,19 +22,26 @@ _DIFFERENCE = 1e-4
 _LEAST_CURVATURE = 1e-2
 
 
-def whitened(density: Density) -> Density:
+def whitened(density: Density, separation: Separation) -> Density:
     """The same density about its mode, with unit curvature there."""
-    density = _without_effects(density)
-    if density.size == density.shared:
+    density, separated = _without_effects(density), separation.rows
+    if len(separated):
+        density = along_cone(density, separation)
+    elif density.size == density.shared:
         return density
     for _ in range(_MOST_ROUNDS):
-        density = _anchored(density, np.zeros(density.size))
-        mode = _mode(density)
-        density = _anchored(density, mode).framed(density.shared_at(mode), density.frame[1])
-        density = density.framed(density.frame[0], density.frame[1] @ _curvature_root(density))
+        density, mode = anchored_at_mode(density, separated)
+        density = _with_unit_curvature(density.moved_to(mode))
         if np.abs(mode[: density.shared]).max() < _SETTLED:
             break
     return density
+
+
+def anchored_at_mode(density: Density, ranging: Ints) -> tuple[Density, Floats]:
+    """Find the mode, and fit the effects' coordinates there. The predictors of the `ranging` rows have no set size."""
+    density = _anchored(density, np.zeros(density.size), ranging)
+    mode = _mode(density)
+    return _anchored(density, mode, ranging), mode
 
 
 def _without_effects(density: Density) -> Density:
@@ -66,7 +75,7 @@ def _without_effects(density: Density) -> Density:
     mode = start + root @ newton.maximize(posterior, np.zeros(len(start)), tolerance=_MODE_TOLERANCE).point
     origin, whole = density.frame[0].copy(), density.frame[1].copy()
     origin[: len(mode)], whole[: len(mode), : len(mode)] = mode, root_at(mode)
-    return density.framed(origin, whole)
+    return replace(density, frame=(origin, whole, density.frame[2]))
 
 
 def _mode(density: Density) -> Floats:
@@ -82,30 +91,35 @@ def _mode(density: Density) -> Floats:
     return np.asarray(found.x)
 
 
-def _curvature_root(density: Density) -> Floats:
-    """A root of the inverse Hessian in the shared parameters. With z held, the effects follow, so it is marginal."""
-    evaluate, shared = density.evaluator()[0], density.shared
-    steps = (_DIFFERENCE * np.eye(1, density.size, j)[0] for j in range(shared))
-    hessian = np.array([(evaluate(-step)[1] - evaluate(step)[1])[:shared] for step in steps]) / (2 * _DIFFERENCE)
-    if not np.isfinite(hessian).all():
-        return np.eye(shared)
+def _with_unit_curvature(density: Density) -> Density:
+    """Whiten the shared parameters that are not bent. With z held the effects follow, so the curvature is marginal."""
+    evaluate, (origin, root, bends) = density.evaluator()[0], density.frame
+    straight = np.arange(bends.shape[1], density.shared)
+    steps = (_DIFFERENCE * np.eye(1, density.size, j)[0] for j in straight)
+    hessian = np.array([(evaluate(-step)[1] - evaluate(step)[1])[straight] for step in steps]) / (2 * _DIFFERENCE)
+    if not len(straight) or not np.isfinite(hessian).all():
+        return density
     values, vectors = np.linalg.eigh((hessian + hessian.T) / 2)
-    return np.asarray(vectors / np.sqrt(np.maximum(np.abs(values), _LEAST_CURVATURE)) @ vectors.T)
+    root = root.copy()
+    root[:, straight] @= vectors / np.sqrt(np.maximum(np.abs(values), _LEAST_CURVATURE)) @ vectors.T
+    return replace(density, frame=(origin, root, bends))
 
 
-def _anchored(density: Density, point: Floats) -> Density:
+def _anchored(density: Density, point: Floats, ranging: Ints) -> Density:
     """Replace each effect's rows by their normal approximation at a point.
 
     Later effects whose groups lie within this one's are integrated out of it, and crossed ones held where they are.
     """
+    if density.size == density.shared:
+        return density
     evaluate, eta, effects = density.evaluator()
     evaluate(point)
     layout, codes, columns, _, _ = density.groups
     rows = density.problem.outcome.row_terms(eta)
-    weight = rows.information
-    variances = (
-        np.concatenate([factor[0].diagonal() for factor in density.factors_at(density.shared_at(point[None]))]) ** 2
-    )
+    weight, score = rows.information, rows.score
+    weight[ranging] = score[ranging] = 0.0
+    factors = density.factors_at(density.shared_at(point[None]))
+    variances = np.concatenate([factor[0].diagonal() ** 2 for factor in factors])
     term_of = np.repeat(np.arange(len(layout)), layout[:, kernels.EFFECTS])
     sizes = layout[term_of, kernels.GROUPS]
     entries = [slice(stop - size, stop) for stop, size in zip(np.cumsum(sizes), sizes, strict=True)]
@@ -125,7 +139,7 @@ def _anchored(density: Density, point: Floats) -> Density:
                 held -= columns[later] * effects[entries[later]][inner]
         # Two crossed terms within a group can each claim all its information. It is then left non-centred.
         residuals[column] *= (sums(column, weighted) > 0)[own]
-        anchors[:, entries[column]] = sums(column, weighted), sums(column, weight * held + rows.score)
+        anchors[:, entries[column]] = sums(column, weighted), sums(column, weight * held + score)
     return replace(density, groups=(layout, codes, columns, residuals * weight, anchors))
 
 

@@ -1,0 +1,119 @@
+"""New draws of groups' effects, given other rows.
+
+Each draw keeps its coefficients and variances, and gets effects from their posterior given those and the new rows.
+That target changes from draw to draw, which nutpie cannot follow. But in a density's own coordinates it is always
+close to a standard normal, so a few Hamiltonian moves from the last draw's effects reach it.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from logitlab.design.sample import Sample
+from logitlab.design.spec import Grouping
+from logitlab.errors import NotApplicableError, OptionError
+from logitlab.models.bayes.density import Density
+from logitlab.models.bayes.draws import MOST_VALUES, Draws, pooled, shorten
+from logitlab.models.bayes.whitening import anchored_at_mode
+from logitlab.models.method import Problem
+from logitlab.numerics.arrays import Floats, Ints
+from logitlab.numerics.basis import Basis
+from logitlab.numerics.links import Link
+from logitlab.numerics.replicates import run_jobs
+
+_DRAWS_PER_JOB = 250
+_TUNING_MOVES, _MOVES_PER_DRAW = 60, 3
+_ACCEPTANCE = 0.9
+_MOST_STEPS = 40
+_ANCHOR_ROUNDS = 3
+# A row whose fixed part has an SD above this over the draws, as under separation, has no typical predictor.
+_RANGING_SD = 5.0
+
+
+def calibrate_draws(draws: Draws, history: Sample, link: Link) -> Draws:
+    """Groups with rows in `history` get the posterior that the prior and those rows alone give. The others keep
+    their draws, or if they are new take the prior. The fit's own seed is used, so the answer repeats."""
+    if draws.run is None or not draws.effects:
+        raise NotApplicableError("Only a fit with a group term, such as (1 | plot), can be calibrated.")
+    if draws.count * sum(group.size * len(group.effects) for group in history.groups) > MOST_VALUES:
+        raise OptionError(f"The groups' draws would be more than {MOST_VALUES:,} values. Calibrate fewer at a time.")
+    levels, groups = zip(*map(_with_used_codes, history.groups), strict=True)
+    sample, width = replace(history, groups=groups), history.design.width
+    basis = Basis(sample.design, np.eye(width), np.arange(width), sample.intercept)
+    density = Density.of(Problem(sample, basis, sample.outcome(link)), draws.run.priors)
+    shared = density.shared_of(pooled(draws.coef), [pooled(factor) for factor in draws.factors])
+    density = _held_at(density, np.median(shared, axis=0))
+    spread = np.linalg.qr(shared[:, :width] - shared[:, :width].mean(axis=0), mode="r").T / math.sqrt(draws.count)
+    ranging = np.flatnonzero(sample.design.row_variances(spread) > _RANGING_SD**2)
+    for _ in range(_ANCHOR_ROUNDS):
+        density = anchored_at_mode(density, ranging)[0]
+    starts = range(0, draws.count, _DRAWS_PER_JOB)
+    prior_seed, *seeds = np.random.SeedSequence(draws.run.seed).spawn(1 + len(starts))
+    jobs = [(shared[start : start + _DRAWS_PER_JOB], seed) for start, seed in zip(starts, seeds, strict=True)]
+    found = density.in_user_units(shared, np.concatenate(run_jobs(_redraw, density, jobs, title="Calibrating")))[2]
+    random, effects = np.random.default_rng(prior_seed), []
+    for old, factor, group, used, new in zip(draws.effects, draws.factors, history.groups, levels, found, strict=True):
+        lead, (known, q) = old.shape[:2], old.shape[2:]
+        added, own = random.standard_normal((*lead, group.size - known, q)) @ factor.mT, new.reshape(*lead, -1, q)
+        shorten(added, factor)
+        shorten(own, factor)
+        effects.append(np.concatenate([old, added], axis=2))
+        effects[-1][:, :, used] = own[:, :, : len(used)]
+    return replace(draws, effects=tuple(effects))
+
+
+def _with_used_codes(group: Grouping) -> tuple[Ints, Grouping]:
+    """The groups that have rows, numbered afresh. A row without a group is one of its own, after those."""
+    codes = np.where(group.codes >= 0, group.codes, group.size + np.arange(len(group.codes)))
+    used, codes = np.unique(codes, return_inverse=True)
+    return used[used < group.size], replace(group, codes=codes.astype(np.int32), size=len(used))
+
+
+def _held_at(density: Density, shared: Floats) -> Density:
+    return replace(density, frame=(shared.copy(), np.zeros(density.frame[1].shape), density.frame[2]))
+
+
+class _Place(NamedTuple):
+    point: Floats
+    value: float
+    gradient: Floats
+
+
+def _redraw(density: Density, job: tuple[Floats, np.random.SeedSequence]) -> Floats:
+    draws, random = job[0], np.random.default_rng(job[1])
+    density = _held_at(density, density.frame[0])
+    evaluate, _, effects = density.evaluator()
+    point, step, out = np.zeros(density.size), 0.5, np.empty((len(draws), len(effects)))
+    place = _Place(point, *evaluate(point))
+    for move in range(_TUNING_MOVES):
+        place, chance = _move(evaluate, place, step, random)
+        step = min(step * math.exp(2 * (chance - _ACCEPTANCE) / math.sqrt(move + 4)), 0.8)
+    for shared, row in zip(draws, out, strict=True):
+        density.frame[0][:] = shared
+        place = _Place(place.point, *evaluate(place.point))
+        for _ in range(_MOVES_PER_DRAW):
+            place = _move(evaluate, place, step, random)[0]
+        evaluate(place.point)
+        row[:] = effects
+    return out
+
+
+def _move(
+    evaluate: Callable[[Floats], tuple[float, Floats]], start: _Place, step: float, random: np.random.Generator
+) -> tuple[_Place, float]:
+    """About a quarter turn, which takes a standard normal to an independent point; and its chance of acceptance."""
+    step *= random.uniform(0.5, 1.2)
+    (point, value, gradient), momentum = start, random.standard_normal(len(start.point))
+    energy = momentum @ momentum / 2 - value
+    with np.errstate(all="ignore"):
+        for _ in range(min(math.ceil(1.4 / step), _MOST_STEPS)):
+            momentum += step / 2 * gradient
+            point = point + step * momentum
+            value, gradient = evaluate(point)
+            momentum += step / 2 * gradient
+        gain = energy - (momentum @ momentum / 2 - value)
+    chance = 0.0 if math.isnan(gain) else math.exp(min(gain, 0.0))
+    return (_Place(point, value, gradient) if random.random() < chance else start), chance

@@ -1,0 +1,60 @@
+"""The linear predictor of given rows under every draw, a few rows at a time."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from logitlab.design.spec import Predictors
+from logitlab.models.bayes.draws import Draws, pooled
+from logitlab.numerics.arrays import Floats, Ints
+from logitlab.numerics.ensemble import combine
+
+# A megabyte, which stays in cache.
+_CELLS_AT_ONCE = 131_072
+
+
+class DrawnPredictor:
+    """Gives arrays of rows × draws. With `own_groups` a known group adds its effects; any other has only an SD."""
+
+    def __init__(
+        self, draws: Draws, predictors: Predictors, own_groups: bool, chosen: Ints | slice = slice(None)
+    ) -> None:
+        self._predictors, self._factors = predictors, [pooled(factor)[chosen] for factor in draws.factors]
+        parts, self._places = [pooled(draws.coef)[chosen].T], []
+        for group, effects in zip(predictors.groups, draws.effects, strict=True):
+            used = np.unique(group.codes[group.codes >= 0]) if own_groups else np.empty(0, np.intp)
+            places = np.full(group.size + 1, -1)  # The extra entry maps the code -1 to itself.
+            places[used] = sum(map(len, parts)) + len(group.effects) * np.arange(len(used))
+            self._places.append(places)
+            parts.append(pooled(effects)[chosen][:, used].reshape(parts[0].shape[1], -1).T)
+        self._table = np.concatenate(parts, out=np.empty((sum(map(len, parts)), parts[0].shape[1])))
+        self.draws = int(self._table.shape[1])
+
+    def parts(self, start: int = 0, stop: int | None = None) -> Iterator[slice]:
+        stop, size = self._predictors.design.rows if stop is None else stop, max(1, _CELLS_AT_ONCE // self.draws)
+        return (slice(first, min(first + size, stop)) for first in range(start, stop, size))
+
+    def eta(self, rows: slice) -> Floats:
+        design, offset, count = self._predictors.design, self._predictors.offset, rows.stop - rows.start
+        index = [np.repeat(design.positions[:, None], count, axis=1), design.codes[:, rows]]
+        weight = [(design.dense[:, rows] - design.shift[:, None]) * design.scale[:, None], np.ones(index[1].shape)]
+        for group, places in zip(self._predictors.groups, self._places, strict=True):
+            first = places[group.codes[rows]]
+            index.append(np.where(first < 0, -1, first + np.arange(len(group.effects))[:, None]))
+            weight.append(group.effects[:, rows])
+        out, start = np.empty((count, self.draws)), np.zeros(count) if offset is None else offset[rows].copy()
+        combine(self._table, *(np.ascontiguousarray(np.concatenate(part)) for part in (index, weight)), start, out)
+        return out
+
+    def sd(self, rows: slice) -> Floats | None:
+        """The SD of the effects that `eta` lacks; None if it lacks none."""
+        variance = None
+        for group, places, factor in zip(self._predictors.groups, self._places, self._factors, strict=True):
+            effects = group.effects[:, rows] * (places[group.codes[rows]] < 0)
+            for k in range(len(effects) if effects.any() else 0):
+                share = np.empty((effects.shape[1], self.draws))
+                index = np.repeat(np.arange(len(effects))[:, None], len(share), axis=1)
+                combine(np.ascontiguousarray(factor[:, :, k].T), index, effects, np.zeros(len(share)), share)
+                share *= share
+                variance = share if variance is None else np.add(variance, share, out=variance)
+        return None if variance is None else np.sqrt(variance, out=variance)
