@@ -1,9 +1,35 @@
-"""Marginal and penalized quasi-likelihood."""
+"""Marginal and penalized quasi-likelihood (MQL and PQL), of first and second order."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import ClassVar
 
-from logitlab.models.estimate import Estimate
+import numpy as np
+
+from logitlab.errors import ConvergenceError, DataError, Note, OptionError, require_count
+from logitlab.models.estimate import Estimate, GroupEstimate
 from logitlab.models.method import Method, Problem
+from logitlab.models.ml import finite_optimum
+from logitlab.models.multilevel.igls import Breakdown, Igls, Pass, State
+from logitlab.models.multilevel.search import lower_factor
+from logitlab.numerics.anderson import Anderson
+from logitlab.numerics.arrays import Floats
+from logitlab.numerics.semidefinite import cells, clipped_root, unpacked
+
+_MOST_STEPS = 1000
+# Convergence is linear, so the error may be some tens of times the last change.
+_TOLERANCE = 1e-10
+# With very large counts, rounding stops the changes from falling. This is as large as they may then be.
+_ROUNDING_TOLERANCE, _PATIENCE = 1e-7, 10
+# MQL1 only provides the start of the other methods.
+_START_TOLERANCE, _MOST_START_STEPS = 0.02, 30
+# No row's linear predictor moves further in a step. Without this, PQL2 often diverges on rare events.
+_LONGEST_STEP = 1.0
+_CYCLE, _LEAST_RELAXATION = 0.8, 1 / 16
+# Acceleration begins this near the solution, where the iteration is about linear, and is given this many steps.
+_NEAR, _MOST_ACCELERATED = 0.1, 200
+# A variance of this size, with effects scaled to 1, leaves no probability between 0 and 1.
+_ABSURD_VARIANCE = 1e4
 
 
 @dataclass(frozen=True)
@@ -13,20 +39,63 @@ class _QuasiLikelihood(Method):
     with_groups = True
     without_groups = False
     comparable = False
+    _penalized: ClassVar[bool]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "order", require_count("order", self.order, 1, 2))
+        if self.reml not in (True, False):
+            raise OptionError(f"reml= must be True or False, not {self.reml!r}.")
+        object.__setattr__(self, "reml", bool(self.reml))
+
+    @property
+    def name(self) -> str:
+        return f"{'pql' if self._penalized else 'mql'}{self.order}"
 
     @property
     def title(self) -> str:
-        return self.name.upper()
+        order, kind = ("first", "second")[self.order - 1], "penalized" if self._penalized else "marginal"
+        return f"{order}-order {kind} quasi-likelihood ({self.name.upper()}{', RIGLS' * self.reml})"
 
     def estimate(self, problem: Problem) -> Estimate:
-        raise NotImplementedError
+        model = Igls(problem, self.reml)
+        _require_replication(model)
+        state = model.start(finite_optimum(problem).point)
+        if self.name != "mql1":
+            with suppress(Breakdown):
+                state, _ = _iterate(model, state, _START_TOLERANCE, _MOST_START_STEPS)
+            model.choose(penalized=self._penalized, order=self.order)
+        try:
+            state, steps = _iterate(model, model.start(state.coef, state.variances), _TOLERANCE, _MOST_STEPS)
+            last = model.advance(state, model.expansion_point(state), report=True)
+        except Breakdown as cause:
+            others = 'Leave out dispersion="quasi", simplify' if problem.quasi else "Simplify"
+            raise ConvergenceError(
+                f"{self.name.upper()} has no fit to report, since {cause}. Quasi-likelihood often fails with rare "
+                f"events, small groups or a large variance. {others} the group terms, or leave out method= for a "
+                "fit by maximum likelihood."
+            ) from None
+        return _estimate_from(model, last, steps)
 
 
 @dataclass(frozen=True)
 class Mql(_QuasiLikelihood):
-    @property
-    def name(self) -> str:
-        return f"mql{self.order}"
+    """Marginal quasi-likelihood, which linearizes the model about group effects of zero.
+
+    The first order estimates population-averaged coefficients, and understates the variances.
+
+    Parameters
+    ----------
+    order : {1, 2}
+    reml : bool
+        Use RIGLS, which allows for the estimated coefficients as REML does.
+
+    Examples
+    --------
+    >>> ll.fit("dead ~ dbh + (1 | stand)", ll.example("pines"), method=ll.Mql(1, reml=True)).method
+    'mql1'
+    """
+
+    _penalized = False
 
     @property
     def population_averaged(self) -> bool:
@@ -35,6 +104,127 @@ class Mql(_QuasiLikelihood):
 
 @dataclass(frozen=True)
 class Pql(_QuasiLikelihood):
-    @property
-    def name(self) -> str:
-        return f"pql{self.order}"
+    """Penalized quasi-likelihood, which linearizes the model about each group's predicted effects.
+
+    The second order is the least biased of the quasi-likelihood methods.
+
+    Parameters
+    ----------
+    order : {1, 2}
+    reml : bool
+        Use RIGLS, which allows for the estimated coefficients as REML does.
+
+    Examples
+    --------
+    >>> ll.fit("dead ~ dbh + (1 | stand)", ll.example("pines"), method=ll.Pql(2)).loglik is None
+    True
+    """
+
+    _penalized = True
+
+
+def _require_replication(model: Igls) -> None:
+    for level in model.levels:
+        trials = np.bincount(level.codes, model.problem.outcome.trials)
+        if np.count_nonzero(trials) < 2 or trials.max() <= 1:
+            cause = "only one group" if np.count_nonzero(trials) < 2 else "only one binary observation to a group"
+            raise DataError(f"{level.name} has {cause}, so its variance cannot be estimated. Remove its group term.")
+
+
+def _iterate(model: Igls, state: State, tolerance: float, most_steps: int) -> tuple[State, int]:
+    """Repeat the pass until nothing changes; return the state and the number of steps."""
+    flat, point = state.flat(), model.expansion_point(state)
+    anderson, accelerated, least, best_step = Anderson(len(flat)), 0, np.inf, 0
+    relaxation, previous = 1.0, np.zeros(len(flat))
+    for step in range(1, most_steps + 1):
+        with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+            state = model.advance(state, point).state
+        proposed = state.flat()
+        residual = proposed - flat
+        change = float(np.abs(residual).max())
+        largest = state.variances[: len(state.variances) - model.problem.quasi].max()
+        if not (np.isfinite(change) and largest < _ABSURD_VARIANCE):
+            raise Breakdown("its estimates grew without limit")
+        if change < least:
+            least, best_step = change, step
+        if change < tolerance or (change < _ROUNDING_TOLERANCE and step > best_step + _PATIENCE):
+            return state, step
+        if change < _NEAR and accelerated < _MOST_ACCELERATED:
+            proposed, accelerated = anderson.next_point(proposed, residual), accelerated + 1
+        else:
+            anderson.forget()
+            # A step that undoes most of the last one is a cycle about the solution, which shorter steps close in on.
+            if residual @ previous < -_CYCLE * (previous @ previous):
+                relaxation = max(relaxation / 2, _LEAST_RELAXATION)
+            proposed, previous = flat + relaxation * residual, residual
+        reached = model.expansion_point(state.holding(proposed))
+        moves = reached - point
+        distance = float(np.abs(moves[0] + moves[1]).max())
+        if distance > _LONGEST_STEP:
+            share = _LONGEST_STEP / distance
+            proposed, reached = flat + share * (proposed - flat), point + share * moves
+        flat, point, state = proposed, reached, state.holding(proposed)
+    raise Breakdown(f"it did not settle in {most_steps:,} steps")
+
+
+def _estimate_from(model: Igls, last: Pass, steps: int) -> Estimate:
+    """In the user's units. The root's first columns belong to the coefficients, and its last to the variances."""
+    problem, state = model.problem, last.state
+    width, count, transform = len(state.coef), len(state.variances), problem.basis.transform
+    errors = np.pad(last.variance_root, ((0, 0), (width, 0)))
+    matrices, groups, start = iter(unpacked(state.variances, model.sizes)), {}, 0
+    for level, effects, covariances in zip(model.levels, state.effects, state.covariances, strict=True):
+        for term, span, to_user in zip(level.terms, level.spans, level.transforms, strict=True):
+            stack = to_user @ cells(len(to_user)) @ to_user.T
+            moves = np.einsum("aij,am->ijm", stack, errors[start : start + len(stack)])
+            start += len(stack)
+            factor, _ = lower_factor(to_user @ clipped_root(next(matrices)))
+            groups[term] = GroupEstimate(
+                factor,
+                _factor_moves(factor, moves),
+                (to_user @ effects[span]).T,
+                to_user @ covariances[span, span].transpose(2, 0, 1) @ to_user.T,
+                np.linalg.norm(moves, axis=2),
+            )
+    ordered = tuple(groups[term] for term in sorted(groups))
+    return Estimate(
+        transform @ state.coef,
+        np.pad(transform @ last.coef_root, ((0, 0), (0, count))),
+        None,
+        steps,
+        dispersion=float(state.variances[-1]) if problem.quasi else 1.0,
+        df=problem.sample.nobs - width if problem.quasi else None,
+        notes=_notes(problem, ordered),
+        groups=ordered,
+        dispersion_se=float(np.linalg.norm(errors[-1])) if problem.quasi else None,
+    )
+
+
+def _factor_moves(factor: Floats, moves: Floats) -> Floats:
+    """How a Cholesky factor changes with these changes of its matrix. A zero column stays as it is."""
+    found = np.zeros(moves.shape)
+    for j in np.flatnonzero(factor.diagonal()):
+        left = moves[j:, j] - factor[j, :j] @ found[j:, :j] - factor[j:, :j] @ found[j, :j]
+        found[j:, j] = (left - factor[j:, j, None] * left[0] / (2 * factor[j, j])) / factor[j, j]
+    return found
+
+
+def _notes(problem: Problem, groups: tuple[GroupEstimate, ...]) -> tuple[Note, ...]:
+    notes = [
+        Note(
+            f"The effects of {rows.name} are estimated as perfectly correlated (a singular fit). A simpler group term "
+            "may do as well."
+            if group.factor.any()
+            else f"A variance of {rows.name} is estimated as zero (a singular fit): the groups do not differ in it."
+        )
+        for rows, group in zip(problem.sample.groups, groups, strict=True)
+        if not group.factor.diagonal().all()
+    ]
+    sample = problem.sample
+    if problem.quasi and (sample.trials == 1).all() and (sample.events == sample.events.round()).all():
+        text = (
+            "A 0/1 response cannot be over- or underdispersed in itself. With rare events the free scale tends to "
+            "fall below 1 even where the model is right."
+        )
+        notes.append(Note(text))
+    return tuple(notes)

@@ -1,0 +1,207 @@
+"""One pass of iterative generalized least squares on the linearized model, as MLwiN makes it.
+
+The working response is y* = η + (y - P)/P' - ½ kc, where k = P''/P', and c is the variance of the effects that the
+expansion point η leaves out (zero at first order). Its covariance is V = φD + Σ ZΩZ' + Σ ww' with w = kc/√2.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from logitlab.models.method import Problem
+from logitlab.models.multilevel.hierarchy import find_levels
+from logitlab.numerics.arrays import Floats
+from logitlab.numerics.cholesky import inverse_root
+from logitlab.numerics.linearized import linearize, unit_products
+from logitlab.numerics.nested_covariance import NestedCovariance, times, turned
+from logitlab.numerics.semidefinite import cells, clipped_root, nearest_valid, unpacked
+
+# A free scale this small means that the group effects have absorbed every row's outcome.
+_LEAST_SCALE = 1e-8
+# A variance whose error the others inflate by more than this is a mere combination of them.
+_MOST_INFLATION = 1e10
+
+
+class Breakdown(Exception):
+    """The pass cannot be made. The argument says why, as the end of a sentence."""
+
+
+class State(NamedTuple):
+    """Working coefficients; packed covariances, then any free scale; each level's effects and their covariances."""
+
+    coef: Floats
+    variances: Floats
+    effects: tuple[Floats, ...]
+    covariances: tuple[Floats, ...]
+
+    def flat(self) -> Floats:
+        return np.concatenate([self.coef, self.variances, *self.effects, *self.covariances], axis=None)
+
+    def holding(self, flat: Floats) -> "State":
+        """A state of this shape with other values."""
+        parts, start = [], 0
+        for part in (self.coef, self.variances, *self.effects, *self.covariances):
+            parts.append(flat[start : start + part.size].reshape(part.shape))
+            start += part.size
+        middle = 2 + len(self.effects)
+        return State(parts[0], parts[1], tuple(parts[2:middle]), tuple(parts[middle:]))
+
+
+class Pass(NamedTuple):
+    """The next state, and roots of the covariances of its coefficients and of its variances."""
+
+    state: State
+    coef_root: Floats
+    variance_root: Floats
+
+
+class Igls:
+    """The linearized model of a problem. `penalized` expands about the groups' effects, and not about zero."""
+
+    def __init__(self, problem: Problem, reml: bool) -> None:
+        self.problem, self.reml = problem, reml
+        self.levels, self.tiers = find_levels(problem.sample.groups)
+        self.sizes = [len(transform) for level in self.levels for transform in level.transforms]
+        self._nobs = problem.sample.nobs
+        self._rows = np.empty((3, problem.sample.rows))
+        self.choose(penalized=False, order=1)
+
+    def choose(self, *, penalized: bool, order: int) -> None:
+        """Set the method. At second order each level has w as one more column, of variance 1."""
+        self.penalized, self._extra = penalized, order - 1
+        spare = np.zeros((self._extra, self.problem.sample.rows))
+        self._columns = np.concatenate([part for level in self.levels for part in (level.effects, spare)])
+        self._directions, estimated = [], []
+        for level in self.levels:
+            width = len(level.effects) + self._extra
+            pads = [((0, 0), *[(span.start, width - span.stop)] * 2) for span in level.spans]
+            stack = [np.pad(cells(span.stop - span.start), pad) for span, pad in zip(level.spans, pads, strict=True)]
+            # The scale's score follows from those of all other parts of V, so then w needs a direction too.
+            fixed = [np.diag(np.eye(width)[-1])[None]] * (self._extra and self.problem.quasi)
+            self._directions.append(np.concatenate(stack + fixed))
+            estimated += [True] * sum(map(len, stack)) + [False] * len(fixed)
+        self._estimated = np.array(estimated)
+
+    def start(self, coef: Floats, variances: Floats | None = None) -> State:
+        """The state with no group effects, and by default no variances."""
+        if variances is None:
+            variances = np.append(np.zeros(self._estimated.sum()), [1.0] * self.problem.quasi)
+        shapes = [(len(level.effects), level.size) for level in self.levels if self.penalized]
+        covariances = tuple(np.zeros((shape[0], *shape)) for shape in shapes if self._extra)
+        return State(coef, variances, tuple(map(np.zeros, shapes)), covariances)
+
+    def expansion_point(self, state: State) -> Floats:
+        """The fixed part and the groups' part of each row's η, as two rows."""
+        parts = np.zeros((2, self.problem.sample.rows))
+        parts[0] = self.problem.basis.design.times(state.coef, self.problem.outcome.offset)
+        for level, effects in zip(self.levels, state.effects, strict=False):
+            parts[1] += np.einsum("an,an->n", level.effects, effects.take(level.codes, axis=1))
+        return parts
+
+    def advance(self, state: State, point: Floats, *, report: bool = False) -> Pass:
+        """Update the variances, the coefficients and the effects. To `report`, find all of the last in any case."""
+        products, totals = self._cross_products(state, point)
+        variances, variance_root = self._scored(state.variances, self._covariance(state.variances, products, totals))
+        covariance = self._covariance(variances, products, totals)
+        root = _coefficient_root(covariance)
+        change = root @ (covariance.gram[-1, :-1] @ root)
+        effects, covariances = [], []
+        if self.penalized or report:
+            known = covariance.effect_covariances() if self._extra or report else []
+            for place, (level, (_, predicted)) in enumerate(zip(self.levels, covariance.solved(), strict=True)):
+                own = len(level.effects)
+                effects.append(np.append(-change, 1.0) @ predicted[:own])
+                if known:
+                    moves = root.T @ predicted[:own, :-1]
+                    covariances.append(known[place][:own, :own] + times(moves, turned(moves)))
+        return Pass(State(state.coef + change, variances, tuple(effects), tuple(covariances)), root, variance_root)
+
+    def _cross_products(self, state: State, point: Floats) -> tuple[Floats, Floats]:
+        """The sums under D⁻¹ that the rest of a pass needs, with r = y* - Xβ as the response."""
+        design, (weight, residual, bend) = self.problem.basis.design, self._rows
+        linearize(self.problem.outcome.arrays, point[0] + point[1], weight, residual, bend)
+        residual += point[1]
+        if self._extra:
+            bend *= np.sqrt(0.5)
+            column = -1
+            for level, left_out in zip(self.levels, self._left_out(state), strict=True):
+                column += len(level.effects) + 1
+                residual -= np.sqrt(0.5) * np.multiply(bend, left_out, out=self._columns[column])
+        count, lowest = len(self._columns), self.levels[0]
+        products = np.zeros((lowest.size, count, count + design.width + 1))
+        unit_products(design.arrays, self._columns, residual, weight, lowest.codes, products)
+        weighted = weight * residual
+        totals = np.empty((design.width + 1, design.width + 1))
+        totals[:-1, :-1], totals[-1, -1] = design.gram(weight), np.einsum("n,n->", weighted, residual)
+        totals[-1, :-1] = totals[:-1, -1] = design.transposed_times(weighted)
+        if not np.isfinite(totals).all():
+            raise Breakdown("its estimates grew without limit")
+        return np.ascontiguousarray(products.transpose(1, 2, 0)), totals
+
+    def _left_out(self, state: State) -> list[Floats]:
+        """For each level, the variance in each row of the effects about the expansion point."""
+        if self.penalized:
+            return [
+                np.einsum("an,abn,bn->n", level.effects, covariance.take(level.codes, axis=2), level.effects)
+                for level, covariance in zip(self.levels, state.covariances, strict=True)
+            ]
+        return [
+            np.sum((root[:-1].T @ level.effects) ** 2, axis=0)
+            for level, root in zip(self.levels, self._roots(state.variances), strict=True)
+        ]
+
+    def _roots(self, variances: Floats) -> list[Floats]:
+        matrices, roots = iter(unpacked(variances, self.sizes)), []
+        for level in self.levels:
+            roots.append(np.eye(len(level.effects) + self._extra))
+            for span in level.spans:
+                roots[-1][span, span] = clipped_root(next(matrices))
+        return roots
+
+    def _covariance(self, variances: Floats, products: Floats, totals: Floats) -> NestedCovariance:
+        if self.problem.quasi:
+            if not variances[-1] > _LEAST_SCALE:
+                raise Breakdown("its free scale fell to zero")
+            products, totals = products / variances[-1], totals / variances[-1]
+        return NestedCovariance(self.tiers, self._roots(variances), products, totals)
+
+    def _scored(self, variances: Floats, covariance: NestedCovariance) -> tuple[Floats, Floats]:
+        """One scoring step for the variances, kept to valid ones; and a root of their covariance, 2F⁻¹."""
+        traces, information = covariance.traces(self._directions)
+        # RIGLS counts each direction of the coefficients' error as one more residual.
+        columns = np.eye(len(covariance.gram))
+        if self.reml:
+            columns[:-1, :-1] = _coefficient_root(covariance).T
+        columns = columns[0 if self.reml else -1 :]
+        squares = []
+        for stack, (solved, _) in zip(self._directions, covariance.solved(), strict=True):
+            flat = (columns @ solved).reshape(len(solved), -1)
+            squares.append(stack.reshape(len(stack), -1) @ (flat @ flat.T).ravel())
+        score = np.concatenate(squares) - traces
+        if self.problem.quasi:
+            unexplained = covariance.gram[-1, -1] - self._nobs + len(columns) - 1
+            score, information = self._with_scale(variances, unexplained, score, traces, information)
+        root = inverse_root(information)
+        if root is None or (np.sum(root**2, axis=1) * information.diagonal()).max() > _MOST_INFLATION:
+            raise Breakdown("these data cannot tell its variances apart")
+        target = variances + root @ (score @ root)
+        return nearest_valid(target, information, self.sizes + [1] * self.problem.quasi), np.sqrt(2) * root
+
+    def _with_scale(
+        self, variances: Floats, unexplained: float, score: Floats, traces: Floats, information: Floats
+    ) -> tuple[Floats, Floats]:
+        """Add the scale's score and information. φD is V less its other parts, so they need no further sums."""
+        scale, kept, parts = variances[-1], self._estimated, np.ones(len(score))
+        parts[kept] = variances[:-1]
+        shared = traces - information @ parts
+        full = np.empty((len(variances), len(variances)))
+        full[:-1, :-1], full[-1, -1] = information[kept][:, kept], (self._nobs - parts @ (traces + shared)) / scale**2
+        full[-1, :-1] = full[:-1, -1] = shared[kept] / scale
+        return np.append(score[kept], (unexplained - parts @ score) / scale), full
+
+
+def _coefficient_root(covariance: NestedCovariance) -> Floats:
+    root = inverse_root(covariance.gram[:-1, :-1])
+    if root is None:
+        raise Breakdown("the data hold almost no information on some coefficients")
+    return root
