@@ -58,6 +58,10 @@ def test_a_formula_gives_the_librarys_fit(formula, kind):
     assert list(X.columns) == ["x", "z", "f"]
 
 
+def test_prevalence_reaches_the_fit():
+    close(LogitClassifier(prevalence=0.02).fit(X, Y).fit_.coef, ll.fit("y ~ x + z + f", DATA, prevalence=0.02).coef)
+
+
 def test_predictors_may_be_named_like_the_response_and_the_weights():
     frame = pd.DataFrame(NUMBERS, columns=["y", "sample_weight"])
     close(LogitClassifier().fit(frame, Y, DATA["w"]).fit_.coef, ll.fit("y ~ x + z", DATA, weights="w").coef)

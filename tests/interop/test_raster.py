@@ -10,7 +10,7 @@ from support import close, simulated
 
 import logitlab as ll
 from logitlab.cli.app import run
-from logitlab.interop import raster
+from logitlab.interop import mapper, raster
 
 DATA = simulated().assign(cover=lambda frame: frame["w"] * 10)
 GRID = {"crs": "EPSG:32633", "transform": Affine(30, 0, 500_000, 0, -30, 7_000_000)}
@@ -35,7 +35,7 @@ def read(name="map.tif"):
 
 def expected(fit, columns, **options):
     flat = {name: np.ravel(values) if np.ndim(values) else values for name, values in columns.items()}
-    return fit.predict(flat, **options)[list(raster.BANDS)].to_numpy(float, copy=True)
+    return fit.predict(flat, **options)[list(mapper.BANDS)].to_numpy(float, copy=True)
 
 
 def changed(values, value, at=(270, 300)):
@@ -46,7 +46,9 @@ def changed(values, value, at=(270, 300)):
 
 @pytest.fixture(autouse=True)
 def _several_windows_across(monkeypatch):
-    monkeypatch.setattr(raster, "_MOST_TILES_ACROSS", 1)
+    monkeypatch.setattr(mapper, "_TILES_ACROSS", 1)
+    monkeypatch.setattr(mapper, "_VALUES_READ_AT_ONCE", 6 * 256**2)
+    monkeypatch.setattr(mapper, "_CELLS_AT_ONCE", 30_000)
     monkeypatch.setattr(raster, "_PREVIEW_CELLS", 80)
 
 
@@ -59,7 +61,7 @@ def test_every_cell_equals_predict_and_the_grid_and_no_data_are_kept():
     wanted[(np.isnan(x) | (f == 255) | (np.arange(300) == 5)[:, None]).ravel()] = np.nan
     close(read(), wanted, 1e-7, 0)
     with rasterio.open("map.tif") as file:
-        assert (file.crs, file.transform, file.descriptions) == (GRID["crs"], GRID["transform"], raster.BANDS)
+        assert (file.crs, file.transform, file.descriptions) == (GRID["crs"], GRID["transform"], mapper.BANDS)
         assert (file.profile["tiled"], file.profile["compress"]) == (True, "deflate")
         assert file.read(1, masked=True).count() == result.predicted
         close(result.preview, file.read()[:, ::7, ::7], 0, 0)

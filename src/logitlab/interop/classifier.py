@@ -41,7 +41,8 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         as it is. The columns of an array are named x0, x1, ... A name before a `~` is given to `y`.
     link : {"logit", "probit", "cloglog"}
     method : str or method object, optional
-        As in `logitlab.fit`.
+    prevalence : float, optional
+        These three are as in `logitlab.fit`.
     on_separation : {"firth", "raise"}
         Where the classes are separable and maximum likelihood has no answer: warn and use Firth's method, or
         raise `SeparationError`.
@@ -67,11 +68,18 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """
 
     def __init__(
-        self, formula: str | None = None, *, link: str = "logit", method: Any = None, on_separation: str = "firth"
+        self,
+        formula: str | None = None,
+        *,
+        link: str = "logit",
+        method: Any = None,
+        prevalence: float | None = None,
+        on_separation: str = "firth",
     ) -> None:
         self.formula = formula
         self.link = link
         self.method = method
+        self.prevalence = prevalence
         self.on_separation = on_separation
 
     def __sklearn_tags__(self) -> Any:
@@ -87,7 +95,7 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_consistent_length(frame, codes)
         response, formula = _full_formula(self.formula, frame)
         frame[response] = pd.Categorical.from_codes(codes, list(map(label, classes.tolist())))
-        options: dict[str, Any] = {"event": classes[1], "link": self.link}
+        options: dict[str, Any] = {"event": classes[1], "link": self.link, "prevalence": self.prevalence}
         if sample_weight is not None:
             options["weights"] = _unused_name("sample_weight", frame)
             frame[options["weights"]] = _read_weights(sample_weight, codes)

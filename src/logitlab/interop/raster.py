@@ -2,41 +2,34 @@
 
 import os
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from logitlab.analysis.maps import Map
-from logitlab.analysis.scenario import scenario_of
-from logitlab.analysis.targets import chances_of, read_target
+from logitlab.analysis.targets import read_target
 from logitlab.api.fit import Fit
 from logitlab.api.publish import publish
-from logitlab.errors import DataError, Note, OptionError, counted, listing, require_extra, require_fraction
+from logitlab.errors import Note, OptionError, counted, require_extra, require_fraction
 from logitlab.files import PathLike, writing
 from logitlab.interop.layers import Layer, open_layers
-from logitlab.models.fitted import Fitted
+from logitlab.interop.mapper import TILE, Mapper
 from logitlab.models.options import name_or_number
-from logitlab.numerics.arrays import Floats, Ints, Mask
 from logitlab.numerics.progress import progress
-from logitlab.numerics.threads import in_threads, thread_count
-from logitlab.reading.table import Table
+from logitlab.numerics.threads import thread_count
 
-BANDS = ("probability", "lower", "upper", "extrapolated")
-_TILE = 256
 # Predictor 3 is the one for floating point. With it, the quickest level of deflate packs as tightly as the others.
 FILE_FORMAT = {
     "driver": "GTiff",
     "dtype": "float32",
     "nodata": np.nan,
     "tiled": True,
-    "blockxsize": _TILE,
-    "blockysize": _TILE,
+    "blockxsize": TILE,
+    "blockysize": TILE,
     "interleave": "band",
     "compress": "deflate",
     "predictor": 3,
@@ -44,11 +37,7 @@ FILE_FORMAT = {
     "bigtiff": "if_safer",
 }
 # GDAL's own default is a twentieth of the machine's memory.
-_CACHE_BYTES = 64 << 20
-# A window is one row of tiles, as wide as this many values of all layers allow, so that strips are decoded once.
-_VALUES_PER_WINDOW = 12_000_000
-_MOST_TILES_ACROSS = 48
-_CELLS_AT_ONCE = 48_000
+_CACHE_BYTES = 24 << 20
 _PREVIEW_CELLS = 600
 
 
@@ -100,7 +89,7 @@ def predict_raster(
         stack.enter_context(rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES))
         stack.enter_context(warnings.catch_warnings(action="ignore", category=rasterio.errors.NotGeoreferencedWarning))
         rasters, constants = open_layers(fitted, layers, codes, interval, stack)
-        mapper = _Mapper(fitted, rasters, constants, target, interval, level)
+        mapper = Mapper(fitted, rasters, constants, target, interval, level)
         with writing(path, [fitted.source, *(file for layer in rasters for file in layer.dataset.files)]) as draft:
             draft.touch()  # Fails with the system's own reason, where GDAL would name the draft.
             result = _write(mapper, draft, str(path))
@@ -110,114 +99,25 @@ def predict_raster(
     return publish(result)
 
 
-@dataclass(frozen=True)
-class _Mapper:
-    """Turns windows of the layers into windows of the map."""
-
-    fitted: Fitted
-    rasters: list[Layer]
-    constants: dict[str, Any]
-    target: str
-    interval: str | float | None
-    level: float | None
-
-    @property
-    def bands(self) -> tuple[str, ...]:
-        return BANDS[:1] if self.level is None else BANDS
-
-    def window(self, window: Any) -> tuple[Any, Floats]:
-        """The window's bands, and its predicted cells, extrapolated cells and sum of probabilities."""
-        stored, masks = zip(*(layer.read(window) for layer in self.rasters), strict=True)
-        groups = set(self.fitted.spec.formula.group_columns) - set(self.fitted.spec.sources)
-        # A cell outside every known group still has a prediction, that of the population.
-        needed = [mask for layer, mask in zip(self.rasters, masks, strict=True) if layer.name not in groups]
-        valid = reduce(np.logical_and, needed or masks).ravel()
-        out = np.full((len(self.bands), len(valid)), np.nan, np.float32)
-
-        def frame_of(cells: Ints | slice) -> pd.DataFrame:
-            columns = {
-                layer.name: _column(layer, values.ravel()[cells], mask.ravel()[cells] if layer.name in groups else None)
-                for layer, values, mask in zip(self.rasters, stored, masks, strict=True)
-            }
-            return pd.DataFrame(columns | self.constants, copy=False)
-
-        def part(start: int) -> Floats:
-            span = slice(start, start + _CELLS_AT_ONCE)
-            cells = start + np.flatnonzero(valid[span])
-            if not len(cells):
-                return np.zeros(3)
-            index = span if len(cells) == len(valid[span]) else cells
-            frame = frame_of(index)
-            try:
-                bands = self._predict(frame)
-            except DataError as error:
-                raise self._located(error, frame, cells, window) from None
-            for band, values in zip(out, bands, strict=False):
-                band[index] = values
-            return np.array([len(cells), np.count_nonzero(bands[-1]), bands[0].sum()])
-
-        sums = np.sum(in_threads(part, range(0, len(valid), _CELLS_AT_ONCE)), axis=0)
-        return out.reshape(-1, window.height, window.width), sums
-
-    def _predict(self, frame: pd.DataFrame) -> tuple[Any, ...]:
-        scenario = scenario_of(self.fitted, Table(frame))
-        chances = chances_of(
-            self.fitted, scenario.predictors, self.target, scenario.exposure(self.interval), self.level
-        )
-        return chances.probability, chances.lower, chances.upper, scenario.extrapolated
-
-    def _located(self, error: DataError, frame: pd.DataFrame, cells: Ints, window: Any) -> DataError:
-        """Halve the cells down to the first that cannot be predicted, and say where that is."""
-        while True:
-            half = max(len(cells) // 2, 1)
-            try:
-                self._predict(frame.iloc[:half])
-            except DataError as narrower:
-                error, frame, cells = narrower, frame.iloc[:half], cells[:half]
-                if half == 1:
-                    break
-            else:
-                frame, cells = frame.iloc[half:], cells[half:]
-        row, column = np.add(divmod(cells[0], window.width), (window.row_off, window.col_off))
-        x, y = self.rasters[0].dataset.xy(row, column)
-        cause = str(error).replace("in row 1", f"at x = {x:.10g}, y = {y:.10g} (row {row + 1}, column {column + 1})")
-        named = [layer.title for layer in self.rasters if layer.name in str(error).partition("in row 1")[0]]
-        cause = cause.replace("those rows", "such cells").replace("leave them out", "make them no-data")
-        return DataError(f"Cannot map the layer {listing(named or [self.rasters[0].title])}: {cause}")
-
-
-def _column(layer: Layer, stored: Any, present: Mask | None) -> Any:
-    if present is None or present.all():
-        return layer.column(stored)
-    known = layer.column(stored[present]) if present.any() else []
-    return pd.Categorical(known).take(np.where(present, np.cumsum(present) - 1, -1), allow_fill=True)
-
-
-def _windows(width: int, height: int, layers: int) -> Iterator[Any]:
-    from rasterio.windows import Window
-
-    across = _TILE * min(max(_VALUES_PER_WINDOW // (layers * _TILE**2), 1), _MOST_TILES_ACROSS)
-    for row in range(0, height, _TILE):
-        for column in range(0, width, across):
-            yield Window(column, row, min(across, width - column), min(_TILE, height - row))
-
-
-def _write(mapper: _Mapper, draft: Path, path: str) -> Map:
+def _write(mapper: Mapper, draft: Path, path: str) -> Map:
     import rasterio
 
     grid, bands = mapper.rasters[0].dataset, mapper.bands
-    windows = list(_windows(grid.width, grid.height, len(mapper.rasters)))
+    windows = mapper.windows()
     step = -(-max(grid.shape) // _PREVIEW_CELLS)
     preview, sums = np.empty((len(bands), -(-grid.height // step), -(-grid.width // step))), np.zeros(3)
     shape = {"width": grid.width, "height": grid.height, "crs": grid.crs, "transform": grid.transform}
     with (
         rasterio.open(draft, "w", count=len(bands), num_threads=thread_count(), **shape, **FILE_FORMAT) as file,
-        progress("Mapping", len(windows)) as advance,
+        progress("Mapping", mapper.window_count) as advance,
+        ThreadPoolExecutor(1) as ahead,
     ):
         file.descriptions = bands
         file.update_tags(formula=mapper.fitted.spec.text, target=mapper.target, level=mapper.level)
-        for window in windows:
-            values, more = mapper.window(window)
+        coming = ahead.submit(next, windows, None)
+        while (arrived := coming.result()) is not None:
+            coming = ahead.submit(next, windows, None)  # It is computed while this one is compressed.
+            window, values, more = arrived
             file.write(values, window=window)
             sums += more
             some = values[:, -window.row_off % step :: step, -window.col_off % step :: step]
