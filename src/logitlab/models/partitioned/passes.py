@@ -1,0 +1,176 @@
+"""Passes over all partitions, and reporting bad input by its rows in the whole table."""
+
+import operator
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, reduce
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from logitlab.design.columns import find_column
+from logitlab.errors import DataError, LogitlabError, counted
+from logitlab.models.partitioned.source import Partitions, reading
+from logitlab.numerics.arrays import Ints
+from logitlab.numerics.progress import progress
+
+R = TypeVar("R")
+
+# A slice's design stays in the processor's cache, and is too short to be shared among threads of our own.
+_ROWS_PER_SLICE = 49_000
+# Results are joined this many at a time and in a fixed order, so the answer does not depend on who ran what.
+_JOINED_AT_ONCE = 8
+# The most cells that are brought into memory to describe an error.
+_CELLS_REPLAYED = 20_000_000
+# What errors.row_list writes: "in row 7", "in rows 1, 2 and 3", "in 1,200 rows (1, 2, 3, 4, 5, 6, ...)".
+_ROW_NUMBERS = re.compile(r"(?<= in row )\d+|(?<= in rows )\d+(?:, \d+)* and \d+|(?<= rows \()(?:\d+, )+(?=\.\.\.\))")
+
+
+class _Failure(NamedTuple):
+    """The partitions that raised an error, and the first one's error."""
+
+    places: list[int]
+    error: LogitlabError
+
+
+class _Step:
+    """Work on one partition. Dask does not look inside an object like this, which saves hashing what it holds."""
+
+    def __init__(self, work: Callable[[pd.DataFrame, int], Any], combine: Callable[[Any, Any], Any]) -> None:
+        self.work, self.combine = work, combine
+
+    def run(self, frame: pd.DataFrame, place: int) -> Any:
+        try:
+            return self.work(frame, place)
+        except LogitlabError as error:
+            return _Failure([place], error)
+
+    def join(self, *results: Any) -> Any:
+        if failures := [result for result in results if isinstance(result, _Failure)]:
+            return _Failure([place for failure in failures for place in failure.places], failures[0].error)
+        found = [result for result in results if result is not None]
+        return reduce(self.combine, found) if found else None
+
+
+def add(*parts: Any) -> Any:
+    """The sum of numbers, arrays or frames, or of tuples of them; None if there are none."""
+    if not parts:
+        return None
+    if isinstance(parts[0], tuple):
+        return getattr(parts[0], "_make", tuple)(map(add, *parts))
+    if isinstance(parts[0], pd.DataFrame):
+        return pd.concat(parts).groupby(level=parts[0].index.names).sum()
+    return reduce(operator.add, parts)
+
+
+def slices(frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    count = -(-len(frame) // _ROWS_PER_SLICE)
+    for part in range(count):
+        yield frame.iloc[len(frame) * part // count : len(frame) * (part + 1) // count]
+
+
+def stacked(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """Frames that are indexed by their places in the table, as one, in order and with each row once."""
+    from dask.dataframe.dispatch import concat  # Unlike pandas's, it unites categories.
+
+    whole = concat(list(frames))
+    return whole.iloc[np.unique(whole.index, return_index=True)[1]]
+
+
+class Passes:
+    """Runs work on some columns of every partition, on whichever scheduler Dask is set to use.
+
+    Where the work raises an error, `replay` is given the offending partitions as one frame, together with the
+    `pilot` rows, and should raise the error that the whole table would. That is then the one reported.
+    """
+
+    def __init__(self, partitions: Partitions, columns: Iterable[str], replay: Callable[[pd.DataFrame], Any]) -> None:
+        wanted = {find_column(partitions.header, name).name for name in columns}
+        own = [name for name in partitions.header.columns if name in wanted]
+        self.path, self.replay, self.width = partitions.path, replay, len(own)
+        with reading(self.path):
+            self.parts = partitions.frame[own].to_delayed()
+        self.pilot: pd.DataFrame = partitions.header[own].reset_index(drop=True)
+
+    @cached_property
+    def lengths(self) -> list[int]:
+        return self.each(lambda frame, place: len(frame))
+
+    @property
+    def starts(self) -> Ints:
+        """Each partition's first row in the table."""
+        return np.cumsum([0, *self.lengths[:-1]])
+
+    def each(self, work: Callable[[pd.DataFrame, int], R]) -> list[R]:
+        """`work(frame, place)` for each partition."""
+        results: list[R] = self.combined(lambda frame, place: [work(frame, place)], operator.add)
+        return results
+
+    def combined(self, work: Callable[[pd.DataFrame, int], Any], combine: Callable[[Any, Any], Any] = add) -> Any:
+        """The partitions' results, other than None, joined two at a time."""
+        from dask import delayed
+
+        step = _Step(work, combine)
+        run, join = delayed(step.run, pure=False), delayed(step.join, pure=False)
+        tasks = [run(part, place) for place, part in enumerate(self.parts)]
+        while len(tasks) > 1:
+            tasks = [join(*tasks[at : at + _JOINED_AT_ONCE]) for at in range(0, len(tasks), _JOINED_AT_ONCE)]
+        with reading(self.path), progress("Reading the partitions", len(self.parts)) as advance:
+
+            def on_done(key: Any, *_: Any) -> None:
+                if str(key).startswith("run-"):
+                    advance()
+
+            result = tasks[0].compute(optimize_graph=False, callbacks=[(None, None, None, on_done, None)])
+        if isinstance(result, _Failure):
+            raise self.explained(result.error, result.places)
+        return result
+
+    def extend_pilot(self, frames: Sequence[pd.DataFrame]) -> bool:
+        """Add rows from each partition, indexed by their places in it, and say whether any was new."""
+        before = len(self.pilot)
+        placed = [rows.set_axis(rows.index + start) for rows, start in zip(frames, self.starts, strict=True)]
+        self.pilot = stacked([self.pilot, *placed] if before else [rows for rows in placed if len(rows)] or placed)
+        return len(self.pilot) > before
+
+    def on_pilot(self, work: Callable[[pd.DataFrame], R]) -> R:
+        """Work on the pilot rows. An error that names some of them is looked for in all partitions."""
+        try:
+            return work(self.pilot)
+        except LogitlabError as error:
+            if not _ROW_NUMBERS.search(str(error)):
+                raise
+            failed = _renumbered(error, self.pilot.index)
+        first = int(re.findall(r"\d+", _ROW_NUMBERS.findall(str(failed))[0])[0]) - 1
+        place = int(np.searchsorted(self.starts, first, "right")) - 1
+        raise self.explained(failed, [*range(place, len(self.parts)), *range(place)])
+
+    def explained(self, error: LogitlabError, suspects: list[int]) -> LogitlabError:
+        """The error that the table has, from as many of the suspect partitions as fit in memory."""
+        import dask
+
+        cells = np.cumsum([self.lengths[place] for place in suspects]) * self.width
+        chosen = suspects[: max(np.searchsorted(cells, _CELLS_REPLAYED, "right"), 1)]
+        with reading(self.path):
+            frames = dask.compute(*(self.parts[place] for place in chosen))
+        starts = self.starts[chosen]
+        placed = [rows.set_axis(start + np.arange(len(rows))) for rows, start in zip(frames, starts, strict=True)]
+        rows = stacked([*placed, self.pilot] if len(self.pilot) else placed)
+        try:
+            self.replay(rows)
+        except LogitlabError as found:
+            error = _renumbered(found, rows.index)
+            if others := len(suspects) - len(chosen):
+                error = type(error)(f"{error} {counted(others, 'other partition')} may have more such rows.")
+            return error
+        return DataError(f"In partition {suspects[0] + 1:,}: {error}")
+
+
+def _renumbered(error: LogitlabError, places: Any) -> LogitlabError:
+    """The same error, for rows that have these places in the table."""
+
+    def in_table(numbers: re.Match[str]) -> str:
+        return re.sub(r"\d+", lambda number: str(places[int(number[0]) - 1] + 1), numbers[0])
+
+    return type(error)(_ROW_NUMBERS.sub(in_table, str(error)))
