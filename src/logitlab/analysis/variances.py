@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from itertools import compress
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -10,7 +11,7 @@ import pandas as pd
 from scipy import special
 
 from logitlab.design.formula import INTERCEPT
-from logitlab.errors import ConvergenceError, NotApplicableError, require_fraction
+from logitlab.errors import ConvergenceError, NotApplicableError, Note, require_fraction, warn
 from logitlab.models.fitted import Fitted
 from logitlab.models.fitting import problem_of
 from logitlab.models.multilevel.likelihood import MarginalLikelihood
@@ -96,6 +97,12 @@ def sd_limits(fitted: Fitted, level: float) -> Floats | None:
     if level not in known:
         profiles = fitted.method.profiles(problem_of(fitted))
         known[level] = np.array([_profile_limits(fitted, profiles, e, critical_value(level)) for e in effects])
+        for effect in compress(effects, np.isnan(known[level]).any(axis=1)):
+            text = (
+                f"A limit of the SD of {effect.term} by {effect.group} is left empty, since the fits on the way to it "
+                "did not settle. The data say very little of it; simplify the group terms."
+            )
+            warn([Note(text, doubt=True)])
     return known[level].copy()
 
 
@@ -120,7 +127,10 @@ def _crossing(
     for _ in range(_MOST_LIMIT_STEPS):
         if sd > largest:
             return math.inf
-        value, slope = profile(sd)
+        try:
+            value, slope = profile(sd)
+        except ConvergenceError:
+            return math.nan
         root = math.sqrt(2 * max(top - value, 0.0))
         inside, outside = (sd, outside) if root < quantile else (inside, sd)
         guess = sd + (root - quantile) * root / slope if slope else math.nan
@@ -130,9 +140,7 @@ def _crossing(
         sd = guess if min(inside, far) < guess < max(inside, far) else (inside + far) / 2
         if abs(inside - outside) < _LIMIT_TOLERANCE**2 * inside:
             return sd
-    if outside == 0:
-        return 0.0
-    raise ConvergenceError("A profile limit of a standard deviation could not be found. Simplify the group terms.")
+    return 0.0 if outside == 0 else math.nan
 
 
 def variance_tests(fitted: Fitted) -> pd.DataFrame:
@@ -159,17 +167,17 @@ def clustering(fitted: Fitted, level: float | None = 0.95) -> pd.DataFrame:
     require_groups(fitted, "The intraclass correlation")
     effects = list(each_effect(fitted))
     names = list(dict.fromkeys(effect.group for effect in effects))
+    intercepts = [effect.term for effect in effects] == [INTERCEPT] * len(names)
     draws, level = fitted.estimate.draws, None if level is None else require_fraction("level", level)
     variances = _row_variances(fitted, names, [group.factor for group in fitted.estimate.groups])
     columns, limits = _measures(fitted, variances), {}
     if level is not None and draws is not None and draws.factors:
         drawn = _measures(fitted, _row_variances(fitted, names, list(draws.factors)).reshape(-1, len(names)))
         limits = {key: np.quantile(values, [0.5 - level / 2, 0.5 + level / 2], axis=0) for key, values in drawn.items()}
-    elif level is not None and {e.term for e in effects} == {INTERCEPT} and len(effects) == len(names):
-        if (sds := sd_limits(fitted, level)) is not None:
-            limits = _measures(fitted, sds.T**2)
-            if len(names) > 1:  # It then depends on several variances, whose limits do not combine.
-                del limits["icc"]
+    elif level is not None and intercepts and (sds := sd_limits(fitted, level)) is not None:
+        limits = _measures(fitted, sds.T**2)
+        if len(names) > 1:  # It then depends on several variances, whose limits do not combine.
+            del limits["icc"]
     table = {"variance": variances}
     for key, values in columns.items():
         table[key] = values

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from logitlab.numerics.arrays import Floats, Ints
+from logitlab.numerics.arrays import ABSENT, Floats, Ints
 from logitlab.numerics.blocks import OutcomeArrays
 from logitlab.numerics.cells import dot
 from logitlab.numerics.compile import kernel
@@ -21,7 +21,9 @@ from logitlab.numerics.rows import LOGIT, general_row, logit_row
 
 # The mode is found when no effect would move further. What remains is allowed for to first order.
 _MODE_TOLERANCE = 1e-7
-_MOST_PASSES = 200
+_WARM_PASSES, _MOST_PASSES = 20, 500
+# On the link scale.
+_LONGEST_MOVE = 10.0
 # Rounding in a sum over rows. A fall smaller than this share is no evidence against a step.
 _NOISE = 1e-11
 # The last precision predicts the next mode well while no loading changes by more than this share.
@@ -72,30 +74,53 @@ class _Peak:
 
 
 class Marginal:
-    """The marginal likelihood of sorted rows. A point is the coefficients and then the loadings at `entries`.
+    """The marginal likelihood. A point is the coefficients and then the loadings at `entries`.
 
+    The `covariates` are in the cells' order. So are the design and the outcome, unless `order` says how to sort
+    them, which saves a second copy of the design.
     It starts each search for the mode from the last one, so one thread at a time may use it.
     """
 
-    def __init__(self, design: Design, outcome: Outcome, effects: Effects, covariates: Floats, entries: Ints) -> None:
-        self.design, self.outcome, self.effects = design, outcome, effects
+    def __init__(
+        self,
+        design: Design,
+        outcome: Outcome,
+        effects: Effects,
+        covariates: Floats,
+        entries: Ints,
+        order: Ints | None = None,
+    ) -> None:
+        self.design, self.offset, self.effects = design, outcome.offset, effects
+        link, events, trials, _, exposure = outcome.arrays
+        self._order = order
+        self.outcome = link, self._sorted(events), self._sorted(trials), ABSENT, self._sorted(exposure)
         self.covariates, self.entries = covariates, entries
         self._values = np.empty(covariates.shape)
         self._eta, self._score, self._weight, self._slope, self._first, self._second = np.empty((6, design.rows))
         self._peak: _Peak | None = None
         self._integrator: Integrator | None = None
+        self._point = ABSENT
+        self._known: dict[int, tuple[float, Floats]] = {}  # At that point, for each number of nodes.
 
     def __call__(self, point: Floats, nodes: int = 1) -> tuple[float, Floats]:
         """The log-likelihood and its gradient; minus infinity where there is no mode to be found."""
         with np.errstate(all="ignore"):
-            peak = self._peak = self._find_mode(point)
-            if peak is None:
+            self.move_to(point)
+            if self._peak is None:
                 return -np.inf, np.zeros(len(point))
-            if nodes == 1:
-                inverse = self.effects.pattern.inverse(peak.factor)
-                return self._with_gradient(peak, Integral(peak.height, self._score, None, peak.residual, inverse))
-            self._integrator = self._integrator or Integrator(self.effects, self.outcome.arrays)
-            return self._with_gradient(peak, self._integrator(nodes, self._eta, self._values, peak.mode, peak.factor))
+            if nodes not in self._known:
+                self._known[nodes] = self._with_gradient(self._peak, self._integral(self._peak, nodes))
+        return self._known[nodes]
+
+    def move_to(self, point: Floats) -> None:
+        if self._peak is None or (point != self._point).any():
+            self._peak, self._point, self._known = self._find_mode(point), point.copy(), {}
+
+    def _integral(self, peak: _Peak, nodes: int) -> Integral:
+        if nodes == 1:
+            return Integral(peak.height, self._score, None, peak.residual, self.effects.pattern.inverse(peak.factor))
+        self._integrator = self._integrator or Integrator(self.effects, self.outcome)
+        return self._integrator(nodes, self._eta, self._values, peak.mode, peak.factor)
 
     def modes(self) -> tuple[Floats, Floats]:
         """At the last point: the mode of u, and the entries of its covariance that lie in the pattern."""
@@ -108,18 +133,31 @@ class Marginal:
         peak, effects, width = self._peak, self.effects, self.design.width
         size = width + len(self.entries)
         information, pulled = np.zeros((size, size)), np.empty((2, size, len(peak.mode)))
-        information[:width, :width] = self.design.gram(self._weight)
+        information[:width, :width] = self.design.gram(self._unsorted(self._weight))
         for j in range(size):
             if j < width:
-                weighted = self.design.times(np.eye(1, width, j)[0]) * self._weight
+                weighted = self._sorted(self.design.times(np.eye(1, width, j)[0])) * self._weight
             else:
                 weighted = self._direction(j - width, peak.mode) * self._weight
-                information[j, :width] = information[:width, j] = self.design.transposed_times(weighted)
+                information[j, :width] = information[:width, j] = self._transposed_times(weighted)
                 for k in range(width, j + 1):
                     information[j, k] = information[k, j] = dot(weighted, self._direction(k - width, peak.mode))
             pulled[0, j] = effects.add_transposed_times(self._values, weighted, np.zeros(len(peak.mode)))
             pulled[1, j] = effects.pattern.solve(peak.factor, pulled[0, j])
         return np.asarray(information - np.einsum("ju,ku->jk", *pulled))
+
+    def _sorted(self, values: Floats) -> Floats:
+        return values if self._order is None or not len(values) else values.take(self._order)
+
+    def _unsorted(self, values: Floats) -> Floats:
+        if self._order is None:
+            return values
+        out = np.empty(len(values))
+        out[self._order] = values
+        return out
+
+    def _transposed_times(self, vector: Floats) -> Floats:
+        return self.design.transposed_times(self._unsorted(vector))
 
     def _direction(self, entry: int, vector: Floats) -> Floats:
         """The derivative of the predictor in one loading, where u is `vector`."""
@@ -129,18 +167,26 @@ class Marginal:
         return self._first
 
     def _find_mode(self, point: Floats) -> _Peak | None:
-        effects, values, eta, arrays = self.effects, self._values, self._eta, self.outcome.arrays
-        loadings = self._load(point[self.design.width :])
-        fixed = self.design.times(point[: self.design.width], self.outcome.offset)
-        mode = self._first_guess(loadings, fixed)
-        best, step = -np.inf, mode  # If the guess fails outright, halving this step leads back towards zero.
-        for _ in range(_MOST_PASSES):
+        """Search from the last mode, and from zero if that leads nowhere soon."""
+        loadings, last = point[self.design.width :].copy(), self._peak
+        self._load(loadings)
+        fixed = self._sorted(self.design.times(point[: self.design.width], self.offset))
+        peak = last and self._climb(loadings, fixed, self._first_guess(last, loadings, fixed), _WARM_PASSES)
+        return peak or self._climb(loadings, fixed, np.zeros(self.effects.pattern.size), _MOST_PASSES)
+
+    def _climb(self, loadings: Floats, fixed: Floats, mode: Floats, most_passes: int) -> _Peak | None:
+        effects, values, eta, arrays = self.effects, self._values, self._eta, self.outcome
+        best, step = -np.inf, mode  # If the guess fails outright, shortening this step leads back towards zero.
+        for _ in range(most_passes):
             eta[:] = fixed
             effects.add_times(values, mode, eta)
             height = _row_terms(arrays, eta, self._score, self._weight, self._slope) - dot(mode, mode) / 2
             if not height >= best - _NOISE * abs(best):
-                step = step / 2
-                mode = mode - step
+                # Where the weights have all but vanished, the step is far too long for halving alone.
+                self._first.fill(0.0)
+                reach = np.abs(effects.add_times(values, step, self._first)).max()
+                kept = min(0.5, max(_LONGEST_MOVE / reach, 0.01))
+                mode, step = mode - (1 - kept) * step, kept * step
                 continue
             residual = effects.add_transposed_times(values, self._score, -mode)
             factor = effects.precision(values, self._weight, self._first)
@@ -154,8 +200,8 @@ class Marginal:
             mode = mode + step
         return None
 
-    def _load(self, entries: Floats) -> Floats:
-        """Set each row's A'z, and return the length of each column of A."""
+    def _load(self, entries: Floats) -> None:
+        """Set each row's A'z."""
         begun = set()
         for (covariate, effect), loading in zip(self.entries.tolist(), entries.tolist(), strict=True):
             if effect not in begun:
@@ -163,13 +209,10 @@ class Marginal:
             elif loading:
                 self._values[effect] += np.multiply(self.covariates[covariate], loading, out=self._first)
             begun.add(effect)
-        return entries.copy()
 
-    def _first_guess(self, loadings: Floats, fixed: Floats) -> Floats:
+    def _first_guess(self, last: _Peak, loadings: Floats, fixed: Floats) -> Floats:
         """The last mode, moved by a Newton step on the rows as they were linearized there."""
-        last, effects, change = self._peak, self.effects, self._first
-        if last is None:
-            return np.zeros(effects.pattern.size)
+        effects, change = self.effects, self._first
         before, now, moved = (
             np.sqrt(np.bincount(self.entries[:, 1], part * part))
             for part in (last.loadings, loadings, loadings - last.loadings)
@@ -209,7 +252,7 @@ class Marginal:
         leverage *= -0.5
         leverage += integral.score
         by_predictor = np.subtract(leverage, part, out=leverage)
-        gradient[:width] = self.design.transposed_times(by_predictor)
+        gradient[:width] = self._transposed_times(by_predictor)
         for a, columns in enumerate(effects.columns):
             part[:] = 0.0 if integral.with_effects is None else integral.with_effects[a]
             cells.spread(columns, peak.mode, by_predictor, part)

@@ -71,7 +71,6 @@ def _updated(information: Floats, step: Floats, fall: Floats) -> Floats:
 def differenced(function: Function, point: Floats, rough: Floats) -> newton.Evaluation:
     """The value, gradient and observed information. The `rough` information sets the sizes of the steps."""
     steps = _DIFFERENCE / np.sqrt(np.maximum(rough.diagonal(), 1.0))
-    function(point)  # An inner search within the function then starts from its answer, and leaves no error.
     value, gradient = function(point)
     information = np.array([gradient - function(point + step)[1] for step in np.diag(steps)]) / steps[:, None]
     return value, gradient, (information + information.T) / 2

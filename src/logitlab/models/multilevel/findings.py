@@ -6,7 +6,7 @@ from logitlab.errors import Note, listing
 from logitlab.models.estimate import Estimate, GroupEstimate
 from logitlab.models.method import Problem
 from logitlab.models.multilevel.layout import Block, Layout, suits_quadrature
-from logitlab.models.multilevel.search import Summit, lower_factor
+from logitlab.models.multilevel.search import OVERLAPPING, Summit, lower_factor
 from logitlab.numerics.arrays import Floats
 
 # The Laplace approximation is badly biased below this many trials to a group, and also where most groups have one
@@ -19,8 +19,8 @@ _FEW_GROUPS = 5
 
 
 def estimate_of(problem: Problem, layout: Layout, summit: Summit, quadrature: bool) -> Estimate:
-    """The marginal likelihood must have been evaluated last at the summit."""
     transform, width = problem.basis.transform, layout.width
+    layout.marginal.move_to(summit.point)
     mode, inverse = layout.marginal.modes()
     groups = tuple(_group_estimate(layout, block, summit, mode, inverse) for block in layout.blocks)
     notes = [*_boundary_notes(problem, layout, summit), *_approximation_notes(problem, layout, summit, quadrature)]
@@ -77,7 +77,15 @@ def _boundary_notes(problem: Problem, layout: Layout, summit: Summit) -> list[No
                 f"{name} has only {len(block.used)} groups, which say little of a variance. Consider it as a predictor."
             )
     found = list(map(Note, notes))
-    if summit.flat is not None:
+    if twins := [
+        b.grouping.name for b, size in zip(layout.blocks, layout.overlaps(), strict=True) if size >= OVERLAPPING
+    ]:
+        text = (
+            f"The effects of {listing(dict.fromkeys(twins))} are taken as independent where the slope's predictor is "
+            "0, which is far outside the data. Centre that predictor, as with scale(), or write | in place of ||."
+        )
+        found.append(Note(text, doubt=True))
+    elif summit.flat is not None:
         flat = np.abs(summit.flat[layout.width :]).max()
         names = [b.grouping.name for b in layout.blocks if np.abs(summit.flat[b.entries]).max() > 0.05 * flat]
         text = (

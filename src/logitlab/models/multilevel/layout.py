@@ -7,8 +7,8 @@ import numpy as np
 from logitlab.design.spec import Grouping
 from logitlab.errors import DataError, NotApplicableError, counted, listing
 from logitlab.models.method import Problem
-from logitlab.numerics.arrays import Floats, Ints
-from logitlab.numerics.cells import Cells, dot, find_cells
+from logitlab.numerics.arrays import Floats, Ints, RowIndex
+from logitlab.numerics.cells import dot, find_cells
 from logitlab.numerics.effects import arrange_effects
 from logitlab.numerics.marginal import Marginal
 from logitlab.numerics.sparse import MOST_DENSE, TooDenseError
@@ -17,6 +17,8 @@ from logitlab.numerics.sparse import MOST_DENSE, TooDenseError
 MOST_EFFECTS = 20
 # An effect with a smaller share of its own is a combination of the others.
 _ALIASED = 1e-10
+# Up to this SD on the link scale, a change of 1 is neither huge nor negligible.
+_ORDINARY_SD = 10.0
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,26 @@ class Layout:
         triangles = [block.entries[np.tri(len(block.entries), dtype=bool)] for block in self.blocks]
         return np.concatenate([np.arange(self.width), *triangles])
 
+    def scales(self, point: Floats) -> Floats:
+        """For each place in a point, a moderate change: 1, unless the term's loadings are already far larger."""
+        scales = np.ones(self.size)
+        for block in self.blocks:
+            scales[block.entries] = max(1.0, np.abs(point[block.entries]).max() / _ORDINARY_SD)
+        return scales
+
+    def overlaps(self) -> Floats:
+        """For each term, how many times longer its covariate is than what its factor's other terms leave of it."""
+        covariates, overlaps = self.marginal.covariates, np.ones(len(self.blocks))
+        for place, block in enumerate(self.blocks):
+            twins = [
+                other for other in self.blocks if other is not block and other.grouping.name == block.grouping.name
+            ]
+            for other in twins:
+                cosine = dot(covariates[block.effects[0]], covariates[other.effects[0]]) / covariates.shape[1]
+                if 1 - cosine**2 > _ALIASED:
+                    overlaps[place] = max(overlaps[place], (1 - cosine**2) ** -0.5)
+        return overlaps
+
     @property
     def diagonals(self) -> Ints:
         return np.concatenate([block.entries.diagonal() for block in self.blocks])
@@ -96,16 +118,15 @@ def lay_out(problem: Problem) -> Layout:
         if sizes[place] < factors[name].size:
             codes[place] = (np.cumsum(present[name], dtype=np.int32) - 1)[codes[place]]
     cells = find_cells(codes, sizes)
-    if cells.order is not None:
-        design, outcome = design.take(cells.order), outcome.take(cells.order)
-    counts = np.add.reduceat(outcome.events, cells.starts[:-1]), np.add.reduceat(outcome.trials, cells.starts[:-1])
+    in_order = slice(None) if cells.order is None else cells.order
+    counts = [np.add.reduceat(part[in_order], cells.starts[:-1]) for part in (outcome.events, outcome.trials)]
     covariates, blocks = np.empty((count, design.rows)), {}
     entries: list[tuple[int, int]] = []
     first = 0
     for place in sorted(range(len(terms)), key=lambda place: names.index(terms[place].name)):
         term = terms[place]
         own, groups = range(first, first + len(term.effects)), cells.groups[names.index(term.name)].astype(np.intp)
-        mixing = _orthonormalize(term, cells, covariates[own.start : own.stop])
+        mixing = _orthonormalize(term, in_order, covariates[own.start : own.stop])
         places = design.width + len(entries) + np.arange(len(own) ** 2).reshape(len(own), -1)
         mixed = _count_mixed(term, *(np.bincount(groups, part) for part in counts))
         blocks[place] = Block(term, mixing, own, places, used[term.name], groups, mixed)
@@ -119,13 +140,13 @@ def lay_out(problem: Problem) -> Layout:
             f"largest factor, about {MOST_DENSE:,} crossed effects can be fitted. Leave out a group term, merge "
             "groups, or fit a part of the data."
         ) from None
-    marginal = Marginal(design, outcome, effects, covariates, np.array(entries))
+    marginal = Marginal(design, outcome, effects, covariates, np.array(entries), cells.order)
     return Layout(marginal, tuple(blocks[place] for place in range(len(terms))))
 
 
-def _orthonormalize(term: Grouping, cells: Cells, out: Floats) -> Floats:
+def _orthonormalize(term: Grouping, in_order: RowIndex, out: Floats) -> Floats:
     """Write the working covariates in sorted order, so that a raw year is as harmless as a centred one."""
-    out[:] = term.effects if cells.order is None else term.effects[:, cells.order]
+    out[:] = term.effects[:, in_order]
     mixing, rows = np.eye(len(out)), out.shape[1]
     for j, column in enumerate(out):
         before = dot(column, column)

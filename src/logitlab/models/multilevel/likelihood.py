@@ -10,7 +10,7 @@ from logitlab.models.ml import finite_optimum
 from logitlab.models.multilevel.findings import estimate_of
 from logitlab.models.multilevel.layout import lay_out, suits_quadrature
 from logitlab.models.multilevel.profiles import Profiles
-from logitlab.models.multilevel.search import cold_start, find_summit, point_of
+from logitlab.models.multilevel.search import cold_starts, find_summit, point_of
 from logitlab.numerics.quadrature import MOST_NODES
 
 
@@ -92,7 +92,7 @@ def _maximize(problem: Problem, nodes: int | None, quadrature: bool) -> Estimate
     layout, warm = lay_out(problem), problem.start
     plain = finite_optimum(replace(problem, start=None) if warm is not None and warm.groups else problem)
     if warm is not None and warm.groups:
-        summit = find_summit(layout, point_of(layout, problem, warm), nodes, warm.nodes or 1)
+        summit = find_summit(layout, [point_of(layout, problem, warm)], nodes, warm.nodes or 1)
     else:
-        summit = find_summit(layout, cold_start(layout, plain.point), nodes)
+        summit = find_summit(layout, cold_starts(layout, plain.point), nodes)
     return estimate_of(problem, layout, summit, quadrature)

@@ -23,12 +23,15 @@ _MOST_ROUNDS = 30
 # The numbers of nodes to try. Two effects cost the square, and stop sooner.
 _LADDER = (1, 3, 5, 7, 11, 15, 21, 31, 45, 67, 101, 151, MOST_NODES)
 _MOST_NODES_FOR_TWO = 67
-# More nodes may move the log-likelihood this far, and the estimates by this share of their standard errors.
-_SETTLED = 5e-5
+# More nodes may move the log-likelihood this far, and the estimates by this share of their standard errors. The
+# errors of the groups add up, so the allowance grows with them.
+_SETTLED, _SETTLED_FOR_TWO = 5e-5, 3e-4
 _GROUPS_PER_ALLOWANCE = 500
 # Standard deviations on the link scale, per SD of the covariate: where a search starts, the least at which it
 # may start (zero is always a stationary point), and the most that can be told from infinity.
 _START_INTERCEPT, _START_SLOPE, _LEAST_START, LARGEST_SD = 0.8, 0.4, 0.15, 60.0
+# Beyond this overlap, two covariates are nearly equal.
+OVERLAPPING = 10.0
 # A loading is zero when it is this near, both in itself and in standard errors.
 _ZERO = 1e-3
 # Curvature below this share of the largest among the loadings is within the error of the differences.
@@ -78,13 +81,22 @@ def _usual_loadings(size: int) -> Floats:
     return np.diag([_START_INTERCEPT] + [_START_SLOPE] * (size - 1))
 
 
-def cold_start(layout: Layout, coef: Floats) -> Floats:
-    """Ordinary variances, and a plain fit's working coefficients, which those would have flattened."""
-    point = np.zeros(layout.size)
+def cold_starts(layout: Layout, coef: Floats) -> list[Floats]:
+    """Ordinary variances, and a plain fit's working coefficients, which those would have flattened.
+
+    Independent effects of nearly equal covariates, as in (year || g), can differ only if both are huge. That is a
+    second peak, which no search from ordinary variances finds.
+    """
+    point, overlaps = np.zeros(layout.size), layout.overlaps()
     for block in layout.blocks:
         point[block.entries] = _usual_loadings(len(block.mixing))
     point[: layout.width] = coef * np.sqrt(1 + 0.3 * (point @ point))
-    return point
+    if overlaps.max() < OVERLAPPING:
+        return [point]
+    huge = point.copy()
+    for block, overlap in zip(layout.blocks, overlaps, strict=True):
+        huge[block.entries] *= overlap
+    return [point, huge]
 
 
 def off_zero(layout: Layout, point: Floats) -> Floats:
@@ -93,14 +105,19 @@ def off_zero(layout: Layout, point: Floats) -> Floats:
     return moved
 
 
-def find_summit(layout: Layout, start: Floats, nodes: int | None, first_nodes: int = 1) -> Summit:
-    """Maximize with so many `nodes`, or with as many as it takes, trying `first_nodes` first."""
-    search = _Search(layout, off_zero(layout, start), nodes or first_nodes)
-    unsettled = 0.0
-    search.climb(_ROUGH)
-    if nodes is None:
-        unsettled = search.add_nodes()
-    return search.finish(unsettled)
+def find_summit(layout: Layout, starts: list[Floats], nodes: int | None, first_nodes: int = 1) -> Summit:
+    """The best maximum from these starts, with so many `nodes`, or with as many as it takes from `first_nodes` up."""
+    summits, errors = [], []
+    for start in starts:
+        search = _Search(layout, off_zero(layout, start), nodes or first_nodes)
+        try:
+            search.climb(_ROUGH)
+            summits.append(search.finish(search.add_nodes() if nodes is None else 0.0))
+        except ConvergenceError as error:
+            errors.append(error)
+    if not summits:
+        raise errors[0]
+    return max(summits, key=lambda summit: summit.value)
 
 
 class _Search:
@@ -108,15 +125,16 @@ class _Search:
 
     def __init__(self, layout: Layout, start: Floats, nodes: int) -> None:
         self.layout, self.free, self.nodes, self.steps = layout, layout.free, nodes, 0
-        self.directions = np.eye(layout.size)[:, self.free]
-        self.point = start[self.free]
+        self.scales = layout.scales(start)
+        self.directions = np.diag(self.scales)[:, self.free]
+        self.point = (start / self.scales)[self.free]
         self.information: Floats | None = None
 
     def function(self, nodes: int) -> Function:
         return secant.along(partial(self.layout.marginal, nodes=nodes), np.zeros(self.layout.size), self.directions)
 
     def _rough_information(self) -> Floats:
-        information = self.layout.marginal.rough_information()[np.ix_(self.free, self.free)]
+        information = self.directions.T @ self.layout.marginal.rough_information() @ self.directions
         loadings = np.arange(self.layout.width, len(self.free))
         information[loadings, loadings] += 1.0  # The average information vanishes with the variance.
         return secant.made_positive(information)
@@ -125,20 +143,22 @@ class _Search:
         known = self._rough_information if self.information is None else self.information
         optimum = secant.climb(self.function(self.nodes), self.point, known, decrement)
         self.point, self.information, self.steps = optimum.point, optimum.information, self.steps + optimum.steps
-        point = self.directions @ self.point
+        point = self.directions @ self.point / self.scales
         huge = [b.grouping.name for b in self.layout.blocks if np.abs(point[b.entries]).max() > LARGEST_SD]
         if huge:
             raise ConvergenceError(
                 f"The variance among the groups of {listing(dict.fromkeys(huge))} grows without limit: the groups and "
-                'the predictors together predict the outcome perfectly (separation). Use method="bayes", or remove a term.'
+                'the predictors together predict the outcome perfectly (separation). Use method="bayes", or '
+                "remove a term."
             )
         return optimum
 
     def add_nodes(self) -> float:
         """Move up the ladder until the next rung changes nothing; return the change if the ladder ends first."""
         marginal = self.layout.marginal
-        most = MOST_NODES if len(marginal.covariates) == 1 else _MOST_NODES_FOR_TWO
-        allowed = _SETTLED * max(1.0, len(marginal.effects.columns[0]) / _GROUPS_PER_ALLOWANCE)
+        one = len(marginal.covariates) == 1
+        most, allowed = (MOST_NODES, _SETTLED) if one else (_MOST_NODES_FOR_TWO, _SETTLED_FOR_TWO)
+        allowed *= max(1.0, len(marginal.effects.columns[0]) / _GROUPS_PER_ALLOWANCE)
         change, climbed_with = 0.0, self.nodes
         value, gradient = self.function(self.nodes)(self.point)
         while self.nodes < most:
@@ -177,11 +197,15 @@ class _Search:
             if curvature < 0 and (better := self._off_saddle(function, value, weak)) is not None:
                 self.point = better
             elif gradient @ step <= _LAST_STEP:
-                point = self._snapped(self.directions @ (self.point + step), self.directions @ root)
-                value = self.layout.marginal(point, self.nodes)[0]
+                top = self.directions @ (self.point + step)
+                point = self._snapped(top.copy(), self.directions @ root)
+                value = value + gradient @ step / 2 if (point == top).all() else self._value(point)
                 flat = None if curvature > 0 else self.directions @ weak
-                return Summit(point, value, self.directions @ root, self.steps, self.nodes, flat, unsettled)
+                return Summit(point, float(value), self.directions @ root, self.steps, self.nodes, flat, unsettled)
         raise not_converged("The search for the maximum likelihood", self.steps)
+
+    def _value(self, point: Floats) -> float:
+        return self.layout.marginal(point, self.nodes)[0]
 
     def _off_saddle(self, function: Function, value: float, direction: Floats) -> Floats | None:
         for length in (0.3, -0.3, 0.03, -0.03):
@@ -192,7 +216,7 @@ class _Search:
     def _snapped(self, point: Floats, root: Floats) -> Floats:
         """Put on the boundary the loadings that have all but reached it."""
         errors = np.sqrt(np.add.reduce(root * root, axis=1))
-        tiny = np.abs(point) <= _ZERO * np.where(errors > 0, np.minimum(errors, 1.0), 1.0)
+        tiny = np.abs(point) <= _ZERO * np.where(errors > 0, np.minimum(errors, self.scales), self.scales)
         for block in self.layout.blocks:
             small = tiny[block.entries]
             point[block.entries[small & small.diagonal()[:, None]]] = 0.0
