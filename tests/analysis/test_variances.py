@@ -31,7 +31,7 @@ def test_profile_limits_match_r(case):
 
 @pytest.mark.parametrize("effect", [0, 1])
 def test_limits_of_correlated_effects_are_where_the_deviance_crosses(effect):
-    fit = counts("(x | g)", ROWS.eval("x = 4 + 2 * x"), method="laplace")
+    fit = counts("(x | g)", grouped_rows(40, 20, slope=1.0).eval("x = 4 + 2 * x"), method="laplace")
     problem, estimate, table = problem_of(fit._fitted), fit._fitted.estimate, fit.variances(level=0.9)
     layout = lay_out(problem)
 
@@ -76,6 +76,13 @@ def test_a_variance_at_zero_still_has_an_upper_limit():
     assert row["lower"] == row["sd"] == 0 < row["upper"] < 0.5
     assert fit.variance_tests()["p"].tolist() == [1.0]
     assert not fit.group_effects.table[["estimate", "lower", "upper"]].any(axis=None)
+
+
+def test_the_upper_limit_has_enough_nodes_though_a_zero_variance_needed_few():
+    pairs = pd.DataFrame({"g": np.repeat(range(8), 2), "y": [0, 1] * 5 + [0, 0, 1, 1, 0, 0]})
+    default, exact = (ll.fit("y ~ 1 + (1 | g)", pairs, method=method) for method in (None, ll.Quadrature(101)))
+    assert default.variance_components["sd"][0] == 0
+    close(default.variance_components["upper"], exact.variance_components["upper"], 1e-3)
 
 
 def test_limits_follow_the_units_of_a_slope():

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from itertools import compress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -97,7 +97,7 @@ def sd_limits(fitted: Fitted, level: float) -> Floats | None:
     if level not in known:
         profiles = fitted.method.profiles(problem_of(fitted))
         known[level] = np.array([_profile_limits(fitted, profiles, e, critical_value(level)) for e in effects])
-        for effect in compress(effects, np.isnan(known[level]).any(axis=1)):
+        for effect in compress(effects, np.isnan(known[level].sum(axis=1))):
             text = (
                 f"A limit of the SD of {effect.term} by {effect.group} is left empty, since the fits on the way to it "
                 "did not settle. The data say very little of it; simplify the group terms."
@@ -190,7 +190,7 @@ def _row_variances(fitted: Fitted, names: list[str], factors: list[Floats]) -> F
     """The variance that each grouping adds to the linear predictor, averaged over the rows where it has slopes."""
     out = np.zeros((*factors[0].shape[:-2], len(names)))
     for block, (group, factor) in enumerate(zip(fitted.spec.formula.groups, factors, strict=True)):
-        root = np.ones((1, 1))
+        root: Any = np.ones((1, 1))
         if fitted.spec.effect_names(group) != (INTERCEPT,):
             sample = fitted.sample
             root = np.linalg.qr((sample.groups[block].effects * np.sqrt(sample.frequencies / sample.nobs)).T, mode="r")

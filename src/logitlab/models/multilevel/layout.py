@@ -128,7 +128,7 @@ def lay_out(problem: Problem) -> Layout:
         own, groups = range(first, first + len(term.effects)), cells.groups[names.index(term.name)].astype(np.intp)
         mixing = _orthonormalize(term, in_order, covariates[own.start : own.stop])
         places = design.width + len(entries) + np.arange(len(own) ** 2).reshape(len(own), -1)
-        mixed = _count_mixed(term, *(np.bincount(groups, part) for part in counts))
+        mixed = _count_mixed(term, *np.array([np.bincount(groups, part) for part in counts]))
         blocks[place] = Block(term, mixing, own, places, used[term.name], groups, mixed)
         entries += [(covariate, effect) for covariate in own for effect in own]
         first = own.stop

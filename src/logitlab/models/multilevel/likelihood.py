@@ -13,6 +13,9 @@ from logitlab.models.multilevel.profiles import Profiles
 from logitlab.models.multilevel.search import cold_starts, find_summit, point_of
 from logitlab.numerics.quadrature import MOST_NODES
 
+# A variance near zero settles with three nodes, but its upper limit does not. For one effect, and for two.
+_FEWEST_NODES_FOR_LIMITS = {1: 15, 2: 7}
+
 
 class MarginalLikelihood(Method):
     """A method that integrates the group effects out of the likelihood."""
@@ -21,12 +24,11 @@ class MarginalLikelihood(Method):
     without_groups = False
 
     def profiles(self, problem: Problem) -> Profiles:
-        """The profiles of the fit `problem.start`, with its own number of nodes."""
-        assert problem.start is not None
-        return Profiles(problem, problem.start.nodes or 1)
+        """The profiles of the variances of the fit `problem.start`."""
+        return Profiles(problem)
 
     def criterion(self, problem: Problem) -> Criterion:
-        return self.profiles(problem).peak
+        return Profiles(problem).peak
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,10 @@ class Quadrature(MarginalLikelihood):
     @property
     def title(self) -> str:
         return "maximum likelihood with adaptive Gauss-Hermite quadrature"
+
+    def profiles(self, problem: Problem) -> Profiles:
+        effects = sum(len(group.effects) for group in problem.sample.groups)
+        return Profiles(problem, self.nodes or _FEWEST_NODES_FOR_LIMITS[effects])
 
     def estimate(self, problem: Problem) -> Estimate:
         if not suits_quadrature(problem.sample.groups):

@@ -22,9 +22,9 @@ _MOST_RESTARTS = 3
 class Profiles:
     """Searches that start from the fit `problem.start`, and keep its approximation. Points are in its `scales`."""
 
-    def __init__(self, problem: Problem, nodes: int) -> None:
+    def __init__(self, problem: Problem, fewest_nodes: int = 1) -> None:
         assert problem.start is not None
-        self.layout, self.nodes = lay_out(problem), nodes
+        self.layout, self.nodes = lay_out(problem), max(problem.start.nodes or 1, fewest_nodes)
         fit = point_of(self.layout, problem, problem.start)
         self.scales = self.layout.scales(fit)
         self.fit = fit / self.scales

@@ -71,7 +71,8 @@ def point_of(layout: Layout, problem: Problem, estimate: Estimate) -> Floats:
     alike = [len(group.factor) for group in estimate.groups] == [len(block.mixing) for block in layout.blocks]
     for place, block in enumerate(layout.blocks):
         if alike:
-            point[block.entries] = lower_factor(np.linalg.solve(block.mixing.T, estimate.groups[place].factor))[0]
+            loadings = np.linalg.solve(block.mixing.T, estimate.groups[place].factor)
+            point[block.entries] = lower_factor(loadings.astype(np.float64))[0]
         else:
             point[block.entries] = _usual_loadings(len(block.mixing))
     return point
@@ -199,9 +200,9 @@ class _Search:
             elif gradient @ step <= _LAST_STEP:
                 top = self.directions @ (self.point + step)
                 point = self._snapped(top.copy(), self.directions @ root)
-                value = value + gradient @ step / 2 if (point == top).all() else self._value(point)
+                value = value + float(gradient @ step) / 2 if (point == top).all() else self._value(point)
                 flat = None if curvature > 0 else self.directions @ weak
-                return Summit(point, float(value), self.directions @ root, self.steps, self.nodes, flat, unsettled)
+                return Summit(point, value, self.directions @ root, self.steps, self.nodes, flat, unsettled)
         raise not_converged("The search for the maximum likelihood", self.steps)
 
     def _value(self, point: Floats) -> float:

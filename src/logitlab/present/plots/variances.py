@@ -38,9 +38,11 @@ def _intervals(ax: Axes, result: GroupEffects, table: pd.DataFrame, heights: Any
     ax.axvline(0, color=GREY, linewidth=0.9)
     for chosen, colour, verb in ((apart, RED, "exclude"), (~apart, BLUE, "include")):
         if chosen.any():
-            rows, style = table[chosen], {"linewidth": 1.4 if few else 0.7, "alpha": 0.9 if few else 0.6}
+            rows = table[chosen]
             label = f"{percent(result.level)} limits {verb} 0"
-            entries[label] = ax.hlines(heights[chosen], rows["lower"], rows["upper"], color=colour, **style)
+            entries[label] = ax.hlines(
+                heights[chosen], rows["lower"], rows["upper"], color=colour, linewidth=1.4 if few else 0.7
+            )
     ax.plot(table["estimate"], heights, "o", color=INK, markersize=3.5 if few else 1.5)
     add_legend(ax, entries, loc="upper center", bbox_to_anchor=(0.5, -0.14), ncols=2)
 
