@@ -41,7 +41,7 @@ def _write_parquet():
         numeric(ROWS_PER_FILE, 10, seed=part).to_parquet(folder() / f"part.{part}.parquet")
 
 
-def _fit_parquet():
+def _fit_parquet(what, opened):
     import dask
     import dask.dataframe as dd
 
@@ -49,19 +49,29 @@ def _fit_parquet():
         return dask.compute(*map(dask.delayed(len), dd.read_parquet(folder()).to_delayed()))
 
     ll.fit("y ~ .", dd.from_pandas(numeric(1000, 10), npartitions=2))
-    fitting, fit = min((timed(lambda: ll.fit("y ~ .", folder())) for _ in range(2)), key=lambda run: run[0])
+    fitting, fit = min((timed(lambda: ll.fit("y ~ .", opened(folder()))) for _ in range(2)), key=lambda run: run[0])
     memory, reading = peak_megabytes(), min(timed(read)[0] for _ in range(2))
     truth = np.append(-0.5, np.linspace(-1, 1, 10) / np.sqrt(10))
     assert fit.nobs == FILES * ROWS_PER_FILE
     assert (abs(fit.coef - truth) < 5 * fit.se).all()
     size = sum(file.stat().st_size for file in folder().iterdir()) / 1e9
-    name = f"{fit.nobs:,} x 10 from Parquet ({size:.1f} GB)"
+    name = f"{fit.nobs:,} x 10 from {what} ({size:.1f} GB)"
     show(f"{name}, in reads", f"{fitting / reading:.2f}x", "at most 6x", f"{fitting:.3g} s against {reading:.3g} s")
     show(f"{name}, memory", f"{memory:.0f} MB", "under 1500 MB")
 
 
+def _fit_folder():
+    _fit_parquet("a folder", str)
+
+
+def _fit_frame():
+    import dask.dataframe as dd
+
+    _fit_parquet("a Dask frame", dd.read_parquet)
+
+
 def partitions():
-    in_folder(_write_parquet, _fit_parquet)
+    in_folder(_write_parquet, _fit_folder, _fit_frame)
 
 
 def _write_rasters():
@@ -117,4 +127,4 @@ def maps():
 
 
 if __name__ == "__main__":
-    main([partitions, maps, _write_parquet, _fit_parquet, _write_rasters, _map_rasters])
+    main([partitions, maps, _write_parquet, _fit_folder, _fit_frame, _write_rasters, _map_rasters])

@@ -13,7 +13,7 @@ import logitlab as ll
 from logitlab.cli.app import run
 from logitlab.design.spec import Measured
 from logitlab.errors import row_list
-from logitlab.models.partitioned import passes, survey
+from logitlab.models.partitioned import parquet, passes, survey
 
 ROWS = 3000
 DATA = simulated(ROWS).assign(site=np.arange(ROWS) % 12, plot=np.arange(ROWS) * 7 % 61)
@@ -173,12 +173,30 @@ def test_empty_partitions_and_categories_that_differ():
     assert isinstance(same("y ~ x + f", parts.compute(), parts), ll.Fit)
 
 
-def test_a_plain_fit_takes_few_passes(monkeypatch):
-    monkeypatch.setattr(survey, "PILOT_ROWS", 1000)
-    reads = []
-    parts = dd.from_map(lambda place: reads.append(place) or DATA[place::2], [0, 1], meta=DATA[:0])
-    ll.fit("y ~ x + z", parts)
-    assert 2 <= reads.count(0) <= 5
+def test_a_fair_pilot_spares_passes_and_no_digits(monkeypatch):
+    monkeypatch.setattr(survey, "PILOT_ROWS", 100_000)
+    monkeypatch.setattr(passes, "_ROWS_PER_SLICE", 49_000)
+    frame, reads = simulated(200_000), []
+    parts = dd.from_map(
+        lambda start: reads.append(start) or frame[start : start + 100_000], [0, 100_000], meta=frame[:0]
+    )
+    same("y ~ x + z", frame, parts).save("model.json")
+    assert reads.count(0) == 3
+    assert ll.load("model.json", data=frame).nobs == 200_000
+
+
+def test_folders_keep_the_order_of_their_files_and_the_columns_in_their_names(monkeypatch):
+    monkeypatch.setattr(parquet, "_CELLS_PER_PARTITION", 1000)
+    split(DATA, 12).to_parquet("numbered", row_group_size=100)
+    DATA.set_index(DATA.index * 2).to_parquet("by_level", partition_cols=["f", "w"])
+    lazy = ll.fit("y ~ x", DATA).predict("numbered")
+    assert lazy.npartitions == 36
+    close(lazy.compute(), ll.fit("y ~ x", DATA).predict(), 1e-12)
+    expected = ll.fit("y ~ . - k", DATA).coef
+    close(ll.fit("y ~ . - k", "by_level").coef[expected.index], expected, 1e-8)
+    DATA.drop(columns="x").to_parquet("numbered/part.12.parquet")
+    with pytest.raises(ll.DataError, match='part.12.parquet has no column "x"'):
+        ll.fit("y ~ x", "numbered")
 
 
 def test_the_calls_that_need_no_rows():

@@ -45,7 +45,7 @@ class Mapper:
     @property
     def window_count(self) -> int:
         height, width = self.rasters[0].dataset.shape
-        return -(-height // TILE) * -(-width // (TILE * _TILES_ACROSS))
+        return len(range(0, height, TILE)) * len(range(0, width, TILE * _TILES_ACROSS))
 
     def windows(self) -> Iterator[tuple[Any, Any, Floats]]:
         """Each window, its bands, and its predicted cells, extrapolated cells and sum of probabilities."""

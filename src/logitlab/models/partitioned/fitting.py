@@ -1,8 +1,7 @@
-"""Maximum likelihood over partitions: a survey, a pilot fit, and then one pass for each Newton step."""
+"""Maximum likelihood over partitions: a survey, a pilot fit, and then a few passes."""
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,12 +12,13 @@ from logitlab.design.spec import DesignSpec, Measured
 from logitlab.errors import Note
 from logitlab.models.estimate import Estimate
 from logitlab.models.fitted import Fitted
-from logitlab.models.method import estimate_from, not_converged, with_dispersion
+from logitlab.models.method import estimate_from, with_dispersion
 from logitlab.models.options import Options, choose_method
 from logitlab.models.partitioned import sums
 from logitlab.models.partitioned.constants import Constants, learn_constants
 from logitlab.models.partitioned.passes import Passes
 from logitlab.models.partitioned.pilot import Pilot, settle
+from logitlab.models.partitioned.search import Search
 from logitlab.models.partitioned.source import Partitions, needs_memory
 from logitlab.models.partitioned.survey import Plan, Survey, survey
 from logitlab.models.robust import sandwiched
@@ -30,12 +30,6 @@ from logitlab.numerics.likelihood import Outcome, maximize_likelihood
 from logitlab.numerics.matrix import Design
 from logitlab.reading.table import Table
 
-# Each step costs a pass. This leaves the information, taken one step before the end, good to eight digits.
-_TOLERANCE = 1e-17
-# After a step this short the next point is probably the last, so its pass takes the closing sums too.
-_NEARLY_THERE = 1e-3
-# Those sums stand if the last step is no more than this share of the coefficients.
-_UNMOVED = 2e-8
 # Of the null model only the height is used, and its error is half the Newton decrement.
 _PEAK_TOLERANCE = 1e-12
 
@@ -63,56 +57,44 @@ def fit_partitions(text: str, partitions: Partitions, options: Options) -> Fitte
     weights = passes.on_pilot(lambda frame: plan.used_rows(frame).response(None)).weights
     constants.update(learn_constants(passes, plan, weights is not None))
     pilot = settle(passes, plan, options.link, learn)
-    spec = _with_means(pilot.reader.spec, found, weights is not None)
+    spec = _with_means(pilot.reader.spec, found)
     notes += _doubts(passes, plan, spec) + weight_doubts(roles, weights, found.weight) + pilot.notes
     options = replace(options, method=choose_method(options, formula, pilot.sample))
     summer = sums.Summer(passes, pilot.reader, pilot.basis.without_rows(), options.link)
-    estimate, totals, fingerprint = _estimate(summer, pilot, options, len(passes.pilot) == found.dropped.total)
-    null = _null_loglik(summer, pilot, totals)
+    search = Search(summer, pilot, len(passes.pilot) == found.dropped.total)
+    estimate, fingerprint = _estimate(search, options)
+    null = _null_loglik(summer, pilot, search.totals)
     return Fitted(
         spec,
         pilot.reader.response,
         options,
         estimate,
         (*notes, *estimate.notes),
-        saved_statistics=statistics_from(totals, null, pilot.sample.intercept, options, estimate),
+        saved_statistics=statistics_from(search.totals, null, pilot.sample.intercept, options, estimate),
         saved_fingerprint=tuple(fingerprint.tolist()),
         partitions=partitions,
     )
 
 
-def _estimate(summer: sums.Summer, pilot: Pilot, options: Options, whole: bool) -> tuple[Estimate, Totals, Floats]:
-    """Newton's method from the pilot's estimates, which are the answer already if the pilot is the `whole` table."""
-    taken: dict[sums.Sum, Any] = {}
-    visited: list[Floats] = []
-
-    def objective(point: Floats) -> newton.Evaluation:
-        closing = np.abs(point - visited[-1]).max() < _NEARLY_THERE if visited else whole
-        wanted = [sums.observed, *[sums.totals] * (not visited), *[sums.fingerprint] * bool(closing)]
-        visited.append(point.copy())
-        taken.pop(sums.fingerprint, None)
-        taken.update(summer.at(point, *wanted))
-        evaluation: newton.Evaluation = taken[sums.observed]
-        return evaluation
-
-    optimum = newton.maximize(objective, pilot.point, tolerance=_TOLERANCE)
-    if not optimum.converged:
-        raise not_converged("The search for the maximum likelihood", optimum.steps)
-    point, quasi = optimum.point, options.roles.quasi
+def _estimate(search: Search, options: Options) -> tuple[Estimate, Floats]:
+    """The estimate, and the fingerprint of the rows."""
+    summer, pilot, totals, quasi = search.summer, search.pilot, search.totals, options.roles.quasi
+    point, loglik, information, steps, _ = search.maximize()
     wanted = [*[sums.expected] * (not pilot.sample.outcome(options.link).canonical), *[sums.pearson] * quasi]
-    moved = np.linalg.norm(point - visited[-1]) > _UNMOVED * np.linalg.norm(point)
-    if wanted or moved or sums.fingerprint not in taken:
-        taken.update(summer.at(point, *wanted, sums.fingerprint))
-    loglik, _, information = taken.get(sums.expected, taken[sums.observed])
-    totals = taken[sums.totals]
-    estimate = estimate_from(pilot.basis.transform, point, information, loglik, optimum.steps)
+    fingerprint, taken = search.fingerprint(point), {}
+    if wanted or fingerprint is None:
+        taken = summer.at(point, *wanted, sums.fingerprint)
+        fingerprint = taken[sums.fingerprint]
+    if sums.expected in taken:
+        loglik, _, information = taken[sums.expected]
+    estimate = estimate_from(pilot.basis.transform, point, information, loglik, steps)
     if quasi:
         estimate = with_dispersion(estimate, taken[sums.pearson], totals.nobs)
     if options.robust is not None:
         bread = pilot.basis.to_working(estimate.root) / np.sqrt(estimate.dispersion or 1.0)
         (meat,) = summer.at(point, partial(sums.meat, bread, options.robust)).values()
         estimate = sandwiched(estimate, pilot.basis.transform, bread, np.asarray(meat), options.robust, totals.nobs)
-    return estimate, totals, taken[sums.fingerprint]
+    return estimate, fingerprint
 
 
 def _null_loglik(summer: sums.Summer, pilot: Pilot, totals: Totals) -> float:
@@ -121,9 +103,8 @@ def _null_loglik(summer: sums.Summer, pilot: Pilot, totals: Totals) -> float:
         return null_loglik(Outcome(link, np.array([totals.events]), np.array([totals.trials])), sample.intercept)
 
     def objective(level: Floats) -> newton.Evaluation:
-        evaluation: newton.Evaluation
-        (evaluation,) = summer.at(pilot.point, partial(sums.intercept_only, level.copy())).values()
-        return evaluation
+        ((value, gradient, information),) = summer.at(pilot.point, partial(sums.intercept_only, level.copy())).values()
+        return value, gradient, information
 
     if not sample.intercept:
         return objective(np.zeros(1))[0]
@@ -132,9 +113,9 @@ def _null_loglik(summer: sums.Summer, pilot: Pilot, totals: Totals) -> float:
     return newton.maximize(objective, start, tolerance=_PEAK_TOLERANCE).value
 
 
-def _with_means(spec: DesignSpec, found: Survey, weighted: bool) -> DesignSpec:
+def _with_means(spec: DesignSpec, found: Survey) -> DesignSpec:
     sources = {
-        name: replace(source, mean=found.mean(name, weighted)) if isinstance(source, Measured) else source
+        name: replace(source, mean=found.sums[name] / found.trials) if isinstance(source, Measured) else source
         for name, source in spec.sources.items()
     }
     return replace(spec, sources=sources)

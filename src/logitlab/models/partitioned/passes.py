@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from logitlab.design.columns import find_column
 from logitlab.errors import DataError, LogitlabError, counted
@@ -41,6 +42,7 @@ class _Step:
         self.work, self.combine = work, combine
 
     def run(self, frame: pd.DataFrame, place: int) -> Any:
+        pa.default_memory_pool().release_unused()  # Or Arrow keeps the buffers through which partitions were read.
         try:
             return self.work(frame, place)
         except LogitlabError as error:
@@ -75,6 +77,8 @@ def stacked(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
     from dask.dataframe.dispatch import concat  # Unlike pandas's, it unites categories.
 
     whole = concat(list(frames))
+    if whole.index.is_monotonic_increasing and np.diff(whole.index).all():
+        return whole
     return whole.iloc[np.unique(whole.index, return_index=True)[1]]
 
 
@@ -151,7 +155,7 @@ class Passes:
         import dask
 
         cells = np.cumsum([self.lengths[place] for place in suspects]) * self.width
-        chosen = suspects[: max(np.searchsorted(cells, _CELLS_REPLAYED, "right"), 1)]
+        chosen = suspects[: max(int(np.searchsorted(cells, _CELLS_REPLAYED, "right")), 1)]
         with reading(self.path):
             frames = dask.compute(*(self.parts[place] for place in chosen))
         starts = self.starts[chosen]

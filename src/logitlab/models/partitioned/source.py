@@ -12,8 +12,6 @@ import pyarrow as pa
 
 from logitlab.errors import DataError, NotApplicableError, OptionError, require_extra
 
-# Larger files are split at their row groups. Each thread holds about three times this while it reads.
-_PARTITION_BYTES = "96MiB"
 _SECONDS_TO_CONNECT = 10
 
 
@@ -41,12 +39,14 @@ def as_partitions(data: Any) -> Partitions | None:
 
 
 def _open_folder(folder: Path) -> Partitions:
-    if not any(file.suffix in (".parquet", ".parq", ".pq") for file in folder.rglob("*")):
+    from logitlab.models.partitioned.parquet import parquet_files, read_lazily
+
+    path = folder.resolve()
+    if not (files := parquet_files(path)):
         raise DataError(f"{folder} is a folder without Parquet files. Give a file, or a folder of .parquet files.")
-    frames = require_extra("dask.dataframe", "dask", "Reading a folder of Parquet files")
-    path = str(folder.resolve())
-    with reading(path):
-        return Partitions(frames.read_parquet(path, blocksize=_PARTITION_BYTES), path)
+    require_extra("dask.dataframe", "dask", "Reading a folder of Parquet files")
+    with reading(str(path)):
+        return Partitions(read_lazily(path, files), str(path))
 
 
 @contextmanager

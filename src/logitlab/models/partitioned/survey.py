@@ -61,19 +61,16 @@ class Plan:
 
 
 class Survey(NamedTuple):
-    """`sums` has for each numeric predictor its plain and its weighted sum, and `weight` is the sum of the weights."""
+    """`sums` has each numeric predictor's sum over all `trials`, and `weight` is the sum of the weights."""
 
     dropped: Dropped
-    sums: dict[str, Floats]
+    sums: dict[str, float]
+    trials: float
     weight: float
 
     def plus(self, other: "Survey") -> "Survey":
-        sums = {name: self.sums[name] + other.sums[name] for name in self.sums if name in other.sums}
-        return Survey(self.dropped.plus(other.dropped), sums, self.weight + other.weight)
-
-    def mean(self, name: str, weighted: bool) -> float:
-        plain, by_weight = self.sums[name]
-        return float(by_weight / self.weight if weighted else plain / (self.dropped.total - self.dropped.lost))
+        sums = {name: total + other.sums[name] for name, total in self.sums.items()}
+        return Survey(self.dropped.plus(other.dropped), sums, self.trials + other.trials, self.weight + other.weight)
 
 
 def survey(passes: Passes, plan: Plan) -> tuple[Plan, Survey]:
@@ -105,16 +102,26 @@ def _survey_partition(
             texts = (name for name in plan.formula.predictors if find_column(frame, name).dtype.kind not in "iuf")
             witnesses += [_first_of_each(read_labels(frame, name)) for name in texts]
         drawn = np.concatenate([drawn, *witnesses])
+        trials = _trials_written_out(used)
         sums = {
-            name: np.array([column.sum(), 0.0 if weights is None else np.sum(column * weights)])
+            name: float(column.sum() if trials is None else np.einsum("i,i", column, trials))
             for name, column in used.rows.columns.items()
             if not isinstance(column, Factor)
         }
-        result = Survey(used.dropped, sums, 0.0 if weights is None else float(weights.sum()))
+        totals = (used.rows.count if part is None else float(part.sum()) for part in (trials, weights))
+        result = Survey(used.dropped, sums, *totals)
     except LogitlabError as error:
         result = error
-    drawn = np.unique(drawn)
+    drawn = np.sort(pd.unique(drawn))
     return len(frame), frame.take(drawn).set_axis(drawn), result
+
+
+def _trials_written_out(used: UsedRows) -> Floats | None:
+    """Each row's trials times its weight, whichever way the response turns out to be read; None if all are 1."""
+    trials, weights, _ = used.sizes
+    if len(parts := _response_parts(used.node)) > 1:
+        trials = reduce(np.add, map(Evaluator(used.outcomes, used.rows.count).number, parts))
+    return weights if trials is None else trials if weights is None else trials * weights
 
 
 def _witnesses(used: UsedRows) -> Iterator[Ints]:
@@ -132,7 +139,7 @@ def _witnesses(used: UsedRows) -> Iterator[Ints]:
         yield _not_whole(sizes.weights)
     evaluator = Evaluator(used.outcomes, rows.count, rows.positions)
     yield from (_first_of_each(column) for column in used.outcomes.values() if isinstance(column, Factor))
-    for node in _response_parts(used.node):
+    for node in (part for part in _response_parts(used.node) if part.columns):
         value = evaluator.variable(node)
         yield _telling_rows(value)
         if not isinstance(value, Factor):
@@ -140,8 +147,7 @@ def _witnesses(used: UsedRows) -> Iterator[Ints]:
 
 
 def _response_parts(node: Node) -> tuple[Node, ...]:
-    parts = node.children if isinstance(node, Call) and node.function in ("cbind", "percent") else (node,)
-    return tuple(part for part in parts if part.columns)
+    return node.children if isinstance(node, Call) and node.function in ("cbind", "percent") else (node,)
 
 
 def _response_witnesses(values: Floats, trials: Floats | None) -> Iterator[Ints]:
