@@ -58,7 +58,7 @@ def _equivalent(link: Link, eta: Floats, sd: Floats | None, exposure: Floats | N
 
     def exact(rows: Ints, means: Floats, sds: Floats | None) -> Floats:
         times = None if exposure is None else np.repeat(exposure[rows], means.shape[1])
-        chance = averaged(link, means.ravel(), np.ravel(sds), times, slopes=False).probability
+        chance = averaged(link, means.ravel(), np.asarray(sds).ravel(), times, slopes=False).probability
         if times is not None:
             chance = -np.expm1(np.log1p(-np.minimum(chance, 1 - 1e-16)) / times)
         return on_link_scale(link, chance).reshape(means.shape)
@@ -81,7 +81,7 @@ def _mean_chance(link: Link, eta: Floats, exposure: Floats | None) -> Floats:
         ensemble.mean_logistic(eta, out := np.empty(len(eta)))
         return out
     chances = ensemble.interpolated(exact, eta, None, _CHANCE_TOLERANCE, relative=True)
-    return np.clip(chances.mean(axis=1), 0.0, 1.0)
+    return np.asarray(chances.mean(axis=1).clip(0.0, 1.0))
 
 
 def _centre_and_spread(eta: Floats, medians: bool) -> Floats:

@@ -115,7 +115,7 @@ def _statistics(sample: Sample, ranking: Floats, names: tuple[str, ...]) -> dict
         found["rows with only events"] = lambda events, _: float(np.sum((events == trials)[several]))
     for group in sample.groups:
         codes = np.unique(group.codes, return_inverse=True)[1]
-        found[f"SD of the shares among {group.name}"] = partial(_sd_among, codes, np.bincount(codes, trials))
+        found[f"SD of the shares among {group.name}"] = partial(_sd_among, codes, trials)
         found[f"groups of {group.name} with no event"] = partial(_without_events, codes)
     return found
 
@@ -135,7 +135,7 @@ def _dispersion(rows: Mask, trials: Floats, events: Floats, chance: Floats) -> f
 
 
 def _sd_among(codes: Ints, trials: Floats, events: Floats, _: Floats) -> float:
-    return float(np.std(np.bincount(codes, events) / trials))
+    return float(np.std(np.bincount(codes, events) / np.bincount(codes, trials)))
 
 
 def _without_events(codes: Ints, events: Floats, _: Floats) -> float:

@@ -69,6 +69,17 @@ def _add_transposed_product(matrix: Floats, vector: Floats, out: Floats) -> None
 
 
 @kernel
+def stretched(directions: Floats, gains: Floats, vector: Floats) -> Floats:
+    """A copy of `vector` that is longer by a factor 1 + gain along each of some orthonormal directions."""
+    out, along = vector.copy(), np.zeros(len(gains))
+    _add_product(directions, vector, along)
+    for j in range(len(gains)):
+        along[j] *= gains[j]
+    _add_transposed_product(directions, along, out)
+    return out
+
+
+@kernel
 def fill_factor(variances: Floats, factor: Floats) -> None:
     """The Cholesky factor of a covariance. Row k takes k transformed partial correlations, then a log SD."""
     for k in range(len(factor)):
@@ -184,6 +195,7 @@ def log_density(
     link, events, trials, offset, exposure = outcome
     (origin, root, bends), (scaling, laws, _), layout = frame, prior, groups[0]
     eta, by_eta = rows[0], rows[1]
+    start = 0 * len(eta)  # Given a literal, numba would compile each callee a second time.
     shared, by_shared, scaled = origin.copy(), np.zeros(len(origin)), np.zeros(len(scaling))
     z, by_z = point[len(origin) :], gradient[len(origin) :]
     x, total = point[: len(origin)].copy(), 0.0
@@ -197,19 +209,19 @@ def log_density(
     _add_transposed_product(scaling, scaled, by_shared)
     for i in range(len(eta)):
         eta[i] = offset[i] if len(offset) else 0.0
-    predictor_pass(design, shared, np.intp(0), len(eta), eta)
+    predictor_pass(design, shared, start, len(eta), eta)
     for term in range(len(layout)):
         factor = np.zeros((layout[term, EFFECTS], layout[term, EFFECTS]))
         fill_factor(shared[layout[term, FIRST_VARIANCE] :], factor)
         total += _add_term(groups, term, factor, z, state, eta)
-    total += sum_rows(link, np.bool_(False), eta, events, trials, exposure, by_eta, rows[2])
+    total += sum_rows(link, start > 0, eta, events, trials, exposure, by_eta, rows[2])
     for term in range(len(layout) - 1, -1, -1):
         first = layout[term, FIRST_VARIANCE]
         factor = np.zeros((layout[term, EFFECTS], layout[term, EFFECTS]))
         fill_factor(shared[first:], factor)
         by_factor = _reverse_term(groups, term, factor, z, state, by_eta, by_z)
         total += _variance_prior(shared[first:], factor, by_factor, prior, by_shared[first:])
-    vector_pass(design, by_eta, np.intp(0), len(eta), by_shared)
+    vector_pass(design, by_eta, start, len(eta), by_shared)
     for j in range(len(origin)):
         gradient[j] = 0.0
     _add_transposed_product(root, by_shared, gradient)

@@ -57,7 +57,7 @@ def quantile(values: Floats, share: float, rising: Callable[[Floats], Floats]) -
     """np.quantile of rising(values) along each row, at a small part of its cost. It reorders `values`."""
     below, part = divmod(share * (values.shape[1] - 1), 1)
     values.partition(place := min(int(below) + 1, values.shape[1] - 1), axis=1)
-    return (1 - part) * rising(values[:, :place].max(axis=1)) + part * rising(values[:, place])
+    return np.asarray((1 - part) * rising(values[:, :place].max(axis=1)) + part * rising(values[:, place]))
 
 
 def interpolated(function: Smooth, eta: Floats, sd: Floats | None, tolerance: float, relative: bool) -> Floats:

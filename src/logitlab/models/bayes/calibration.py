@@ -16,8 +16,8 @@ from logitlab.design.sample import Sample
 from logitlab.design.spec import Grouping
 from logitlab.errors import NotApplicableError, OptionError
 from logitlab.models.bayes.density import Density
-from logitlab.models.bayes.draws import MOST_VALUES, Draws, pooled, shorten
-from logitlab.models.bayes.whitening import anchored_at_mode
+from logitlab.models.bayes.draws import MOST_VALUES, Draws, lower_root, pooled, shorten
+from logitlab.models.bayes.whitening import anchored_at_mode, evened_out
 from logitlab.models.method import Problem
 from logitlab.numerics.arrays import Floats, Ints
 from logitlab.numerics.basis import Basis
@@ -46,10 +46,11 @@ def calibrate_draws(draws: Draws, history: Sample, link: Link) -> Draws:
     density = Density.of(Problem(sample, basis, sample.outcome(link)), draws.run.priors)
     shared = density.shared_of(pooled(draws.coef), [pooled(factor) for factor in draws.factors])
     density = _held_at(density, np.median(shared, axis=0))
-    spread = np.linalg.qr(shared[:, :width] - shared[:, :width].mean(axis=0), mode="r").T / math.sqrt(draws.count)
+    spread = lower_root((shared - shared.mean(axis=0)).T[:width]) / math.sqrt(draws.count)
     ranging = np.flatnonzero(sample.design.row_variances(spread) > _RANGING_SD**2)
     for _ in range(_ANCHOR_ROUNDS):
-        density = anchored_at_mode(density, ranging)[0]
+        density, mode = anchored_at_mode(density, ranging)
+    density = evened_out(density, mode, density.shared)
     starts = range(0, draws.count, _DRAWS_PER_JOB)
     prior_seed, *seeds = np.random.SeedSequence(draws.run.seed).spawn(1 + len(starts))
     jobs = [(shared[start : start + _DRAWS_PER_JOB], seed) for start, seed in zip(starts, seeds, strict=True)]
@@ -115,5 +116,5 @@ def _move(
             value, gradient = evaluate(point)
             momentum += step / 2 * gradient
         gain = energy - (momentum @ momentum / 2 - value)
-    chance = 0.0 if math.isnan(gain) else math.exp(min(gain, 0.0))
+    chance = 0.0 if math.isnan(gain) else math.exp(min(float(gain), 0.0))
     return (_Place(point, value, gradient) if random.random() < chance else start), chance

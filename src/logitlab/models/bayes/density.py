@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from logitlab.design.spec import Grouping
+from logitlab.models.bayes.draws import lower_root
 from logitlab.models.bayes.scaling import PriorsUsed, scaling_of
 from logitlab.models.method import Problem
 from logitlab.numerics import density as kernels
@@ -14,7 +15,10 @@ from logitlab.numerics.arrays import Floats, Ints
 
 @dataclass(frozen=True)
 class Density:
-    """The arrays of `numerics.density`. Its terms are the formula's in the `order` given, coarsest first."""
+    """The arrays of `numerics.density`. Its terms are the formula's in the `order` given, coarsest first.
+
+    With a `stretch`, points go through `kernels.stretched` before anything else.
+    """
 
     problem: Problem
     priors: PriorsUsed
@@ -22,6 +26,7 @@ class Density:
     frame: kernels.FrameArrays
     prior: kernels.PriorArrays
     groups: kernels.GroupArrays
+    stretch: tuple[Floats, Floats] | None = None
 
     @staticmethod
     def of(problem: Problem, priors: PriorsUsed) -> "Density":
@@ -60,7 +65,11 @@ class Density:
         _, root, (shifts, gains) = self.frame
         return replace(self, frame=(self.shared_at(point), root, np.array([shifts + point[: len(shifts)], gains])))
 
+    def stretched(self, vector: Floats) -> Floats:
+        return vector if self.stretch is None else kernels.stretched(*self.stretch, vector)
+
     def shared_at(self, points: Floats) -> Floats:
+        """The shared parameters of points that are already stretched."""
         origin, root, bends = self.frame
         straightened = points[..., : self.shared].copy()
         for j, (shift, gain) in enumerate(bends.T):
@@ -77,7 +86,11 @@ class Density:
             gradient = np.empty(size)
             return kernels.log_density(*arguments, point, gradient), gradient
 
-        return evaluate, rows[0], state[kernels.EFFECT]
+        def evaluate_stretched(point: Floats) -> tuple[float, Floats]:
+            value, gradient = evaluate(self.stretched(point))
+            return value, self.stretched(gradient)
+
+        return evaluate if self.stretch is None else evaluate_stretched, rows[0], state[kernels.EFFECT]
 
     def factors_at(self, shared: Floats) -> list[Floats]:
         """Each term's Cholesky factor on the priors' scale, for each row of shared parameters."""
@@ -93,7 +106,7 @@ class Density:
         for term, place, factor in zip(self.order, self.groups[0], self.factors_at(shared), strict=True):
             q, size, _, _, first = place
             back = np.linalg.inv(scaling_of(self.priors.sds[term]))
-            factors[term] = _lower(back @ factor)
+            factors[term] = lower_root(back @ factor)
             by_term[term] = effects[:, first : first + q * size].reshape(-1, q, size).mT @ back.T
         coef = shared[:, : len(self.priors.coef)] @ self.problem.basis.transform.T
         return coef, [factors[term] for term in sorted(factors)], [by_term[term] for term in sorted(by_term)]
@@ -102,17 +115,11 @@ class Density:
         """The inverse of `in_user_units`, for the shared parameters."""
         columns = list(self.problem.basis.to_working(coef.T))
         for term in self.order:
-            factor = _lower(scaling_of(self.priors.sds[term]) @ factors[term])
+            factor = lower_root(scaling_of(self.priors.sds[term]) @ factors[term])
             for k in range(factor.shape[1]):
                 rest = np.maximum(np.sqrt(np.cumsum(factor[:, k, k::-1] ** 2, axis=1))[:, ::-1], 1e-150)
                 columns += [*np.arcsinh(factor[:, k, :k] / rest[:, 1:]).T, np.log(rest[:, 0])]
         return np.array(columns).T
-
-
-def _lower(roots: Floats) -> Floats:
-    """The Cholesky factor of each RR', without losing digits to the product."""
-    upper = np.linalg.qr(roots.mT, mode="r")
-    return np.asarray(upper.mT * np.copysign(1.0, np.diagonal(upper, axis1=1, axis2=2))[:, None, :] + 0.0)
 
 
 def _standardized(group: Grouping, scaling: Floats) -> Grouping:

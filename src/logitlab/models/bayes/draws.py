@@ -79,6 +79,12 @@ def pooled(values: Floats) -> Floats:
     return values.reshape(-1, *values.shape[2:])
 
 
+def lower_root(roots: Floats) -> Floats:
+    """The Cholesky factor of each RR', without losing digits to the product."""
+    upper = np.asarray(np.linalg.qr(roots.mT, mode="r"))
+    return np.asarray(upper.mT * np.copysign(1.0, np.diagonal(upper, axis1=-2, axis2=-1))[..., None, :] + 0.0)
+
+
 def sds_and_correlations(factors: Floats) -> Floats:
     """Each factor's SDs, then its correlations in the order of `np.tril_indices`."""
     sds = np.linalg.norm(factors, axis=-1)

@@ -1,12 +1,20 @@
 """The Bayesian method."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from logitlab.errors import ConvergenceError, Note, OptionError, listing, require_count
 from logitlab.models.bayes.density import Density
-from logitlab.models.bayes.diagnosis import converged, diagnose, doubts_about, parameter_names, unmixed
+from logitlab.models.bayes.diagnosis import (
+    LEAST_EFFECTIVE_SIZE,
+    converged,
+    diagnose,
+    doubts_about,
+    parameter_names,
+    unmixed,
+)
 from logitlab.models.bayes.draws import MOST_VALUES, Draws, Run, shorten
 from logitlab.models.bayes.nuts import Settings, library, run_chains
 from logitlab.models.bayes.priors import Law, Prior, read_prior
@@ -17,7 +25,7 @@ from logitlab.models.estimate import Estimate
 from logitlab.models.method import Method, Problem
 from logitlab.models.ml import finite_optimum
 from logitlab.models.separation import Separated
-from logitlab.numerics.arrays import Mask
+from logitlab.numerics.arrays import Floats, Mask
 from logitlab.numerics.seeds import read_seed
 from logitlab.numerics.separation import Separation
 
@@ -27,8 +35,8 @@ LEAST_DRAWS, MOST_DRAWS, MOST_CHAINS = 100, 100_000, 64
 _EASY, _GROUPED, _SEPARATED = Settings(300, 0.8), Settings(500, 0.9), Settings(1000, 0.9, 3)
 # A run that diverges or mixes slowly is made again, at most twice, with smaller steps or more of them.
 _RETRIES = 2
-_SAFER_ACCEPTANCE = {0.8: 0.95, 0.9: 0.98, 0.95: 0.995, 0.98: 0.998}
-_MORE_THINNING = 3
+_FEWER_REJECTIONS = 5
+_MOST_THINNING = 30
 # A shorter run is a trial by the user's choice, and gets the warning at once.
 _FULL_RUN = 2000
 
@@ -110,22 +118,28 @@ class Bayes(Method):
                 np.concatenate, zip(*run_chains(density, self.draws, settings, seeds), strict=True)
             )
             lead = (self.chains, self.draws)
-            coef, *by_term = density.in_user_units(shared, effects)
-            draws = Draws(
-                coef.reshape(*lead, -1), *(tuple(a.reshape(*lead, *a.shape[1:]) for a in part) for part in by_term)
-            )
+            coef, factors, by_term = density.in_user_units(shared, effects)
+            draws = Draws(_by_chain([coef], lead)[0], _by_chain(factors, lead), _by_chain(by_term, lead))
             traces = (diverging.reshape(lead), energy.reshape(lead), diagnose(draws.parameters))
             run = Run(seed, density.priors, settings.warmup, settings.thinning, *traces, medians)
             if converged(run) or draws.count < _FULL_RUN:
                 break
-            settings = Settings(
-                2 * settings.warmup,
-                _SAFER_ACCEPTANCE.get(settings.acceptance, 0.0) if diverging.any() else settings.acceptance,
-                settings.thinning * (_MORE_THINNING if unmixed(run).any() else 1),
-            )
-        for own, factors in zip(draws.effects, draws.factors, strict=True):
-            shorten(own, factors)
+            settings = _more_careful(settings, run)
+        for own, factor in zip(draws.effects, draws.factors, strict=True):
+            shorten(own, factor)
         return replace(draws, run=run), run
+
+
+def _more_careful(settings: Settings, run: Run) -> Settings:
+    """Smaller steps after a divergence, and enough of them for about three times the effective size that is needed."""
+    rejection = (1 - settings.acceptance) / (_FEWER_REJECTIONS if run.diverging.any() else 1)
+    shortfall = 3 * LEAST_EFFECTIVE_SIZE / max(float(np.nan_to_num(run.diagnostics[1:]).min()), 1.0)
+    factor = int(np.clip(np.ceil(shortfall), 2, 10)) if unmixed(run).any() else 1
+    return Settings(2 * settings.warmup, 1 - rejection, min(settings.thinning * factor, _MOST_THINNING))
+
+
+def _by_chain(arrays: Sequence[Floats], lead: tuple[int, int]) -> tuple[Floats, ...]:
+    return tuple(array.reshape(*lead, *array.shape[1:]) for array in arrays)
 
 
 def _separation(problem: Problem) -> Separation:

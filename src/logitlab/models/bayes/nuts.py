@@ -88,7 +88,7 @@ class _Running:
         self.made += 1
         kept, skipped = divmod(self.made - self._settings.warmup, self._settings.thinning)
         if kept > 0 and not skipped:
-            self._points[kept - 1] = point[: self._density.shared]
+            self._points[kept - 1] = self._density.stretched(point)[: self._density.shared]
             if len(self._current_effects):
                 self._evaluate(point)
                 self._effects[kept - 1] = self._current_effects
@@ -109,7 +109,8 @@ class _Running:
             np.array(statistics.column(name).to_pylist())[self._settings.warmup :].reshape(len(self._points), -1)
             for name in ("diverging", "energy")
         )
-        return Chain(self._density.shared_at(self._points), self._effects, diverging.any(axis=1) * 1.0, energy[:, -1])
+        marks = np.asarray(diverging.any(axis=1), np.float64)
+        return Chain(self._density.shared_at(self._points), self._effects, marks, energy[:, -1])
 
 
 def run_chains(density: Density, draws: int, settings: Settings, seeds: list[np.random.SeedSequence]) -> list[Chain]:

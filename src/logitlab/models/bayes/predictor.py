@@ -1,6 +1,7 @@
 """The linear predictor of given rows under every draw, a few rows at a time."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -36,14 +37,15 @@ class DrawnPredictor:
 
     def eta(self, rows: slice) -> Floats:
         design, offset, count = self._predictors.design, self._predictors.offset, rows.stop - rows.start
-        index = [np.repeat(design.positions[:, None], count, axis=1), design.codes[:, rows]]
+        index: list[Any] = [np.repeat(design.positions[:, None], count, axis=1), design.codes[:, rows]]
         weight = [(design.dense[:, rows] - design.shift[:, None]) * design.scale[:, None], np.ones(index[1].shape)]
         for group, places in zip(self._predictors.groups, self._places, strict=True):
             first = places[group.codes[rows]]
             index.append(np.where(first < 0, -1, first + np.arange(len(group.effects))[:, None]))
             weight.append(group.effects[:, rows])
         out, start = np.empty((count, self.draws)), np.zeros(count) if offset is None else offset[rows].copy()
-        combine(self._table, *(np.ascontiguousarray(np.concatenate(part)) for part in (index, weight)), start, out)
+        lines, factors = np.ascontiguousarray(np.concatenate(index)), np.ascontiguousarray(np.concatenate(weight))
+        combine(self._table, lines, factors, start, out)
         return out
 
     def sd(self, rows: slice) -> Floats | None:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from logitlab.models.bayes.draws import Draws, pooled
+from logitlab.models.bayes.draws import Draws, lower_root, pooled
 from logitlab.models.estimate import Estimate, GroupEstimate
 from logitlab.numerics.arrays import Floats
 
@@ -46,7 +46,7 @@ def _centre_and_root(values: Floats, medians: bool) -> tuple[Floats, Floats]:
     centre, spread = centre_and_spread(values, medians)
     standard = (values - centre) / np.maximum(spread, 1e-300)
     standard = np.clip(standard, -_REACH, _REACH) if medians else standard
-    root = np.linalg.qr(standard - standard.mean(axis=0), mode="r").T
+    root = lower_root((standard - standard.mean(axis=0)).T)
     return centre, root * (spread / np.maximum(np.linalg.norm(root, axis=1), 1e-300))[:, None]
 
 
@@ -54,5 +54,4 @@ def _typical_factor(factors: Floats, medians: bool) -> Floats:
     """The factor with the mean correlations, and the mean or median SDs."""
     sds = np.linalg.norm(factors, axis=2)
     units = (factors / np.maximum(sds, 1e-300)[..., None]).mT.reshape(-1, sds.shape[1])
-    upper = np.linalg.qr(units, mode="r") / np.sqrt(len(factors))
-    return np.asarray(centre_and_spread(sds, medians)[0][:, None] * upper.T * np.sign(upper.diagonal()) + 0.0)
+    return np.asarray(centre_and_spread(sds, medians)[0][:, None] * lower_root(units.T) / np.sqrt(len(factors)))

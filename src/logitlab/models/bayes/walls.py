@@ -6,6 +6,7 @@ scale that is linear near its tip and logarithmic far from it.
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -39,7 +40,8 @@ def along_cone(density: Density, found: Separation) -> Density:
     origin, root = density.frame[0], density.frame[1].copy()
     (width, count), rows = found.unbounded.shape, design.take(found.rows)
     # Still whitened, and the first `count` of them move the separated rows alone.
-    directions = root[:width, :width] @ _completed(np.linalg.solve(root[:width, :width], found.unbounded))
+    directions: Any = root[:width, :width]
+    directions = directions @ _completed(np.asarray(np.linalg.solve(directions, found.unbounded)))
     signs = np.where(outcome.events[found.rows] > 0, 1.0, -1.0)
     normals = signs[:, None] * np.array([rows.times(direction) for direction in directions.T[:count]]).T
     margins = signs * design.times(origin[:width], outcome.offset)[found.rows]

@@ -1,5 +1,6 @@
 """Choosing the coordinates of a density from its mode. A poor choice slows sampling, and cannot bias it."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -20,6 +21,9 @@ _SETTLED = 0.1
 _DIFFERENCE = 1e-4
 # No direction is stretched more than tenfold in one round, however flat it seems.
 _LEAST_CURVATURE = 1e-2
+_KRYLOV_SIZE = 40
+# A direction within this factor of unit length is left as it is.
+_EVEN = 1.7
 
 
 def whitened(density: Density, separation: Separation) -> Density:
@@ -34,7 +38,40 @@ def whitened(density: Density, separation: Separation) -> Density:
         density = _with_unit_curvature(density.moved_to(mode))
         if np.abs(mode[: density.shared]).max() < _SETTLED:
             break
-    return density
+    mode[: density.shared] = 0.0
+    return evened_out(density, mode, density.frame[2].shape[1])
+
+
+def evened_out(density: Density, mode: Floats, first: int) -> Density:
+    """Stretch the few directions, among the coordinates from `first` on, whose curvature is still far from 1.
+
+    Crossed terms leave them: one term's effects can all rise while the other's fall. Lanczos's method finds them.
+    """
+    if len(density.groups[0]) < 2:
+        return density
+    evaluate, free = density.evaluator()[0], np.arange(density.size) >= first
+    basis, images = np.zeros((2, min(_KRYLOV_SIZE, int(free.sum())), density.size))
+    random = np.random.default_rng(0)
+    for k in range(len(basis)):
+        # The noise starts the sequence, and carries it on where the directions so far are closed under the Hessian.
+        vector = images[k - 1] + _DIFFERENCE * random.standard_normal(density.size) * free
+        for _ in range(2):
+            vector -= basis @ vector @ basis
+        basis[k] = vector / np.linalg.norm(vector)
+        images[k] = _curvature_along(evaluate, mode, basis[k]) * free
+    products = basis @ images.T
+    if not np.isfinite(products).all():
+        return density
+    values, vectors = np.linalg.eigh((products + products.T) / 2)
+    lengths = np.maximum(np.abs(values), _LEAST_CURVATURE**2) ** -0.5
+    uneven = np.abs(np.log(lengths)) > np.log(_EVEN)
+    return replace(density, stretch=(vectors.T[uneven] @ basis, lengths[uneven] - 1)) if uneven.any() else density
+
+
+def _curvature_along(evaluate: Callable[[Floats], tuple[float, Floats]], point: Floats, direction: Floats) -> Floats:
+    """Minus the Hessian, times a direction."""
+    step = _DIFFERENCE * direction
+    return (evaluate(point - step)[1] - evaluate(point + step)[1]) / (2 * _DIFFERENCE)
 
 
 def anchored_at_mode(density: Density, ranging: Ints) -> tuple[Density, Floats]:
@@ -95,8 +132,8 @@ def _with_unit_curvature(density: Density) -> Density:
     """Whiten the shared parameters that are not bent. With z held the effects follow, so the curvature is marginal."""
     evaluate, (origin, root, bends) = density.evaluator()[0], density.frame
     straight = np.arange(bends.shape[1], density.shared)
-    steps = (_DIFFERENCE * np.eye(1, density.size, j)[0] for j in straight)
-    hessian = np.array([(evaluate(-step)[1] - evaluate(step)[1])[straight] for step in steps]) / (2 * _DIFFERENCE)
+    axes = (np.eye(1, density.size, int(j))[0] for j in straight)
+    hessian = np.array([_curvature_along(evaluate, np.zeros(density.size), axis)[straight] for axis in axes])
     if not len(straight) or not np.isfinite(hessian).all():
         return density
     values, vectors = np.linalg.eigh((hessian + hessian.T) / 2)

@@ -74,9 +74,8 @@ def _trace(sampling: Sampling, ax: Any, terms: str | Sequence[str] | None = None
 
 @picture(Sampling, "prior")
 def _prior(sampling: Sampling, ax: Any, terms: str | Sequence[str] | None = None) -> Figure:
-    curves = {
-        name.removesuffix(", at the centres"): part for name, part in sampling.densities.groupby("term", sort=False)
-    }
+    parts = sampling.densities.groupby("term", sort=False)
+    curves = {name.removesuffix(", at the centres"): part for name, part in parts}
     names = _chosen(list(curves), terms)
     figure, axes = panels(ax, len(names))
     for own, name in zip(axes, names, strict=True):
