@@ -1,5 +1,7 @@
 """Passes over the rows for a model that is linearized about its current predictions."""
 
+import math
+
 import numpy as np
 
 from logitlab.numerics.arrays import Codes, Floats
@@ -62,7 +64,7 @@ def _add_by_code(values: Floats, codes: Codes, out: Floats) -> None:
 
 def sum_by_code(values: Floats, codes: Codes, size: int) -> Floats:
     """Sum along the last axis within each of `size` codes."""
-    flat = np.ascontiguousarray(values).reshape(-1, len(codes))
+    flat = np.ascontiguousarray(values).reshape(math.prod(values.shape[:-1]), len(codes))
     out = np.zeros((len(flat), size))
     _add_by_code(flat, codes, out)
     return out.reshape(*values.shape[:-1], size)

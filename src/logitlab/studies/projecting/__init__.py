@@ -1,0 +1,1 @@
+"""The parts of a projection: the list of trees, and the two ways of carrying it through the periods."""
