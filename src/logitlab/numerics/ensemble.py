@@ -12,8 +12,8 @@ from logitlab.numerics.rows import logit_row
 
 # Takes some rows' places, and for each a row of predictors and of SDs.
 Smooth = Callable[[Ints, Floats, Floats | None], Floats]
-# The terms of the polynomials to try in turn, in multiples of four: in the predictor alone, and in it and the SD.
-_ORDERS, _ORDERS_WITH_SD = ((12, 1), (20, 1)), ((8, 4), (8, 8), (16, 16))
+# The terms of the polynomials to try in turn, in the predictor (a multiple of four) and in the SD.
+_ORDERS, _ORDERS_WITH_SD = ((12, 1), (20, 1)), ((8, 6), (12, 10), (20, 16))
 _BLOCK = 512
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from logitlab.design.spec import Predictors
 from logitlab.models.bayes.draws import Draws, pooled
-from logitlab.numerics.arrays import Floats, Ints
+from logitlab.numerics.arrays import Floats
 from logitlab.numerics.ensemble import combine
 
 # A megabyte, which stays in cache.
@@ -17,17 +17,15 @@ _CELLS_AT_ONCE = 131_072
 class DrawnPredictor:
     """Gives arrays of rows × draws. With `own_groups` a known group adds its effects; any other has only an SD."""
 
-    def __init__(
-        self, draws: Draws, predictors: Predictors, own_groups: bool, chosen: Ints | slice = slice(None)
-    ) -> None:
-        self._predictors, self._factors = predictors, [pooled(factor)[chosen] for factor in draws.factors]
-        parts, self._places = [pooled(draws.coef)[chosen].T], []
+    def __init__(self, draws: Draws, predictors: Predictors, own_groups: bool) -> None:
+        self._predictors, self._factors = predictors, [pooled(factor).T.copy() for factor in draws.factors]
+        parts, self._places = [pooled(draws.coef).T], []
         for group, effects in zip(predictors.groups, draws.effects, strict=True):
             used = np.unique(group.codes[group.codes >= 0]) if own_groups else np.empty(0, np.intp)
             places = np.full(group.size + 1, -1)  # The extra entry maps the code -1 to itself.
             places[used] = sum(map(len, parts)) + len(group.effects) * np.arange(len(used))
             self._places.append(places)
-            parts.append(pooled(effects)[chosen][:, used].reshape(parts[0].shape[1], -1).T)
+            parts.append(pooled(effects)[:, used].reshape(parts[0].shape[1], -1).T)
         self._table = np.concatenate(parts, out=np.empty((sum(map(len, parts)), parts[0].shape[1])))
         self.draws = int(self._table.shape[1])
 
@@ -50,13 +48,15 @@ class DrawnPredictor:
 
     def sd(self, rows: slice) -> Floats | None:
         """The SD of the effects that `eta` lacks; None if it lacks none."""
-        variance = None
-        for group, places, factor in zip(self._predictors.groups, self._places, self._factors, strict=True):
-            effects = group.effects[:, rows] * (places[group.codes[rows]] < 0)
-            for k in range(len(effects) if effects.any() else 0):
-                share = np.empty((effects.shape[1], self.draws))
-                index = np.repeat(np.arange(len(effects))[:, None], len(share), axis=1)
-                combine(np.ascontiguousarray(factor[:, :, k].T), index, effects, np.zeros(len(share)), share)
-                share *= share
-                variance = share if variance is None else np.add(variance, share, out=variance)
-        return None if variance is None else np.sqrt(variance, out=variance)
+        groups = zip(self._predictors.groups, self._places, strict=True)
+        lacking = [group.effects[:, rows] * (places[group.codes[rows]] < 0) for group, places in groups]
+        if not any(effects.any() for effects in lacking):
+            return None
+        # Equal rows have equal SDs, and with random intercepts alone nearly all rows are equal.
+        distinct, kinds = np.unique(np.concatenate(lacking), axis=1, return_inverse=True)
+        variance, first = np.zeros((distinct.shape[1], self.draws)), 0
+        for factor in self._factors:
+            effects = distinct[first : (first := first + len(factor))]
+            for column in factor:
+                variance += np.einsum("an,ad->nd", effects, column) ** 2
+        return np.asarray(np.sqrt(variance, out=variance)[kinds.ravel()])
