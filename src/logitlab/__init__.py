@@ -15,8 +15,11 @@ if TYPE_CHECKING:
     from logitlab.api.data import read_table as read_table
     from logitlab.api.fit import Fit as Fit
     from logitlab.api.fit import fit as fit
+    from logitlab.api.fit import from_coefficients as from_coefficients
     from logitlab.api.fit import load as load
     from logitlab.api.plot import plot as plot
+    from logitlab.api.several import compare as compare
+    from logitlab.api.several import select as select
     from logitlab.errors import ConvergenceError as ConvergenceError
     from logitlab.errors import DataError as DataError
     from logitlab.errors import FormulaError as FormulaError
@@ -27,27 +30,37 @@ if TYPE_CHECKING:
     from logitlab.errors import NotApplicableError as NotApplicableError
     from logitlab.errors import OptionError as OptionError
     from logitlab.errors import SeparationError as SeparationError
+    from logitlab.interop.raster import predict_raster as predict_raster
     from logitlab.models.bayes.method import Bayes as Bayes
+    from logitlab.models.bayes.priors import Cauchy as Cauchy
+    from logitlab.models.bayes.priors import Normal as Normal
+    from logitlab.models.bayes.priors import Prior as Prior
+    from logitlab.models.bayes.priors import StudentT as StudentT
     from logitlab.models.firth import Firth as Firth
     from logitlab.models.gee import Gee as Gee
     from logitlab.models.multilevel.likelihood import Quadrature as Quadrature
     from logitlab.models.multilevel.quasi import Mql as Mql
     from logitlab.models.multilevel.quasi import Pql as Pql
     from logitlab.models.ridge import Ridge as Ridge
+    from logitlab.models.robust import Cluster as Cluster
     from logitlab.studies.examples import example as example
 
 _HOMES = {
     "api.data": "inverse_logit logit odds read_table",
-    "api.fit": "Fit fit load",
+    "api.fit": "Fit fit from_coefficients load",
     "api.plot": "plot",
+    "api.several": "compare select",
     "errors": "ConvergenceError DataError FormulaError LogitlabError LogitlabWarning MissingExtraError "
     "ModelFileError NotApplicableError OptionError SeparationError",
+    "interop.raster": "predict_raster",
     "models.bayes.method": "Bayes",
+    "models.bayes.priors": "Cauchy Normal Prior StudentT",
     "models.firth": "Firth",
     "models.gee": "Gee",
     "models.multilevel.likelihood": "Quadrature",
     "models.multilevel.quasi": "Mql Pql",
     "models.ridge": "Ridge",
+    "models.robust": "Cluster",
     "studies.examples": "example",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}

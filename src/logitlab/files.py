@@ -16,7 +16,12 @@ def refuse_overwrite(path: PathLike, inputs: Iterable[PathLike | None]) -> None:
     """Refuse an output path that is one of the inputs under any name."""
     target = Path(path).expanduser()
     for source in inputs:
-        if source and os.path.exists(source) and os.path.exists(target) and target.samefile(source):
+        if not (source and os.path.exists(source) and os.path.exists(target)):
+            continue
+        is_partition = (
+            target.suffix in (".parquet", ".parq", ".pq") and Path(source).resolve() in target.resolve().parents
+        )
+        if is_partition or target.samefile(source):
             raise OptionError(f"{path} is an input, and writing there would destroy it. Choose another name.")
 
 

@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from logitlab.design.sample import Sample
 from logitlab.design.spec import Grouping, Predictors
 from logitlab.models.fitted import Fitted
+from logitlab.models.prevalence import class_sizes, log_odds_shift
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.averaging import averaged
 from logitlab.numerics.distributions import critical_value
-from logitlab.numerics.links import Link
+from logitlab.numerics.links import LINKS, Link
 from logitlab.numerics.threads import over_columns
 
 # Keeps the link of an averaged probability finite.
@@ -52,6 +54,14 @@ def spread_root(fitted: Fitted, predictors: Predictors, sd: Floats) -> Floats:
 
 def on_link_scale(link: Link, probability: Floats) -> Floats:
     return link.of(np.clip(probability, _NEAREST_TO_0, _NEAREST_TO_1))
+
+
+def as_sampled(fitted: Fitted, probability: Floats, sample: Sample) -> Floats:
+    """A population's probabilities as they would be in a sample like this one. Only `prevalence=` changes them."""
+    if fitted.options.prevalence is None:
+        return probability
+    logit = LINKS["logit"]
+    return logit.probability(logit.of(probability) + log_odds_shift(*class_sizes(sample), fitted.options.prevalence))
 
 
 def marginal_chances(

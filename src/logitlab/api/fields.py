@@ -5,17 +5,16 @@ from typing import Any
 
 import pandas as pd
 
+from logitlab.errors import OptionError
 from logitlab.models.fitted import Fitted
+
+_PLAIN_FIELDS = "formula method link event nobs loglik aic bic deviance null_deviance dispersion df_residual notes"
 
 
 @lru_cache(maxsize=64)
 def _index(names: tuple[str, ...]) -> pd.Index:
     """Building an index takes longer than a small fit's Newton steps."""
     return pd.Index(names, name="term")
-
-
-def _whole(value: float) -> float:
-    return int(value) if value % 1 == 0 else value
 
 
 class Fields:
@@ -29,6 +28,10 @@ class Fields:
     @property
     def _terms(self) -> pd.Index:
         return _index(self._fitted.spec.names).view()
+
+    def _figure(self, name: str) -> float | None:
+        value: float | None = getattr(self._fitted.known_statistics, name, None)
+        return int(value) if value is not None and name in ("nobs", "df_residual") and value % 1 == 0 else value
 
     @property
     def formula(self) -> str:
@@ -63,27 +66,27 @@ class Fields:
     @property
     def loglik(self) -> float | None:
         """The log-likelihood, with the binomial coefficients of counts and without any penalty."""
-        return self._fitted.statistics.loglik
+        return self._figure("loglik")
 
     @property
     def aic(self) -> float | None:
         """Akaike's information criterion."""
-        return self._fitted.statistics.aic
+        return self._figure("aic")
 
     @property
     def bic(self) -> float | None:
         """The Bayesian information criterion, with n the number of rows."""
-        return self._fitted.statistics.bic
+        return self._figure("bic")
 
     @property
     def deviance(self) -> float | None:
         """The residual deviance."""
-        return self._fitted.statistics.deviance
+        return self._figure("deviance")
 
     @property
     def null_deviance(self) -> float | None:
         """The deviance of the model with only the intercept and any offset."""
-        return self._fitted.statistics.null_deviance
+        return self._figure("null_deviance")
 
     @property
     def dispersion(self) -> float:
@@ -93,12 +96,12 @@ class Fields:
     @property
     def nobs(self) -> float | None:
         """The number of rows used, written out by their frequency weights."""
-        return _whole(self._fitted.statistics.nobs)
+        return self._figure("nobs")
 
     @property
     def df_residual(self) -> float | None:
         """`nobs` less the number of parameters."""
-        return _whole(self._fitted.statistics.df_residual)
+        return self._figure("df_residual")
 
     @property
     def event(self) -> Any:
@@ -110,3 +113,14 @@ class Fields:
     def notes(self) -> list[str]:
         """Facts and doubts about the data and the fit."""
         return list(self._fitted.notes)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields as plain values, with `coef`, `se` and `vcov` keyed by term."""
+        fields = {name: getattr(self, name) for name in _PLAIN_FIELDS.split()}
+        return fields | {name: getattr(self, name).to_dict() for name in ("coef", "se", "vcov")}
+
+
+def fitted_of(fit: Any) -> Fitted:
+    if not isinstance(fit, Fields):
+        raise OptionError(f"This call takes a fit, as ll.fit() returns it, and not a {type(fit).__name__}.")
+    return fit._fitted

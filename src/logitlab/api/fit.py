@@ -1,5 +1,6 @@
 """`Fit`, and the calls that make one."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -8,17 +9,20 @@ from logitlab.analysis.predict import predict
 from logitlab.analysis.simulate import simulate
 from logitlab.analysis.summary import Summary, summarize
 from logitlab.api.bayes import BayesCalls
+from logitlab.api.inference import InferenceCalls
 from logitlab.api.multilevel import MultilevelCalls
 from logitlab.api.publish import present
+from logitlab.api.variances import VarianceCalls
 from logitlab.errors import warn
 from logitlab.files import PathLike
 from logitlab.models.fitting import fit_table
 from logitlab.models.options import read_options
+from logitlab.models.partitioned.source import as_partitions
 from logitlab.models.saving import load_model, save_model
 from logitlab.reading.table import as_table, optional_table
 
 
-class Fit(MultilevelCalls, BayesCalls):
+class Fit(InferenceCalls, VarianceCalls, MultilevelCalls, BayesCalls):
     """A fitted model, as `fit` and `load` return it."""
 
     __slots__ = ()
@@ -71,10 +75,19 @@ class Fit(MultilevelCalls, BayesCalls):
         >>> fit.predict({"voc": [50, 120]})["extrapolated"].tolist()
         [False, True]
         """
+        if (partitions := self._fitted.partitions if new is None else as_partitions(new)) is not None:
+            from logitlab.analysis.partitioned import predict_partitions
+
+            return predict_partitions(self._fitted, partitions, target, interval, threshold, level)
         return predict(self._fitted, optional_table(new), target, interval, threshold, level)
 
-    def simulate(self, new: Any = None, n: int = 1, seed: int | None = None) -> pd.DataFrame:
+    def simulate(
+        self, new: Any = None, n: int = 1, seed: int | None = None, target: str = "population"
+    ) -> pd.DataFrame:
         """Draw `n` sets of responses from the model, as 0/1, counts or proportions like the fitted ones.
+
+        With group terms each set draws fresh group effects; `target="group"` draws those of known groups from
+        what the data say of them, and "typical" sets them to zero. A Bayesian fit draws the parameters too.
 
         Returns
         -------
@@ -86,7 +99,7 @@ class Fit(MultilevelCalls, BayesCalls):
         >>> ll.fit("observed ~ voc", ll.example("sightability")).simulate(n=3, seed=1).shape
         (150, 3)
         """
-        return simulate(self._fitted, optional_table(new), n, seed)
+        return simulate(self._fitted, optional_table(new), n, seed, target)
 
     def save(self, path: PathLike) -> None:
         """Write the model, without its rows, to a JSON file that `load` opens."""
@@ -110,6 +123,8 @@ def fit(
     method: Any = None,
     dispersion: str = "binomial",
     interval: str | float | None = None,
+    prevalence: float | None = None,
+    robust: Any = None,
 ) -> Fit:
     """Fit a logistic model.
 
@@ -118,7 +133,8 @@ def fit(
     formula : str
         The model in R's notation, such as `"dead ~ log(dose) * sex"`.
     data : table or path
-        A file, a pandas or polars frame, a pyarrow table, or a dict of columns.
+        A file, a pandas or polars frame, a pyarrow table, or a dict of columns. A Dask frame or a folder of
+        Parquet files is read in partitions.
     event : optional
         The value of the response to model. Needed unless the response is 0/1, true/false, yes/no or
         present/absent.
@@ -128,11 +144,17 @@ def fit(
         The column that says how many times each row occurred.
     link : {"logit", "probit", "cloglog"}
     method : str or method object, optional
-        "ml", "firth", or an object with the method's own options, such as `Ridge(1.0)`.
+        "ml", "firth", "quadrature", "laplace", "mql1", "mql2", "pql1", "pql2" or "bayes"; or an object with the
+        method's own options: `Firth`, `Ridge`, `Quadrature`, `Mql`, `Pql`, `Gee` or `Bayes`. By default maximum
+        likelihood, with group terms by quadrature where that applies.
     dispersion : {"binomial", "quasi"}
         "quasi" estimates the extra-binomial scale.
     interval : str or float, optional
         The time for which each row was exposed. The model then describes one unit of time.
+    prevalence : float, optional
+        The event's share of the population, if the sample was balanced or case-control.
+    robust : {"HC0", "HC1", "HC3"} or Cluster, optional
+        Sandwich standard errors. Limits and tests are then Wald's.
 
     Raises
     ------
@@ -146,9 +168,22 @@ def fit(
     ['(Intercept)', 'voc', 'factor(year)2022', 'factor(year)2023']
     """
     options = read_options(
-        event=event, trials=trials, weights=weights, link=link, method=method, dispersion=dispersion, interval=interval
+        event=event,
+        trials=trials,
+        weights=weights,
+        link=link,
+        method=method,
+        dispersion=dispersion,
+        interval=interval,
+        prevalence=prevalence,
+        robust=robust,
     )
-    fitted = fit_table(formula, as_table(data), options)
+    if (partitions := as_partitions(data)) is None:
+        fitted = fit_table(formula, as_table(data), options)
+    else:
+        from logitlab.models.partitioned.fitting import fit_partitions
+
+        fitted = fit_partitions(formula, partitions, options)
     warn(fitted.notes)
     return Fit(fitted)
 
@@ -169,3 +204,46 @@ def load(path: PathLike, data: Any = None) -> Fit:
     150
     """
     return Fit(load_model(path, optional_table(data)))
+
+
+def from_coefficients(
+    formula: str,
+    coef: Any,
+    vcov: Any = None,
+    variances: Mapping[str, Any] | None = None,
+    levels: Mapping[str, Sequence[Any]] | None = None,
+    link: str = "logit",
+    *,
+    ranges: Mapping[str, Sequence[float]] | None = None,
+    trials: str | float | None = None,
+    interval: str | float | None = None,
+) -> Fit:
+    """Make a fit from a published equation, to predict, calibrate or project with.
+
+    Parameters
+    ----------
+    formula : str
+    coef : dict or Series
+        Each coefficient under its name in the formula.
+    vcov : frame or matrix, optional
+        Their covariance; a bare matrix is in the order of `coef`. Without it limits are missing.
+    variances : dict, optional
+        For each grouping column, the variance of its effect, or the covariance matrix of several.
+    levels : dict, optional
+        For each factor, its levels with the reference first. For a response of words, the non-event and the event.
+    link : {"logit", "probit", "cloglog"}
+    ranges : dict, optional
+        For numeric predictors, the least and greatest value that the equation was fitted to.
+    trials, interval : str or float, optional
+        As in `fit`, for the rows given to `calibrate` and `evaluate`.
+
+    Examples
+    --------
+    >>> model = ll.from_coefficients("dead ~ dose", {"(Intercept)": -2, "dose": 0.5})
+    >>> model.predict({"dose": [4]})["probability"].tolist()
+    [0.5]
+    """
+    from logitlab.models.published import from_equation
+
+    options = read_options(link=link, trials=trials, interval=interval)
+    return Fit(from_equation(formula, coef, vcov, variances or {}, levels or {}, ranges or {}, options))

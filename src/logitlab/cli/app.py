@@ -9,7 +9,7 @@ from typing import Any
 
 from cyclopts import App, CycloptsError, Parameter
 
-from logitlab.cli import fitting
+from logitlab.cli import fitting, inference, maps
 from logitlab.errors import LogitlabError, LogitlabWarning, printable
 from logitlab.version import __version__
 
@@ -21,7 +21,15 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
-_COMMANDS: list[Any] = [fitting.fit, fitting.predict, fitting.example]
+_COMMANDS: list[Any] = [
+    fitting.fit,
+    fitting.predict,
+    inference.effect,
+    inference.compare,
+    inference.select,
+    maps.map_,
+    fitting.example,
+]
 for _order, _command in enumerate(_COMMANDS):
     app.command(_command, sort_key=_order)
 

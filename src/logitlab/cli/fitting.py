@@ -1,15 +1,14 @@
 """The commands `fit`, `predict` and `example`."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
 import logitlab as ll
-from logitlab.cli.inputs import Data, Formula, Level, Model, Reading, SavedModel, number_or_text
-from logitlab.cli.outputs import Output
+from logitlab.cli.inputs import Data, Formula, Level, Model, Reading, SavedModel, assignments, number_or_text
+from logitlab.cli.outputs import Output, PicturedOutput
 
-_FIELDS = "formula method link event nobs coef se loglik aic bic deviance null_deviance dispersion df_residual notes"
 Target = Annotated[
     Literal["population", "typical", "group"] | None, Parameter(help="With group terms: whose probability to give.")
 ]
@@ -21,16 +20,24 @@ def fit(
     /,
     *,
     save: Annotated[Path | None, Parameter(help="Save the model to this JSON file.")] = None,
+    per: Annotated[list[str] | None, Parameter(help="The step of an odds ratio: NAME=STEP. May be repeated.")] = None,
+    level: Level = 0.95,
     model: Model = Model(),
-    out: Output = Output(),
+    out: PicturedOutput = PicturedOutput(),
 ) -> None:
-    """Fit a model and print its summary."""
+    """Fit a model, and print its summary, odds ratios and tests."""
+    from logitlab.api.fields import fitted_of
+    from logitlab.api.publish import present
+    from logitlab.studies.overview import overview_of
+
     out.guard(data, also=[save])
     fitted = model.fit(formula, data)
     if save is not None:
         fitted.save(save)
-    fields: dict[str, Any] = {name: getattr(fitted, name) for name in _FIELDS.split()}
-    out.show(fitted.summary(), fields=fields | {"vcov": fitted.vcov.to_dict()})
+    overview = present(overview_of(fitted_of(fitted), assignments("per", per, float), level))
+    added = {"variance_components": overview.summary.variances, "tests": overview.tests}
+    fields = fitted.to_dict() | added | {"odds_ratios": overview.odds_ratios.table}
+    out.show(overview, fields=fields, drawn=overview.odds_ratios if out.picture is None else overview.summary)
 
 
 def predict(

@@ -1,5 +1,7 @@
 """The arguments that several commands share."""
 
+import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -8,10 +10,13 @@ from cyclopts import Parameter
 import logitlab as ll
 from logitlab.errors import OptionError
 
-Data = Annotated[str, Parameter(help="A CSV, xlsx, xls, ods or Parquet file, or example:NAME.")]
+Data = Annotated[
+    str, Parameter(help="A CSV, xlsx, xls, ods or Parquet file, a folder of Parquet files, or example:NAME.")
+]
 Formula = Annotated[str, Parameter(help='The model in R\'s notation, in quotes: "dead ~ log(dose) + sex".')]
 SavedModel = Annotated[str, Parameter(help="A model that `logitlab fit --save` wrote.")]
 Level = Annotated[float, Parameter(help="The level of the limits.")]
+At = Annotated[list[str] | None, Parameter(help="Hold a predictor at a value: NAME=VALUE. May be repeated.")]
 Seed = Annotated[int | None, Parameter(help="Makes the random part repeat exactly.")]
 # The methods that each of these options belongs to.
 _OWNERS = {
@@ -22,6 +27,7 @@ _OWNERS = {
     "correlation": ("gee",),
     "draws": ("bayes",),
     "chains": ("bayes",),
+    "prior": ("bayes",),
 }
 
 
@@ -75,6 +81,10 @@ class Fitting:
         str | None, Parameter(help="ml, firth, ridge, quadrature, laplace, mql1, mql2, pql1, pql2, gee or bayes.")
     ] = None
     dispersion: Annotated[Literal["binomial", "quasi"], Parameter(help="quasi estimates the scale.")] = "binomial"
+    prevalence: Annotated[
+        float | None, Parameter(help="The event's share of the population, for a balanced sample.")
+    ] = None
+    robust: Annotated[Literal["HC0", "HC1", "HC3"] | None, Parameter(help="Sandwich standard errors.")] = None
     flic: Annotated[bool | None, Parameter(help="firth: correct the intercept.")] = None
     penalty: Annotated[float | None, Parameter(help="ridge: the penalty.")] = None
     nodes: Annotated[int | None, Parameter(help="quadrature: a fixed number of nodes.")] = None
@@ -85,11 +95,25 @@ class Fitting:
     )
     draws: Annotated[int | None, Parameter(help="bayes: draws kept from each chain.")] = None
     chains: Annotated[int | None, Parameter(help="bayes: the number of chains.")] = None
+    prior: Annotated[
+        str | None,
+        Parameter(help='bayes: "normal(0, 1)" for every coefficient, or "dose ~ normal(0, 1); sd ~ normal(0, 2)".'),
+    ] = None
     seed: Seed = None
 
     @property
     def options(self) -> dict[str, Any]:
-        return {"method": self._method(), "dispersion": self.dispersion}
+        robust: Any = self.robust
+        if self.cluster is not None and (self.method or "").lower() != "gee":
+            if robust is not None:
+                raise OptionError("--robust and --cluster are two kinds of standard error. Give one of them.")
+            robust = ll.Cluster(self.cluster)
+        return {
+            "method": self._method(),
+            "dispersion": self.dispersion,
+            "prevalence": self.prevalence,
+            "robust": robust,
+        }
 
     def _method(self) -> Any:
         name = (self.method or "").lower()
@@ -119,7 +143,30 @@ class Model:
     reading: Reading = Reading()
     response: Response = Response()
     fitting: Fitting = Fitting()
+    scheduler: Annotated[str | None, Parameter(help="For a folder of Parquet files: a Dask scheduler's address.")] = (
+        None
+    )
 
     def fit(self, formula: str, data: Any) -> "ll.Fit":
-        table = self.reading.read(data) if isinstance(data, str) else data
-        return ll.fit(formula, table, **self.response.options, **self.fitting.options)
+        from logitlab.models.partitioned.source import on_cluster
+
+        in_folder = isinstance(data, str) and os.path.isdir(data)
+        if self.scheduler is not None and not in_folder:
+            raise OptionError("--scheduler applies to a folder of Parquet files. Give one, or leave it out.")
+        table = self.reading.read(data) if isinstance(data, str) and not in_folder else data
+        with on_cluster(self.scheduler):
+            return ll.fit(formula, table, **self.response.options, **self.fitting.options)
+
+
+def assignments(option: str, texts: list[str] | None, convert: Callable[[str], Any] = str) -> dict[str, Any] | None:
+    """NAME=VALUE pairs as a dict. Values apart by commas, or a name given twice, make a list."""
+    values: dict[str, list[Any]] = {}
+    for text in texts or ():
+        name, equals, value = text.partition("=")
+        try:
+            values.setdefault(name.strip(), []).extend(map(convert, value.split(",")))
+        except ValueError:
+            equals = ""
+        if not equals:
+            raise OptionError(f"--{option} takes NAME=VALUE, as in --{option} temp=20, not {text!r}.")
+    return {name: own[0] if len(own) == 1 else own for name, own in values.items()} or None

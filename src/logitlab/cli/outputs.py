@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+import logitlab as ll
 from logitlab.errors import Note, OptionError, printable
 from logitlab.files import refuse_overwrite, writing
 
@@ -68,3 +69,27 @@ def tell_facts(notes: Iterable[Any]) -> None:
     for note in notes:
         if not (isinstance(note, Note) and note.doubt):
             print(f"Note: {printable(note)}", file=sys.stderr)
+
+
+@Parameter(name="*", group="The output")
+@dataclass(frozen=True, kw_only=True)
+class PicturedOutput(Output):
+    """The output of a command whose result has pictures."""
+
+    plot: Annotated[Path | None, Parameter(help="Save the picture here, as .png, .svg or .pdf.")] = None
+    picture: Annotated[str | None, Parameter(help="Which picture, where the result has several.")] = None
+
+    def guard(self, *inputs: Any, also: Iterable[Path | None] = ()) -> None:
+        super().guard(*inputs, also=[self.plot, *also])
+        if self.plot and self.plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+            raise OptionError(f"--plot needs a name that ends in .png, .svg or .pdf, not {self.plot}.")
+
+    def show(
+        self, result: Any, default: Format = "text", *, fields: Any = None, blocks: Any = None, drawn: Any = None
+    ) -> None:
+        """Also save the picture of the result, or of `drawn`."""
+        if self.plot is not None:
+            figure = ll.plot(result if drawn is None else drawn, self.picture)
+            with writing(self.plot) as draft:
+                figure.savefig(draft, dpi=200)
+        super().show(result, default, fields=fields, blocks=blocks)

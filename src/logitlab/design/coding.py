@@ -1,6 +1,6 @@
 """Turning terms into columns by R's rules: which levels get a column, in what order, under what name."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
@@ -81,6 +81,16 @@ class Coding:
             table[tuple(np.transpose(term.cells()))] = term.columns
             out[:] = table[tuple(factor.codes for factor in factors)]
         return Design.of(dense, self.positions.copy(), codes, len(self.names))
+
+
+def written_out(terms: Iterable[CodedTerm], values: Mapping[str, Column], count: int) -> Floats:
+    """These terms' columns, one a row. A factor's value may be a share for each level, and any may be of one row."""
+    cells = [(coded.term.variables, cell) for coded in terms for cell in coded.cells()]
+    columns = np.ones((len(cells), count))
+    for column, (variables, cell) in zip(columns, cells, strict=True):
+        for node, choice in zip(variables, cell, strict=True):
+            column *= _part(values[node.label], choice)
+    return columns
 
 
 def _part(value: Column, choice: int) -> Floats:

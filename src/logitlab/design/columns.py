@@ -251,15 +251,26 @@ def case_doubt(name: str, factor: Factor) -> Note | None:
 
 def missing_code_doubt(name: str, values: Floats, low: float, high: float, positions: Ints | None) -> Note | None:
     """A doubt about an extreme such as -999 that lies far from all other values."""
+    code = suspect_code(values, low, high)
+    if code is None:
+        return None
+    rows = np.flatnonzero(values == code)
+    return code_doubt(name, code, len(rows), int(rows[0] if positions is None else positions[rows[0]]))
+
+
+def suspect_code(values: Floats, low: float, high: float) -> float | None:
     for code in (low, high):
         if code in _MISSING_CODES and len(others := values[~np.isin(values, list(_MISSING_CODES))]) > 1:
             gap = others.min() - code if code == low else code - others.max()
             if gap > 2 * np.ptp(others) > 0 or (code < 0 <= others.min() and gap > 0):
-                rows = np.flatnonzero(values == code)
-                text = (
-                    f"Column {quoted(name)} holds {label(code)} in {counted(len(rows), 'row')} (first in "
-                    f"{row_list(rows[:1] if positions is None else positions[rows[:1]])}), far from its other values. "
-                    f"If that is a code for a missing value, empty those cells or read with missing=[{label(code)}]."
-                )
-                return Note(text, doubt=True)
+                return code
     return None
+
+
+def code_doubt(name: str, code: float, count: int, first: int) -> Note:
+    text = (
+        f"Column {quoted(name)} holds {label(code)} in {counted(count, 'row')} (first in {row_list([first])}), far "
+        "from its other values. If that is a code for a missing value, empty those cells or read with "
+        f"missing=[{label(code)}]."
+    )
+    return Note(text, doubt=True)

@@ -34,6 +34,7 @@ class Firth(Method):
 
     flic: bool = False
     name = "firth"
+    penalized = True
 
     @property
     def title(self) -> str:

@@ -8,9 +8,11 @@ from logitlab.design.sample import Sample
 from logitlab.design.spec import DesignSpec
 from logitlab.errors import NotApplicableError, Note
 from logitlab.models.estimate import Estimate
-from logitlab.models.method import Method
+from logitlab.models.method import Method, Published
 from logitlab.models.multilevel.posterior import Posterior, find_posterior
 from logitlab.models.options import METHODS, Options
+from logitlab.models.partitioned.source import Partitions, needs_memory
+from logitlab.models.prevalence import corrected_sample
 from logitlab.models.statistics import Statistics, compute_statistics
 from logitlab.numerics.links import Link
 from logitlab.reading.table import Table
@@ -26,7 +28,7 @@ class Data:
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    """What every analysis starts from. A loaded model has `saved_statistics` in place of `data`."""
+    """What every analysis starts from. A loaded or partitioned fit has the saved fields in place of `data`."""
 
     spec: DesignSpec
     response: ResponseSpec
@@ -37,6 +39,7 @@ class Fitted:
     saved_statistics: Statistics | None = None
     saved_fingerprint: tuple[float, ...] = ()
     saved_posterior: Posterior | None = None
+    partitions: Partitions | None = None
 
     @property
     def link(self) -> Link:
@@ -55,12 +58,27 @@ class Fitted:
         return self._rows.sample
 
     @property
+    def is_published(self) -> bool:
+        return isinstance(self.method, Published)
+
+    @property
+    def known_statistics(self) -> Statistics | None:
+        return None if self.is_published else self.statistics
+
+    @property
     def source(self) -> str | None:
         """The file that the rows came from, which no output may replace."""
-        return None if self.data is None else self.table.path
+        return self.partitions.path if self.partitions else None if self.data is None else self.table.path
 
     @property
     def _rows(self) -> Data:
+        if self.partitions is not None:
+            raise needs_memory("This call")
+        if self.is_published:
+            raise NotApplicableError(
+                "This call needs the rows that the model was fitted to, and a published equation has none. "
+                "To see how it does on your data, use evaluate(data)."
+            )
         if self.data is None:
             raise NotApplicableError(
                 "This call needs the rows that the model was fitted to, and a saved model does not hold them. "
@@ -75,7 +93,9 @@ class Fitted:
     @cached_property
     def posterior(self) -> Posterior:
         """The groups' posteriors. A loaded or calibrated model brings its own."""
-        return self.saved_posterior or find_posterior(self.sample, self.link, self.estimate)
+        return self.saved_posterior or find_posterior(
+            corrected_sample(self.sample, self.link, self.options.prevalence), self.link, self.estimate
+        )
 
     @property
     def response_label(self) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from logitlab.design.sample import Sample
 from logitlab.design.spec import DesignSpec
-from logitlab.errors import ConvergenceError, DataError
+from logitlab.errors import ConvergenceError, DataError, NotApplicableError
 from logitlab.models.estimate import Estimate
 from logitlab.numerics import newton
 from logitlab.numerics.arrays import Floats
@@ -59,6 +59,8 @@ class Method(ABC):
     without_groups: ClassVar[bool] = True
     # Whether AIC and likelihood-ratio comparisons of its fits mean anything.
     comparable: ClassVar[bool] = True
+    # Whether its criterion is more than the log-likelihood.
+    penalized: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -81,6 +83,26 @@ class Method(ABC):
     def criterion(self, problem: Problem) -> Criterion | None:
         """What profile limits and ratio tests rest on; None if they must be Wald's. `problem.start` is the fit."""
         return None
+
+    @property
+    def has_criterion(self) -> bool:
+        return type(self).criterion is not Method.criterion
+
+
+@dataclass(frozen=True)
+class Published(Method):
+    """Stands in for whatever method gave a published equation."""
+
+    name = "published"
+    with_groups = True
+    comparable = False
+
+    @property
+    def title(self) -> str:
+        return "its authors (a published equation)"
+
+    def estimate(self, problem: Problem) -> Estimate:
+        raise NotApplicableError("A published equation cannot be fitted again. Use ll.fit on your own data.")
 
 
 def criterion_of(objective: newton.Objective, most_steps: int = 100) -> Criterion:
@@ -112,24 +134,29 @@ def estimate_at(problem: Problem, point: Floats, steps: int, known: newton.Optim
         loglik, information = known.value, known.information
     else:
         loglik, _, information = log_likelihood(problem.basis.design, problem.outcome, expected=True)(point)
+    estimate = estimate_from(problem.basis.transform, point, information, loglik, steps)
+    if not problem.quasi:
+        return estimate
+    residuals = problem.outcome.pearson(problem.basis.design.times(point, problem.outcome.offset))
+    return with_dispersion(estimate, float(np.sum(residuals**2)), problem.sample.nobs)
+
+
+def estimate_from(transform: Floats, point: Floats, information: Floats, loglik: float, steps: int) -> Estimate:
     root = inverse_root(information)
     if root is None:
         raise ConvergenceError(
             "The data hold almost no information on some coefficients, so their standard errors cannot be computed. "
             "Look for extreme values in the predictors or the offset, or simplify the model."
         )
-    transform = problem.basis.transform
-    estimate = Estimate(transform @ point, transform @ root, loglik, steps)
-    return _with_dispersion(estimate, problem, point) if problem.quasi else estimate
+    return Estimate(transform @ point, transform @ root, loglik, steps)
 
 
-def _with_dispersion(estimate: Estimate, problem: Problem, point: Floats) -> Estimate:
-    sample, outcome = problem.sample, problem.outcome
-    df = sample.nobs - len(point)
+def with_dispersion(estimate: Estimate, pearson: float, nobs: float) -> Estimate:
+    """The estimate with Pearson's statistic over its degrees of freedom as the scale."""
+    df = nobs - len(estimate.coef)
     if df <= 0:
         raise DataError(
-            f"The dispersion cannot be estimated, since {len(point)} coefficients leave no degrees of freedom in "
-            f'{sample.nobs:g} rows. Remove terms, or leave out dispersion="quasi".'
+            f"The dispersion cannot be estimated, since {len(estimate.coef)} coefficients leave no degrees of freedom "
+            f'in {nobs:g} rows. Remove terms, or leave out dispersion="quasi".'
         )
-    dispersion = float(np.sum(outcome.pearson(problem.basis.design.times(point, outcome.offset)) ** 2) / df)
-    return replace(estimate, root=estimate.root * np.sqrt(dispersion), dispersion=dispersion, df=df)
+    return replace(estimate, root=estimate.root * np.sqrt(pearson / df), dispersion=pearson / df, df=df)

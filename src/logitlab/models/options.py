@@ -6,18 +6,21 @@ from typing import Any
 
 from logitlab.design.formula import Formula
 from logitlab.design.sample import Roles, Sample
-from logitlab.errors import OptionError, listing, quoted, require_choice
+from logitlab.errors import OptionError, listing, quoted, require_choice, require_fraction
 from logitlab.models.bayes.method import Bayes
 from logitlab.models.firth import Firth
 from logitlab.models.gee import Gee
+from logitlab.models.method import Published
 from logitlab.models.ml import MaximumLikelihood
 from logitlab.models.multilevel.likelihood import Laplace, Quadrature, default_method
 from logitlab.models.multilevel.quasi import Mql, Pql
+from logitlab.models.prevalence import needs_weights
 from logitlab.models.ridge import Ridge
+from logitlab.models.robust import KINDS, Cluster
 from logitlab.numerics.links import LINKS, Link
 from logitlab.reading.cells import label
 
-AnyMethod = MaximumLikelihood | Firth | Ridge | Quadrature | Laplace | Mql | Pql | Gee | Bayes
+AnyMethod = MaximumLikelihood | Firth | Ridge | Quadrature | Laplace | Mql | Pql | Gee | Bayes | Published
 _NAMED: list[AnyMethod] = [
     MaximumLikelihood(),
     Firth(),
@@ -39,6 +42,8 @@ class Options:
     roles: Roles
     link_name: str = "logit"
     method: AnyMethod | None = None
+    robust: str | Cluster | None = None
+    prevalence: float | None = None
 
     @property
     def link(self) -> Link:
@@ -54,21 +59,26 @@ def read_options(
     method: Any = None,
     dispersion: str = "binomial",
     interval: Any = None,
+    prevalence: float | None = None,
+    robust: Any = None,
 ) -> Options:
     """Check the arguments of `fit`."""
     require_choice("link", link, tuple(LINKS))
     require_choice("dispersion", dispersion, ("binomial", "quasi"))
     if weights is not None and not isinstance(weights, str):
         raise OptionError("weights= takes the name of a column. Add the weights to the table, and give their name.")
+    if robust is not None and not isinstance(robust, Cluster) and not (isinstance(robust, str) and robust in KINDS):
+        raise OptionError(f'robust= must be "HC0", "HC1", "HC3" or ll.Cluster(column), not {quoted(robust)}.')
     roles = Roles(
         None if event is None else label(event),
         name_or_number("trials", trials),
         weights,
         name_or_number("interval", interval),
-        getattr(method, "cluster", None),
+        robust.column if isinstance(robust, Cluster) else getattr(method, "cluster", None),
         dispersion == "quasi",
     )
-    return Options(roles, link, _read_method(method))
+    share = None if prevalence is None else require_fraction("prevalence", prevalence)
+    return Options(roles, link, _read_method(method), robust, share)
 
 
 def name_or_number(option: str, value: Any) -> str | float | None:
@@ -93,6 +103,17 @@ def _read_method(method: Any) -> AnyMethod | None:
 def choose_method(options: Options, formula: Formula, sample: Sample) -> AnyMethod:
     """The method asked for, or the default for this model."""
     method = options.method
+    plain = not formula.groups and (method is None or isinstance(method, MaximumLikelihood | Firth | Ridge))
+    if options.robust is not None and not plain:
+        raise OptionError(
+            "robust= is for fits by maximum likelihood, Firth's method or ridge, without group terms. The other "
+            "methods have their own allowance for dependence, so leave it out."
+        )
+    if options.prevalence is not None and needs_weights(sample, options.link) and not plain:
+        raise OptionError(
+            "With group terms, GEE or Bayes, prevalence= needs the logit link, an intercept and no interval=. "
+            "Use those, or fit without group terms and with robust=ll.Cluster(column)."
+        )
     if formula.groups and (method is None or method.name == "ml"):
         return default_method(sample)
     method = method or METHODS["ml"]

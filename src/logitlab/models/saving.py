@@ -19,6 +19,7 @@ from logitlab.models.fitted import Data, Fitted
 from logitlab.models.multilevel.posterior import Posterior
 from logitlab.models.options import Options
 from logitlab.models.statistics import Statistics
+from logitlab.numerics.arrays import Floats
 from logitlab.numerics.links import LINKS
 from logitlab.reading.table import Table
 from logitlab.version import __version__
@@ -42,8 +43,10 @@ class _Model:
 
 
 def save_model(fitted: Fitted, path: PathLike) -> None:
-    fingerprint = fitted.saved_fingerprint if fitted.data is None else _fingerprint(fitted.sample, fitted.estimate)
-    parts = (fitted.spec, fitted.response, fitted.options, fitted.estimate, fitted.notes, fitted.statistics)
+    fingerprint = (
+        fitted.saved_fingerprint if fitted.data is None else fingerprint_of(fitted.sample, fitted.estimate.coef)
+    )
+    parts = (fitted.spec, fitted.response, fitted.options, fitted.estimate, fitted.notes, fitted.known_statistics)
     has_posterior = fitted.estimate.groups and fitted.estimate.draws is None and not fitted.method.population_averaged
     model = encode(_Model(*parts, fingerprint, fitted.posterior if has_posterior else None), _Model)
     document = {"format": FORMAT, "version": FORMAT_VERSION, "written_by": __version__, "sha256": _digest(model)}
@@ -103,6 +106,7 @@ def _check(model: _Model) -> None:
     """Kernels check no bounds, so the parts must agree before any sees them."""
     spec, estimate = model.spec, model.estimate
     width = len(spec.names)
+    sizes = [len(spec.group_levels[group.name][0]) for group in spec.formula.groups]
     agreed = (
         model.options.link_name in LINKS
         and set(spec.sources) == set(spec.formula.predictors)
@@ -113,17 +117,17 @@ def _check(model: _Model) -> None:
         and estimate.root.ndim == 2
         and len(estimate.root) == width
         and np.isfinite(estimate.coef).all()
+        and len(estimate.groups) == len(sizes)
+        and (model.posterior is None or model.posterior.suits(estimate, sizes))
     )
     if not agreed:
         raise ValueError("its parts do not agree")
 
 
-def _fingerprint(sample: Sample, estimate: Estimate) -> tuple[float, ...]:
+def fingerprint_of(sample: Sample, coef: Floats) -> tuple[float, ...]:
     """Sums that tell the fitted rows from others, in any order."""
     events, trials = sample.weighted(sample.events), sample.weighted(sample.trials)
-    spread = sample.design.times(estimate.coef, sample.offset) ** 2 + (
-        0 if sample.exposure is None else sample.exposure
-    )
+    spread = sample.design.times(coef, sample.offset) ** 2 + (0 if sample.exposure is None else sample.exposure)
     codes = sum(np.sum(group.codes * (events + trials)) for group in sample.groups)
     return tuple(
         map(float, (sample.nobs, events.sum(), trials.sum(), np.sum(events * spread), np.sum(trials * spread), codes))
@@ -131,8 +135,8 @@ def _fingerprint(sample: Sample, estimate: Estimate) -> tuple[float, ...]:
 
 
 def _with_rows(fitted: Fitted, table: Table) -> Fitted:
-    sample, _ = build_sample(fitted.spec, fitted.response, table, fitted.options.roles)
-    found, saved = _fingerprint(sample, fitted.estimate), fitted.saved_fingerprint
+    sample, _ = build_sample(fitted.spec, fitted.response, table, fitted.options.roles, new_groups=False)
+    found, saved = fingerprint_of(sample, fitted.estimate.coef), fitted.saved_fingerprint
     if len(found) != len(saved) or not np.allclose(found, saved, rtol=1e-7, atol=0):
         raise DataError(
             "These are not the rows that the model was fitted to. Give the original data in data=; to use the model "

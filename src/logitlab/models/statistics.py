@@ -1,6 +1,7 @@
 """The figures that describe a fit as a whole."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -8,6 +9,7 @@ from scipy import special
 from logitlab.design.sample import Sample
 from logitlab.models.estimate import Estimate
 from logitlab.models.options import Options
+from logitlab.models.prevalence import class_sizes, corrected_sample
 from logitlab.numerics.basis import find_basis
 from logitlab.numerics.likelihood import Outcome, maximize_likelihood
 from logitlab.numerics.matrix import Design
@@ -56,24 +58,59 @@ def null_loglik(outcome: Outcome, intercept: bool) -> float:
     return float(outcome.row_terms(0 * ones[0] if outcome.offset is None else outcome.offset).loglik.sum())
 
 
+class Totals(NamedTuple):
+    """Sums over the rows."""
+
+    rows: float
+    nobs: float
+    events: float
+    trials: float
+    saturated: float
+    binomial_coefficients: float
+
+
+def totals_of(sample: Sample, outcome: Outcome) -> Totals:
+    zeros, ones = class_sizes(sample)
+    return Totals(
+        sample.rows, sample.nobs, ones, zeros + ones, saturated_loglik(outcome), log_binomial_coefficients(sample)
+    )
+
+
 def compute_statistics(sample: Sample, options: Options, estimate: Estimate) -> Statistics:
-    outcome = sample.outcome(options.link)
-    saturated, parameters = saturated_loglik(outcome), estimate.parameters
+    outcome = corrected_sample(sample, options.link, options.prevalence).outcome(options.link)
+    return statistics_from(
+        totals_of(sample, outcome), null_loglik(outcome, sample.intercept), sample.intercept, options, estimate
+    )
+
+
+def statistics_from(totals: Totals, null: float, intercept: bool, options: Options, estimate: Estimate) -> Statistics:
     loglik = aic = bic = None
     if estimate.loglik is not None and not options.roles.quasi:
-        loglik = estimate.loglik + log_binomial_coefficients(sample)
+        loglik = estimate.loglik + totals.binomial_coefficients
         if options.method is not None and options.method.comparable:
-            aic, bic = 2 * parameters - 2 * loglik, float(np.log(sample.nobs)) * parameters - 2 * loglik
+            aic, bic = (
+                information_criterion(name, loglik, estimate.parameters, totals.nobs) for name in ("aic", "bic")
+            )
     return Statistics(
-        sample.rows,
-        sample.nobs,
-        float(outcome.events.sum()),
-        float(outcome.trials.sum()),
-        parameters,
-        sample.nobs - sample.intercept,
+        int(totals.rows),
+        totals.nobs,
+        totals.events,
+        totals.trials,
+        estimate.parameters,
+        totals.nobs - intercept,
         loglik,
         aic,
         bic,
-        None if estimate.loglik is None else max(2 * (saturated - estimate.loglik), 0.0),
-        max(2 * (saturated - null_loglik(outcome, sample.intercept)), 0.0),
+        None if estimate.loglik is None else max(2 * (totals.saturated - estimate.loglik), 0.0),
+        max(2 * (totals.saturated - null), 0.0),
     )
+
+
+def information_criterion(
+    name: str, loglik: float, parameters: int, nobs: float, dispersion: float | None = None
+) -> float:
+    """AIC, AICc or BIC. With a `dispersion` they are the quasi forms, which count it as one more parameter."""
+    k = parameters + (dispersion is not None)
+    small_sample = 2 * k * (k + 1) / (nobs - k - 1) if nobs > k + 1 else np.inf
+    penalty = {"aic": 2 * k, "aicc": 2 * k + small_sample, "bic": k * np.log(nobs)}[name]
+    return float(penalty - 2 * loglik / (dispersion or 1.0))

@@ -6,14 +6,13 @@ import numpy as np
 
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.links import Link
-from logitlab.numerics.threads import over_rows
+from logitlab.numerics.survival import mixed_chances
 
 # The trapezoid rule's error falls geometrically here, however wide the normal is; Gauss-Hermite's does not once
 # the SD passes 2. These steps, in SDs and on the link scale, keep the error near 1e-8 under every link.
 _REACH = 6.5
 _STEP_IN_SDS = 0.8
 _STEP_ON_LINK = {"logit": 0.8, "probit": 0.7, "cloglog": 0.45}
-_CELLS_AT_ONCE = 100_000
 
 
 class Averaged(NamedTuple):
@@ -38,17 +37,5 @@ def averaged(link: Link, eta: Floats, sd: Floats | None, exposure: Floats | None
     if sd is None:
         by_mean = link.slope(eta, exposure) if slopes else np.empty(0)
         return Averaged(link.probability(eta, exposure), by_mean, np.zeros(by_mean.shape))
-    nodes, weights = normal_grid(link, float(sd.max(initial=0.0)))
-    out = np.empty((3 if slopes else 1, len(eta)))
-
-    def part(start: int, stop: int) -> None:
-        for first in range(start, stop, size := max(1, _CELLS_AT_ONCE // len(nodes))):
-            rows = slice(first, min(first + size, stop))
-            grid = eta[rows, None] + sd[rows, None] * nodes
-            times = None if exposure is None else exposure[rows, None]
-            out[0, rows] = np.einsum("ij,j->i", link.probability(grid, times), weights)
-            if slopes:
-                out[1:, rows] = np.einsum("ij,kj->ki", link.slope(grid, times), np.array([weights, weights * nodes]))
-
-    over_rows(part, len(eta))
-    return Averaged(np.minimum(out[0], 1.0), *(out[1:] if slopes else np.empty((2, 0))))
+    found = mixed_chances(link, eta, sd, exposure, normal_grid(link, float(sd.max(initial=0.0))), slopes=slopes)
+    return Averaged(np.minimum(found[0], 1.0), *(found[2:] if slopes else np.empty((2, 0))))

@@ -200,6 +200,19 @@ def vector_pass(design: DesignArrays, vector: Floats, start: int, stop: int, out
 
 
 @kernel
+def grouped_pass(design: DesignArrays, groups: Codes, vector: Floats, start: int, stop: int, out: Floats) -> None:
+    """out[g] += the sum of v x over the rows of group g"""
+    dense, shift, scale, positions, codes = design
+    for i in range(start, stop):
+        sums, weight = out[groups[i]], vector[i]
+        for j in range(len(positions)):
+            sums[np.uintp(positions[j])] += weight * (dense[j, i] - shift[j]) * scale[j]
+        for term in range(len(codes)):
+            if codes[term, i] >= 0:
+                sums[codes[term, i]] += weight
+
+
+@kernel
 def predictor_pass(design: DesignArrays, coef: Floats, start: int, stop: int, out: Floats) -> None:
     """out += Xb. Equal rows get bit-identical values, so that ties among predictions stay ties."""
     block = new_block(len(design[1]))

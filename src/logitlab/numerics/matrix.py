@@ -108,6 +108,17 @@ class Design:
 
         return reduce(np.add, over_rows(part, self.rows))
 
+    def sums_by(self, groups: Codes, size: int, vector: Floats) -> Floats:
+        """X'v within each of `size` groups, one row a group."""
+        groups, vector = np.require(groups, np.int32, ["C", "W"]), np.require(vector, np.float64, ["C", "W"])
+
+        def part(start: int, stop: int) -> Floats:
+            out = np.zeros((size, self.width))
+            blocks.grouped_pass(self.arrays, groups, vector, start, stop, out)
+            return out
+
+        return part(0, self.rows) if 4 * size * self.width > self.rows else reduce(np.add, over_rows(part, self.rows))
+
     def gram(self, weights: Floats | None = None) -> Floats:
         """X'WX"""
         diagonal = np.ones(self.rows) if weights is None else np.require(weights, np.float64, ["C", "W"])

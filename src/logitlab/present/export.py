@@ -26,7 +26,7 @@ def as_json(result: Any) -> str:
 def _plain(value: Any) -> Any:
     if isinstance(value, pd.DataFrame):
         return _plain(flattened(value).to_dict("records"))
-    if isinstance(value, pd.Series):
+    if hasattr(value, "to_dict"):
         return _plain(value.to_dict())
     if dataclasses.is_dataclass(value):
         shown = (part.name for part in dataclasses.fields(value) if part.repr)

@@ -51,7 +51,7 @@ def draw(result: Any, kind: str | None = None, ax: Any = None, **options: Any) -
     pictures = pictures_of(result)
     if not pictures:
         raise NotApplicableError(
-            f"A {type(result).__name__} has no picture. Plot a result such as fit.effect(x), fit.odds_ratios() or fit.check()."
+            f"A {type(result).__name__} has no picture. Plot a result such as fit.effect(x) or fit.check()."
         )
     if kind is not None and kind not in pictures:
         raise OptionError(

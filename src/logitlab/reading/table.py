@@ -69,6 +69,10 @@ def _from_columns(columns: Mapping[Any, Any]) -> pd.DataFrame:
 def _from_other_library(data: Any) -> pd.DataFrame:
     import narwhals
 
+    if hasattr(type(data), "npartitions") or type(data).__name__ == "Partitions":
+        raise DataError(
+            "This call needs the data in memory, and these come in partitions. Give frame.compute(), or a sample."
+        )
     frame = narwhals.from_native(data, pass_through=True)
     if isinstance(frame, narwhals.LazyFrame):
         frame = frame.collect()
@@ -104,6 +108,11 @@ def read_file(
         if not file.exists():
             near = suggestion(file.name, os.listdir(file.parent)) if file.parent.is_dir() else ""
             raise DataError(f"There is no file {quoted(path)}.{near} Check its name and folder.")
+        if file.is_dir() and suffix not in (".parquet", ".pq"):
+            raise DataError(
+                f"Cannot read the folder {file}: this call needs the data in memory, from one file. "
+                "Only fit, predict and evaluate take a folder of Parquet files."
+            )
         if suffix in (".parquet", ".pq"):
             return Table(_read_parquet(file), path=str(file.resolve()))
         if suffix in workbook.SUFFIXES:

@@ -1,17 +1,29 @@
 """How a fit's summary reads."""
 
 from logitlab.analysis.summary import Summary
-from logitlab.present.document import Block, Facts, Grid, cell, describe, number
+from logitlab.models.statistics import Statistics
+from logitlab.present.document import Block, Facts, Grid, Heading, cell, describe, number
 
 
 @describe.register
 def _summary(summary: Summary) -> list[Block]:
-    model = Facts([("Formula", summary.formula), ("Fitted by", f"{summary.method}, {summary.link} link")])
-    return [summary.modelled, model, Grid(summary.table, most=200), _statistics(summary)]
+    blocks: list[Block] = [summary.modelled, model_facts(summary)]
+    if summary.sampling is not None:
+        return [*blocks, *describe(summary.sampling)]
+    blocks.append(Grid(summary.table, most=200))
+    if summary.variances is not None:
+        blocks += [Heading("Variation among groups"), Grid(summary.variances)]
+    return blocks if summary.statistics is None else [*blocks, _statistics(summary, summary.statistics)]
 
 
-def _statistics(summary: Summary) -> Facts:
-    figures, quartiles = summary.statistics, summary.deviance_residuals
+def model_facts(summary: Summary) -> Facts:
+    method = f"{summary.method}, {summary.link} link"
+    return Facts([("Formula", summary.formula), ("Fitted by", method), ("Standard errors", summary.errors)])
+
+
+def _statistics(summary: Summary, figures: Statistics) -> Facts:
+    quartiles, spread = summary.deviance_residuals, summary.dispersion_se
+    estimated = f"{number(summary.dispersion)} (estimated{'' if spread is None else f', SE {number(spread, 2)}'})"
 
     def on_df(deviance: float | None, df: float) -> str | None:
         return None if deviance is None else f"{deviance:,.2f} on {cell(df)} degrees of freedom"
@@ -21,13 +33,14 @@ def _statistics(summary: Summary) -> Facts:
 
     return Facts(
         [
-            ("Null deviance", on_df(figures.null_deviance, figures.df_null)),
+            ("Null deviance", None if figures.deviance is None else on_df(figures.null_deviance, figures.df_null)),
             ("Residual deviance", on_df(figures.deviance, figures.df_residual)),
             ("Deviance residuals", quartiles and ", ".join(f"{q:.2f}" for q in quartiles) + " (min, quartiles, max)"),
             ("Log-likelihood", to_hundredths(figures.loglik)),
             ("AIC", to_hundredths(figures.aic)),
             ("BIC", to_hundredths(figures.bic)),
-            ("Dispersion", f"{number(summary.dispersion)} (estimated)" if summary.quasi else "1 (binomial)"),
+            ("Dispersion", "1 (binomial)" if summary.dispersion == 1 else estimated),
+            ("Correlation in clusters", summary.correlation),
             ("Iterations", summary.steps or None),
         ]
     )

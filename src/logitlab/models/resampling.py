@@ -1,0 +1,69 @@
+"""Samples drawn from a sample, for bootstraps and folds."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from logitlab.design.sample import Sample
+from logitlab.errors import ConvergenceError, DataError, LogitlabError, SeparationError
+from logitlab.models.fitted import Fitted
+from logitlab.numerics.arrays import Floats
+
+
+def has_independent_trials(fitted: Fitted) -> bool:
+    """Whether a count of n stands for n separate 0/1 rows, so that its trials and not the row are the units."""
+    options, events = fitted.options, fitted.sample.events
+    return not options.roles.quasi and options.robust is None and bool(np.abs(events - np.rint(events)).max() < 1e-9)
+
+
+def as_single_trials(sample: Sample) -> Sample:
+    """Counts as a row of events and a row of non-events, each with its frequency."""
+    if (sample.trials == 1).all():
+        return sample
+    counts = np.column_stack([sample.events, sample.trials - sample.events]).ravel().round(9)
+    cells = np.flatnonzero(counts)
+    split = sample.take(cells // 2)
+    return replace(
+        split,
+        events=(1 - cells % 2).astype(np.float64),
+        trials=np.ones(len(cells)),
+        weights=split.weighted(counts[cells]),
+    )
+
+
+def with_frequencies(sample: Sample, frequencies: Floats) -> Sample:
+    """The rows that have a frequency, each that often."""
+    used = np.flatnonzero(frequencies)
+    weights = frequencies[used].astype(np.float64)
+    return replace(sample.take(used), weights=None if (weights == 1).all() else weights)
+
+
+def drawn_frequencies(frequencies: Floats, random: np.random.Generator) -> Floats:
+    """How often a bootstrap of the rows written out draws each row."""
+    count = len(frequencies)
+    if (frequencies == 1).all():
+        return np.bincount(random.integers(0, count, count), minlength=count).astype(np.float64)
+    return random.multinomial(round(frequencies.sum()), frequencies / frequencies.sum()).astype(np.float64)
+
+
+def bootstrap_sample(sample: Sample, random: np.random.Generator) -> Sample:
+    """Rows drawn with replacement, or whole clusters if there are any."""
+    if sample.clusters is None:
+        return with_frequencies(sample, drawn_frequencies(sample.frequencies, random))
+    sizes = np.bincount(sample.clusters)
+    drawn = random.integers(0, len(sizes), len(sizes))
+    copies = np.repeat(np.arange(len(drawn), dtype=np.int32), sizes[drawn])
+    within = np.arange(len(copies)) - (np.cumsum(sizes[drawn]) - sizes[drawn])[copies]
+    rows = np.argsort(sample.clusters, kind="stable")[(np.cumsum(sizes) - sizes)[drawn][copies] + within]
+    return replace(sample.take(rows), clusters=copies)
+
+
+def failure_of(error: LogitlabError) -> str:
+    """In a few words, why a refit gave no estimate."""
+    if isinstance(error, SeparationError):
+        return "separated"
+    if isinstance(error, ConvergenceError):
+        return "did not converge"
+    if isinstance(error, DataError):
+        return "could not estimate every coefficient"
+    raise error

@@ -1,0 +1,101 @@
+"""Probability curves over the data."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter
+
+from logitlab.analysis.effects import Effect
+from logitlab.present.document import cell
+from logitlab.present.results.inference import sentence_case
+from logitlab.present.style import BAND, GREY, add_legend, name_axes, panels, picture, plain, series_style
+
+_JITTER = 0.035
+
+
+@picture(Effect, "curve")
+def _effect(result: Effect, ax: Any, data: bool = True) -> Figure:
+    figure, (ax,) = panels(ax)
+    table, entries = result.table, {}
+    x, value = table.iloc[:, 0], "probability" if result.scale == "probability" else "link"
+    places = {level: place for place, level in enumerate(dict.fromkeys(x))} if result.discrete else None
+    strata = [("", table)] if result.by is None else list(table.groupby(table.columns[1], sort=False))
+    for position, (level, rows) in enumerate(strata):
+        style = series_style(position)
+        dodge = 0.5 * ((position + 0.5) / len(strata) - 0.5) if places else 0.0
+        across = _across(rows.iloc[:, 0], places) + dodge
+        if places:
+            reach = [rows[value] - rows["lower"], rows["upper"] - rows[value]]
+            entries[_label(level)] = ax.errorbar(
+                across, rows[value], reach, fmt="o", color=style["color"], capsize=3, zorder=4
+            )
+        else:
+            ax.fill_between(across, rows["lower"], rows["upper"], color=style["color"], alpha=BAND, linewidth=0)
+            (entries[_label(level)],) = ax.plot(across, rows[value], linewidth=2, zorder=4, **style)
+        if data and result.observed is not None and result.smoother is not None:
+            split = (result.observed["by"] != "").any()
+            if split or position == 0:
+                points, means = (
+                    own[own["by"] == level] if split else own for own in (result.observed, result.smoother)
+                )
+                _draw_data(ax, points, means, places, dodge * split, style["color"] if split else GREY)
+    entries = {} if result.by is None else entries
+    if data and result.smoother is not None:
+        shape = {"marker": "x", "linestyle": ""} if places else {"linestyle": "--", "linewidth": 1}
+        (entries["observed" if places else "data, smoothed"],) = ax.plot([], [], color=GREY, **shape)
+    if entries:
+        placement = {"loc": "center left", "bbox_to_anchor": (1, 0.5)} if result.by else {"loc": "best"}
+        add_legend(ax, entries, result.by or "", **placement)
+    if places:
+        ax.set_xticks(
+            range(len(places)), [plain(_label(level), 14) for level in places], rotation=90 * (len(places) > 8)
+        )
+        ax.set_xlim(-0.5, len(places) - 0.5)
+    elif result.logarithmic:
+        use_log_axis(ax)
+    if value == "probability":
+        scale_probability(ax, table["upper"].fillna(table[value]).max())
+    name_axes(ax, result.x, f"{sentence_case(result.scale)} of {result.event}", sentence_case(result.conditions))
+    return figure
+
+
+def _label(level: Any) -> str:
+    return f"{level:.6g}" if isinstance(level, float) else cell(level)
+
+
+def _across(values: pd.Series, places: dict[Any, int] | None) -> Any:
+    return (values.map(places) if places else values).to_numpy(float)
+
+
+def _draw_data(ax: Axes, points: pd.DataFrame, means: pd.DataFrame, places: Any, dodge: float, colour: str) -> None:
+    across = _across(points["x"], places) + dodge
+    if places:
+        across = across + np.random.default_rng(0).uniform(-0.07, 0.07, len(across))
+        ax.plot(_across(means["x"], places) + dodge + 0.1, means["share"], "x", color=colour, zorder=3)
+    else:
+        ax.plot(means["x"].to_numpy(float), means["share"], "--", color=colour, linewidth=1, zorder=3)
+    draw_shares(ax, across, points["share"].to_numpy(), points["trials"].to_numpy(), colour)
+
+
+def draw_shares(ax: Axes, x: Any, share: Any, trials: Any, colour: str) -> None:
+    """Observed shares sized by their trials. Zeros and ones are spread a little outside the axis, so none hides."""
+    if not len(x):
+        return
+    if np.isin(share, (0, 1)).all():
+        share = share + (2 * share - 1) * np.random.default_rng(1).uniform(0, _JITTER, len(share))
+    sizes = 12 if np.ptp(trials) == 0 else 8 + 40 * trials / trials.max()
+    ax.scatter(x, share, sizes, colour, alpha=float(np.clip(6 / np.sqrt(len(x)), 0.12, 0.55)), linewidths=0, zorder=2)
+
+
+def use_log_axis(ax: Axes) -> None:
+    ax.set_xscale("log")
+    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+
+
+def scale_probability(ax: Axes, highest: float) -> None:
+    """The whole range, unless the event is so rare that the curve would lie flat along the bottom."""
+    top = 1.0 if not 0 < highest < 0.4 else 1.15 * highest
+    ax.set_ylim(-0.05 * top, 1.05 * top)

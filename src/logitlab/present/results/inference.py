@@ -1,0 +1,82 @@
+"""How ratios, contrasts, effects and selections read."""
+
+import pandas as pd
+
+from logitlab.analysis.contrasts import Contrasts
+from logitlab.analysis.effects import Effect
+from logitlab.analysis.ratios import OddsRatios
+from logitlab.analysis.selection import Selection
+from logitlab.analysis.slopes import MarginalEffects
+from logitlab.present.document import Block, Grid, Heading, describe, percent
+from logitlab.studies.overview import Overview
+
+LIMIT_WORDS = {"profile": "profile-likelihood", "wald": "Wald", "posterior": "credible"}
+
+
+def sentence_case(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def _titled(table: pd.DataFrame, measure: str) -> pd.DataFrame:
+    return table.rename(columns={"odds_ratio": measure})
+
+
+@describe.register
+def _odds_ratios(result: OddsRatios) -> list[Block]:
+    title = f"{sentence_case(result.measure)}s, with {percent(result.level)} {LIMIT_WORDS[result.limits]} limits"
+    table = _titled(result.table, result.measure).set_index("comparison")
+    return [Heading(title), Grid(table, most=200)] if len(table) else ["The model has no predictors, so no ratios."]
+
+
+@describe.register
+def _contrasts(result: Contrasts) -> list[Block]:
+    adjusted = "" if result.adjustment == "none" else f", adjusted by {result.adjustment.capitalize()}'s method"
+    title = f"{sentence_case(result.measure)}s between levels of {result.factor}, with {percent(result.level)} limits"
+    return [Heading(title + adjusted), Grid(_titled(result.table, result.measure), most=200)]
+
+
+@describe.register
+def _effect(result: Effect) -> list[Block]:
+    conditions = f" ({result.conditions})" * bool(result.conditions)
+    table = result.table.drop(columns=["link", "link_se"]) if result.scale == "probability" else result.table
+    return [
+        Heading(f"{sentence_case(result.scale)} of {result.event} along {result.x}{conditions}"),
+        Grid(table, most=200),
+    ]
+
+
+@describe.register
+def _marginal_effects(result: MarginalEffects) -> list[Block]:
+    conditions = f" ({result.conditions})" * bool(result.conditions)
+    return [
+        Heading(f"Average change in the {result.scale} of {result.event}{conditions}"),
+        Grid(result.table, most=200),
+    ]
+
+
+def blocks_of_tests(tests: pd.DataFrame) -> list[Block]:
+    return [Heading(f"Tests of terms ({tests.attrs['test']})"), Grid(tests, most=200)] if len(tests) else []
+
+
+@describe.register
+def _overview(result: Overview) -> list[Block]:
+    ratios = describe(result.odds_ratios) if len(result.odds_ratios.table) and result.summary.link != "probit" else []
+    return [*describe(result.summary), *ratios, *([] if result.tests is None else blocks_of_tests(result.tests))]
+
+
+@describe.register
+def _selection(result: Selection) -> list[Block]:
+    criterion = result.criterion.upper().replace("AICC", "AICc")
+    table = result.table[[*result.table.columns.drop("formula"), "formula"]]
+    best = f"Best by {criterion}: {result.table['formula'].iloc[-1 if result.search == 'stepwise' else 0]}"
+    if result.average is None or result.importance is None:
+        return [best, Heading("Steps"), Grid(table)]
+    return [
+        best,
+        Heading(f"The best of {len(table):,} models"),
+        Grid(table, most=10),
+        Heading("Summed weight of the models that have each term"),
+        Grid(result.importance.to_frame()),
+        Heading("Coefficients averaged over all models, an absent term counting as zero"),
+        Grid(result.average),
+    ]
