@@ -122,11 +122,9 @@ def test_calibrating_on_the_fitted_rows_returns_the_same_posterior():
         assert (new != old).mean() > 0.99
 
 
+@pytest.mark.filterwarnings("ignore:The inplace keyword")
 def test_loo_matches_arviz_and_prefers_the_true_model():
-    fits = [
-        bayes("k ~ 1", simulated(80), trials="n", weights="w"),
-        bayes("k ~ x", simulated(80), trials="n", weights="w"),
-    ]
+    fits = [bayes(formula, simulated(80), trials="n", weights="w") for formula in ("k ~ 1", "k ~ x")]
     found = attempt(lambda: compare_loo([fit._fitted for fit in fits]))[0]
     exported = {place: fit.to_arviz() for place, fit in enumerate(fits)}
     expected = library("arviz").compare(exported).sort_index()
@@ -190,6 +188,37 @@ def test_pictures():
     close(ll.plot(check).axes[0].lines[0].get_xdata()[0], check.table["observed"].iloc[0])
     with pytest.raises(ll.OptionError, match='Did you mean "x"'):
         ll.plot(sampling, terms=["X"])
+
+
+def test_summaries_of_effects_are_those_of_the_draws():
+    fit, shares = plain(), [0.5, 0.025, 0.975]
+    intercept, slope, b, c = pooled(fit.draws).T
+    close(fit.confint()[["lower", "upper"]], np.quantile(pooled(fit.draws), shares[1:], axis=0).T)
+    ratios = fit.odds_ratios(per={"x": 2}).table.iloc[0][["odds_ratio", "lower", "upper"]]
+    close(ratios, np.exp(np.quantile(2 * slope, shares)))
+    curve = fit.effect("x", kind="adjusted").table
+    close(curve[LIMITS], summed_up(special.expit(intercept + curve[["x"]].to_numpy() * slope)))
+    rows = simulated()
+    columns = np.column_stack([rows["x"], rows["f"] == "b", rows["f"] == "c"])
+    chances = special.expit(columns @ [slope, b, c] + intercept)
+    changes = (chances * (1 - chances) * slope).mean(axis=0)
+    close(fit.marginal_effects().table.iloc[0][["lower", "upper"]], np.quantile(changes, shares[1:]), rtol=1e-4)
+    limits = np.sort(np.abs(np.log(fit.contrasts("f").table.iloc[0][["lower", "upper"]].to_numpy(float))))
+    close(limits, np.sort(np.abs(np.quantile(b, shares[1:]))))
+
+
+def test_simulations_carry_the_posteriors_uncertainty():
+    totals = plain().simulate(n=2000, seed=1).sum()
+    chance = plain().predict()["probability"]
+    assert 1.7 < totals.var() / (chance * (1 - chance)).sum() < 2.3
+
+
+def test_a_calibrated_fit_predicts_its_new_group_and_saves(tmp_path):
+    fit = multilevel("k ~ x + (1 | a)").calibrate({"x": [0, 1], "k": [30, 36], "n": [40, 40], "a": ["new", "new"]})
+    fit.save(tmp_path / "model.json")
+    found = ll.load(tmp_path / "model.json").predict({"x": [0, 0], "a": ["new", "other"]})
+    assert found["target"].tolist() == ["group", "population"]
+    assert found["probability"][1] < 0.7 < found["probability"][0] < 0.8
 
 
 def test_other_fits_have_no_draws():

@@ -171,7 +171,7 @@ def test_separated_data_converge(name):
 
 
 def test_complete_separation_gives_the_exact_median():
-    x = np.arange(-5.5, 6)
+    x = np.array([-6.0, -4, -3, -2, -1.5, -1, 1, 2, 3])
     with pytest.warns(ll.LogitlabWarning, match="medians and scaled MADs") as caught:
         fit = ll.fit("y ~ x", {"x": x, "y": x > 0}, method=ll.Bayes(seed=1))
     assert len(caught) == 1
@@ -181,15 +181,13 @@ def test_complete_separation_gives_the_exact_median():
     # Equal steps in the priors' own quantiles.
     standard = stats.cauchy.ppf((np.arange(2000) + 0.5) / 2000)
     slopes = 2.5 * standard / (2 * x.std(ddof=1))
-    eta = np.sign(x) * (10 * standard[2::5, None, None] + slopes[:, None] * x)
+    eta = np.sign(x) * (10 * standard[2::5, None, None] + slopes[:, None] * (x - x.mean()))
     mass = np.exp(special.log_expit(eta).sum(axis=2)).sum(axis=0)
     median = np.interp(0.5, np.cumsum(mass) / mass.sum(), slopes)
     agree(fit.coef["x"], median, mcse(fit.draws, "quantile", prob=0.5)[1])
     assert "median" in repr(fit.sampling())
-    close(
-        fit.predict({"x": [3]})[["link", "probability"]].T,
-        [[np.median(draws @ [1, 3])], [special.expit(draws @ [1, 3]).mean()]],
-    )
+    found, eta = fit.predict({"x": [3]}), draws @ [1, 3]
+    close([found["link"][0], found["probability"][0]], [np.median(eta), special.expit(eta).mean()])
 
 
 def test_a_normal_prior_keeps_the_mean_under_separation():
@@ -296,6 +294,8 @@ def test_saved_draws_are_exact_and_checked(tmp_path):
     loaded, draws = ll.load(tmp_path / "model.json"), fit._fitted.estimate.draws
     pd.testing.assert_frame_equal(loaded.predict(grouped()), fit.predict(), check_exact=True)
     pd.testing.assert_frame_equal(loaded.sampling().table, fit.sampling().table)
+    assert draws.suits(fit._fitted.spec)
+    assert not replace(draws, effects=(draws.effects[0][:, :, 1:],)).suits(fit._fitted.spec)
     for damage in ({"coef": draws.coef[0]}, {"effects": (draws.effects[0][..., :1],)}, {"coef": draws.coef * np.nan}):
         with pytest.raises(ValueError, match="do not agree"):
             replace(draws, **damage)

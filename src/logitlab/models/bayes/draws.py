@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from logitlab.design.spec import DesignSpec
 from logitlab.models.bayes.scaling import PriorsUsed
 from logitlab.numerics.arrays import Floats
 
@@ -63,6 +64,11 @@ class Draws:
             )
         if not agreed:
             raise ValueError("its draws do not agree")
+
+    def suits(self, spec: DesignSpec) -> bool:
+        """Whether these can be the draws of a model with that design."""
+        terms = [(len(spec.group_levels[g.name][0]), len(spec.effect_names(g))) for g in spec.formula.groups]
+        return self.coef.shape[2] == len(spec.names) and [effect.shape[2:] for effect in self.effects] == terms
 
     @property
     def count(self) -> int:

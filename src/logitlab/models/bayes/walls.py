@@ -25,6 +25,7 @@ _ROUNDING = 1e-6
 _WIDE = 4.0
 # How many times longer than at the tip a step may become.
 _GAIN = 1e4
+_SHORT_TAILS = 10
 # The exponential part of the slope along an axis, at the mode.
 _SLOPE_AT_MODE = 2.0
 # A prior this weak leaves a separated fit close to the direction of the widest margin.
@@ -58,7 +59,11 @@ def along_cone(density: Density, found: Separation) -> Density:
         directions[:, 0] /= 1 + _SLOPE_AT_MODE
         slopes = np.array([_SLOPE_AT_MODE])
     root[:width, :width] = directions
-    return replace(density, frame=(origin, root, np.array([np.log(slopes / _GAIN), np.full(len(slopes), _GAIN)])))
+    # A prior with short tails ends the cone, and steps that grew past its scale would overshoot.
+    _, scale, df = density.prior[1][:, :-1]
+    firmness = np.linalg.norm((density.prior[0] @ directions[:, : len(slopes)]).T * (df > _SHORT_TAILS) / scale, axis=1)
+    gains = 1 / np.maximum(firmness, 1 / _GAIN)
+    return replace(density, frame=(origin, root, np.array([np.log(slopes / gains), gains])))
 
 
 def _completed(columns: Floats) -> Floats:
