@@ -266,6 +266,7 @@ def test_a_population_averaged_fit_warns_of_what_it_leaves_out(trees):
         ({}, {"grow": lambda trees: None}, "must return the table"),
         ({}, {"grow": lambda trees: trees.drop(columns="x")}, 'after period 1.*no column "x"'),
         ({}, {"grow": lambda trees: trees[["stand", "x"]][:1]}, "keep the column _row"),
+        ({"expansion": [9, 9]}, {"grow": lambda trees: pd.concat([trees, trees[["stand", "x"]]])}, "must be a number"),
         ({}, {"grow": lambda trees: trees.assign(stand=7)}, "did not occur at the start"),
     ],
 )
@@ -289,3 +290,14 @@ def test_pictures_draw_the_table(trees, fit):
     close(ll.plot(result, "survival").axes[0].lines[0].get_ydata(), totals / len(trees))
     with pytest.raises(ll.OptionError, match="groups="):
         ll.plot(result, groups="nowhere")
+
+
+def test_limits_hold_their_estimate_when_deaths_are_very_rare():
+    model, rows = (
+        ll.from_coefficients("dead ~ x", COEF, SURE, {"stand": 25.0}),
+        {"stand": [1], "x": [-16.0], "dead": [0]},
+    )
+    drawn = last(ll.project(model, rows, 1, mode="stochastic", seed=0)).iloc[0]
+    assert 0 == drawn["lower"] < 0.975 < drawn["survivors"] < drawn["upper"] == 1
+    chance = model.calibrate(rows).predict(rows).iloc[0]
+    assert chance["lower"] < chance["probability"] == chance["upper"]

@@ -83,3 +83,17 @@ def test_bad_input_is_explained(pines, options, message):
 def test_a_wrong_unit_is_noticed(pines, options):
     with pytest.warns(ll.LogitlabWarning, match="Check diameter_unit"):
         ll.stand_metrics(pines, **METRIC | options)
+
+
+@pytest.mark.parametrize("options", [{}, {"mode": "stochastic", "replicates": 5, "seed": 0}])
+def test_within_a_projection_only_the_survivors_crowd_each_other(pines, options):
+    model = ll.from_coefficients("dead ~ basal_area", [-2.0, 0.1], np.eye(2) / 1e4)
+    trees = ll.stand_metrics(pines[pines["stand"] == 1], **METRIC)
+
+    def survivors(rows, **sizes):
+        return ll.project(model, rows, 4, lambda left: ll.stand_metrics(left, **sizes), **options).table["survivors"]
+
+    by_expansion = survivors(trees, diameter_unit="cm", expansion="expansion")
+    assert (np.diff(by_expansion) < 0).all()
+    close(survivors(trees, **METRIC), by_expansion)
+    close(survivors(trees.drop(columns="expansion"), **METRIC) * trees["expansion"].iloc[0], by_expansion)

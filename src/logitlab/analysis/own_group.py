@@ -32,6 +32,8 @@ def own_group_chances(fitted: Fitted, predictors: Predictors, exposure: Floats |
     unsure = _parameter_variance(fitted, predictors, posterior)
     sides = widened(own.distances(critical_value(level)), critical_value(level, estimate.df) ** 2 * unsure)
     lower, upper = (link.probability(fixed + own.mean + side, exposure) for side in sides)
+    # The mean of a tiny and very uncertain chance can lie beyond its quantiles, and limits should hold their estimate.
+    lower, upper = np.minimum(lower, chance), np.maximum(upper, chance)
     one_unit = chance if exposure is None else own.average(link, fixed, None)
     return Chances(chance, lower, upper, on_link_scale(link, one_unit), np.sqrt(own.variance + unsure))
 

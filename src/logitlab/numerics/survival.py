@@ -5,7 +5,7 @@ Only log(1 - p) is needed, which is far cheaper than the whole row function.
 
 import numpy as np
 
-from logitlab.numerics.arrays import ABSENT, Codes, Floats
+from logitlab.numerics.arrays import ABSENT, Codes, Floats, Ints
 from logitlab.numerics.blocks import BLOCK, OutcomeArrays
 from logitlab.numerics.compile import kernel, scalar, step
 from logitlab.numerics.elementary import exp
@@ -198,3 +198,23 @@ def thin(
             for i in range(count):
                 means[i] += weight[np.uint32(own[i])] * left[i]
                 total[np.uint32(own[i])] += left[i]
+
+
+@kernel
+def add_powers(survival: Floats, amounts: Floats, codes: Codes, out: Floats) -> None:
+    """out[r, code, t] += amount × survival[r, row]^(t + 1), over the rows."""
+    for r in range(len(survival)):
+        for i in range(len(codes)):
+            left, chance, code = amounts[i], survival[r, i], np.uint32(codes[i])
+            for t in range(out.shape[2]):
+                left *= chance
+                out[r, code, t] += left
+
+
+@kernel
+def add_effects(effects: Floats, places: Ints, covariates: Floats, eta: Floats) -> None:
+    """eta[r, row] += effects[r, the row's place] · covariates[:, row]"""
+    for r in range(len(eta)):
+        for a in range(len(covariates)):
+            for i in range(len(places)):
+                eta[r, i] += effects[r, np.uintp(places[i]), a] * covariates[a, i]

@@ -128,6 +128,7 @@ def _plan(fitted: Fitted, frame: pd.DataFrame, request: Request) -> tuple[Plan, 
         float(name_or_number("interval", request.interval) or 1.0),
         _units(frame, _default_by(fitted, frame) if request.by is None else request.by),
         amount or "expansion",
+        amount is not None,
         request.count is not None and request.mode == "stochastic",
         request.grow,
         _takes_period(request.grow),
@@ -182,6 +183,7 @@ def _table(plan: Plan, cohort: Cohort, course: Course) -> pd.DataFrame:
     units, steps = plan.units, plan.periods + 1
     start = np.bincount(cohort.units, cohort.amounts, units.count)[:, None]
     survivors, lower, upper = (np.hstack([start, part]).ravel() for part in (course.survivors, *course.limits))
+    lower, upper = np.minimum(lower, survivors), np.maximum(upper, survivors)
     if not _has_limits(plan):
         lower = upper = np.full(len(survivors), np.nan)
     columns = dict(zip(_OWN_COLUMNS, (np.tile(np.arange(steps), units.count), survivors, lower, upper), strict=True))

@@ -14,7 +14,7 @@ from logitlab.errors import DataError, Note, OptionError, quoted, require_choice
 from logitlab.models.options import name_or_number
 from logitlab.numerics.arrays import Floats, Ints
 from logitlab.reading.table import Table
-from logitlab.studies.projecting.cohort import complete_labels
+from logitlab.studies.projecting.cohort import LEFT, complete_labels
 
 _METRES = {"mm": 0.001, "cm": 0.01, "m": 1.0, "in": 0.0254}
 _HECTARES = {"m2": 1e-4, "ha": 1.0, "ft2": 0.3048**2 * 1e-4, "acre": 43_560 * 0.3048**2 * 1e-4}
@@ -57,6 +57,8 @@ def stand_metrics(trees: Table, inventory: Inventory) -> tuple[pd.DataFrame, lis
             raise OptionError("plot= goes with area=. Expansion factors must already allow for the number of plots.")
         examples, _ = distinct_rows([*stands, complete_labels(frame, inventory.plot)], len(frame))
         density = density / np.bincount(stand[examples])[stand]
+    if LEFT in frame.columns and inventory.area is not None:  # Within a projection, only a part of each tree is left.
+        density = density * np.nan_to_num(read_amounts(frame, LEFT), nan=1.0)
     own = math.pi / 4 * diameter**2 * density
     total, stems, larger = np.bincount(stand, own), np.bincount(stand, density), _in_larger_trees(stand, diameter, own)
     whole = np.where(total > 0, total, np.inf)
@@ -68,6 +70,8 @@ def stand_metrics(trees: Table, inventory: Inventory) -> tuple[pd.DataFrame, lis
         "larger_share": larger / whole[stand],
         "quadratic_mean_diameter": (np.sqrt(4 / math.pi * total / np.maximum(stems, 1e-300)) / girth)[stand],
     }
+    if LEFT in frame.columns:
+        del columns["expansion"]  # The projection keeps its count of the survivors there.
     notes = [*trees.notes_on([inventory.diameter, *names]), *_unit_doubts(float(np.median(total)))]
     if inventory.species is not None:
         species = complete_labels(frame, inventory.species)

@@ -18,6 +18,8 @@ from logitlab.reading.table import as_table
 
 # The column by which rows are recognized after `grow` has sorted, removed or added some.
 ROW = "_row"
+# The column that tells `grow` what share of each row is still alive.
+LEFT = "_left"
 _TAKES_ROWS = "grow= must return the table that it was given, with its changes."
 
 
@@ -54,6 +56,7 @@ class Cohort:
     predictors: Predictors
     units: Codes
     amounts: Floats
+    first_amounts: Floats
     extrapolated: int
 
 
@@ -64,12 +67,14 @@ class Grown(NamedTuple):
     origins: Ints | None
     ratios: Floats
 
-    def carried(self, values: Floats, new: Floats | float) -> Floats:
-        """Values along the last axis, in the new order of the rows and with `new` for those that were added."""
+    def carried(self, values: Floats, new: float) -> Floats:
+        """Values along the last axis, in the rows' new order and with `new` for added ones. It may reuse the array."""
         if self.origins is None:
             return values
-        moved = values.take(self.origins, axis=-1)
-        np.copyto(moved, new, where=self.origins < 0)
+        count = len(self.origins)
+        moved = values if count == values.shape[-1] else np.empty((*values.shape[:-1], count), values.dtype)
+        for source, target in zip(np.atleast_2d(values), np.atleast_2d(moved), strict=True):
+            target[:] = np.where(self.origins < 0, new, source[self.origins])
         return moved
 
     def rescaled(self, alive: Floats) -> Floats:
@@ -82,7 +87,10 @@ class Grown(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
-    """What to project. `column` holds the amounts, and `counted` says that they are separate individuals."""
+    """What to project. `column` holds the amounts, which are all 1 unless it is the user's own.
+
+    `counted` says that they are separate individuals.
+    """
 
     fitted: Fitted
     target: str
@@ -90,6 +98,7 @@ class Plan:
     length: float
     units: Units
     column: str
+    own_column: bool
     counted: bool
     grow: Callable[..., Any] | None
     grow_takes_period: bool
@@ -116,7 +125,7 @@ class Plan:
         spec, groups = with_new_groups(spec, predictors.groups, rows.labels) if self.has_effects else (spec, ())
         amounts = self._amounts(frame)
         return Cohort(
-            frame, spec, replace(predictors, groups=groups), self.units.of(frame), amounts, int(outside.sum())
+            frame, spec, replace(predictors, groups=groups), self.units.of(frame), amounts, amounts, int(outside.sum())
         )
 
     def _amounts(self, frame: pd.DataFrame) -> Floats:
@@ -134,8 +143,10 @@ class Plan:
     def grown(self, cohort: Cohort, amounts: Floats, period: int, kept: Ints | None = None) -> Grown:
         """Call `grow` on the rows, or on those `kept`, with what is left of each at the end of this period."""
         assert self.grow is not None
-        places = np.arange(len(amounts))
-        given = cohort.frame.assign(**{str(find_column(cohort.frame, self.column).name): amounts, ROW: places})
+        places, left = np.arange(len(amounts)), amounts / np.maximum(cohort.first_amounts, 1e-300)
+        given = cohort.frame.assign(
+            **{str(find_column(cohort.frame, self.column).name): amounts, ROW: places, LEFT: left}
+        )
         if kept is not None:
             given, places = given.take(kept), kept
         result = self.grow(given, period) if self.grow_takes_period else self.grow(given)
@@ -146,12 +157,13 @@ class Plan:
             after = self.read(frame, cohort.spec)
         except LogitlabError as error:
             raise DataError(f"In the table that grow= returned after period {period}: {error}") from error
+        after = replace(after, first_amounts=np.where(origins < 0, after.amounts, cohort.first_amounts[origins]))
         before = np.where(origins < 0, 1.0, amounts[origins])
         ratios = np.divide(after.amounts, before, out=np.ones(len(before)), where=before > 0)
         return Grown(after, None if np.array_equal(origins, np.arange(len(amounts))) else origins, ratios)
 
     def _identified(self, frame: pd.DataFrame, places: Ints, amounts: Floats) -> tuple[pd.DataFrame, Ints]:
-        """Each returned row's former place. A new row whose amount is left blank stands for one."""
+        """Each returned row's former place. Where each row stood for one, so does a new one."""
         if ROW in frame.columns:
             found = read_amounts(frame, ROW)
             places = np.where((found >= 0) & (found < len(amounts)), found, -1).astype(np.intp)
@@ -159,9 +171,9 @@ class Plan:
             raise DataError(
                 f"{_TAKES_ROWS} To add or remove rows, keep the column {ROW} and leave it blank in new ones."
             )
-        if not has_column(frame, self.column):
+        if not has_column(frame, self.column) and not (self.own_column and (places < 0).any()):
             frame = frame.assign(**{self.column: np.where(places < 0, 1.0, amounts[places])})
-        elif (places < 0).any():
+        elif not self.own_column and (places < 0).any():
             own = find_column(frame, self.column)
             frame = frame.assign(**{str(own.name): own.mask(own.isna().to_numpy() & (places < 0), 1.0)})
         return frame, places

@@ -10,6 +10,7 @@ from logitlab.models.bayes.draws import pooled
 from logitlab.models.multilevel.calibration import posterior_for
 from logitlab.models.multilevel.posterior import Posterior
 from logitlab.numerics.arrays import Floats, Ints
+from logitlab.numerics.survival import add_effects
 from logitlab.numerics.tabulated import Tabulated
 from logitlab.studies.projecting.cohort import Plan
 
@@ -20,6 +21,13 @@ def posterior_of(plan: Plan, groups: Sequence[Grouping]) -> Posterior:
     if plan.target == "population":
         return Posterior().extended(sizes, fitted.link, fitted.estimate)
     return posterior_for(fitted, sizes)
+
+
+def _places_among(used: Ints, rows: Grouping) -> Ints:
+    """The place of each row's group among those `used`, or -1."""
+    place = np.full(rows.size, -1, np.intp)
+    place[used] = np.arange(len(used))
+    return place[rows.codes]
 
 
 @dataclass(frozen=True)
@@ -43,8 +51,9 @@ class Law:
     """The joint distribution of the parameters and of the effects of the groups in some rows."""
 
     def __init__(self, plan: Plan, groups: Sequence[Grouping]) -> None:
-        self.plan, self._estimate = plan, plan.fitted.estimate
+        self.plan, self.groups, self._estimate = plan, groups, plan.fitted.estimate
         self.used = [np.flatnonzero(np.bincount(group.codes)) for group in groups]
+        self.places = [_places_among(used, group) for used, group in zip(self.used, groups, strict=True)]
         known = [0 if plan.target == "population" else len(group.mode) for group in self._estimate.groups]
         self._known = [used[used < size] for used, size in zip(self.used, known, strict=False)]
         self._terms: dict[int, _Term] = {}
@@ -131,32 +140,32 @@ class Futures:
     """Some draws from a law. A group keeps its effects in every period, and one that appears later gets its own."""
 
     def __init__(self, law: Law, parameters: Floats, random: np.random.Generator) -> None:
-        self._plan, self._random, self._parameters = law.plan, random, parameters
+        self._law, self._random, self._parameters = law, random, parameters
         self._coef, self._used = law.coefficients(self._parameters), list(law.used)
         self._effects = law.effects(self._parameters, random)
 
     def linear_predictors(self, predictors: Predictors) -> Floats:
         """Futures × rows."""
         design, padded = predictors.design, np.pad(self._coef, ((0, 0), (0, 1)))
-        eta = np.einsum("rj,jn->rn", self._coef[:, design.positions], design.dense)
+        eta: Floats = np.einsum("rj,jn->rn", self._coef[:, design.positions], design.dense, order="C")
         for codes in design.codes:
             eta += padded.take(codes, axis=1)
         if predictors.offset is not None:
             eta += predictors.offset
         for term, rows in enumerate(predictors.groups):
-            places = self._places(term, predictors.groups)
-            for effect, covariate in zip(self._effects[term].transpose(2, 0, 1), rows.effects, strict=True):
-                eta += effect.take(places, axis=1) * covariate
-        return np.ascontiguousarray(eta)
+            same = predictors.groups is self._law.groups
+            places = self._law.places[term] if same else self._places(term, predictors.groups)
+            add_effects(
+                np.ascontiguousarray(self._effects[term]), places, np.require(rows.effects, None, ["C", "W"]), eta
+            )
+        return eta
 
     def _places(self, term: int, groups: Sequence[Grouping]) -> Ints:
-        place = np.full(groups[term].size, -1)
-        place[self._used[term]] = np.arange(len(self._used[term]))
-        places: Ints = place[groups[term].codes]
+        places = _places_among(self._used[term], groups[term])
         if places.min(initial=0) >= 0:
             return places
-        law = Law(self._plan, groups)
-        new = place[law.used[term]] < 0
+        law = Law(self._law.plan, groups)
+        new = ~np.isin(law.used[term], self._used[term])
         self._used[term] = np.append(self._used[term], law.used[term][new])
         self._effects[term] = np.hstack(
             [self._effects[term], law.effects(self._parameters, self._random)[term][:, new]]

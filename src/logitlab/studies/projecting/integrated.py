@@ -17,7 +17,7 @@ from logitlab.numerics.links import Link
 from logitlab.numerics.matrix import Design
 from logitlab.numerics.survival import fill_hazard_slopes, thin
 from logitlab.numerics.tabulated import Tabulated
-from logitlab.numerics.threads import over_rows
+from logitlab.numerics.threads import in_threads
 from logitlab.studies.projecting.cohort import Cohort, Course, Grown, Plan
 
 # Survival is bounded, so nodes whose log density is this far below the mode's change nothing that could be printed.
@@ -25,9 +25,9 @@ _NEGLIGIBLE = 14.5
 # Without an effect, limits are read off among these shifts of the linear predictor.
 _SHIFTS = np.linspace(-2.0, 2.0, 9)
 # Beyond so many numbers, the survivors at the nodes are kept in single precision.
-_MOST_DOUBLES = 40_000_000
-# Each thread sums into its own table, which is only worth it for units of this many rows.
-_ROWS_PER_UNIT = 16
+_MOST_DOUBLES = 10_000_000
+# Each of these parts sums into its own table, which is worth it only for many rows in large units.
+_PARTS, _FEW_ROWS, _ROWS_PER_UNIT = 4, 10_000, 16
 
 
 def integrate(plan: Plan, cohort: Cohort, posterior: Posterior | None, level: float) -> Course:
@@ -36,7 +36,8 @@ def integrate(plan: Plan, cohort: Cohort, posterior: Posterior | None, level: fl
     centres = np.einsum("ku,k->u", weights, table.nodes) * table.step + table.start
     precision = np.float64 if len(weights) * len(cohort.amounts) <= _MOST_DOUBLES else np.float32
     alive = np.empty((len(weights), len(cohort.amounts)), precision)
-    alive[:], stock, lever = cohort.amounts, cohort.amounts.copy(), _Lever(cohort)
+    alive[:], stock = cohort.amounts, cohort.amounts.copy()
+    lever = _Lever(cohort.predictors.design, moving=plan.grow is not None)
     course = Course(np.empty((count, plan.periods)), np.empty((2, count, plan.periods)), np.zeros(plan.periods))
     for period in range(plan.periods):
         design, units = cohort.predictors.design, cohort.units
@@ -52,6 +53,7 @@ def integrate(plan: Plan, cohort: Cohort, posterior: Posterior | None, level: fl
             grown = plan.grown(cohort, mean, period + 1)
             cohort, alive, stock = grown.cohort, grown.rescaled(alive), grown.rescaled(stock)
             lever.carry(grown)
+            del grown  # A long list leaves no room for what only this step needed.
     return course
 
 
@@ -83,14 +85,11 @@ def _thinned(
 ) -> tuple[Floats, Floats]:
     """Apply one period's deaths. Return each row's mean survivors, and each unit's survivors at each node."""
     mean = np.empty(len(units))
-
-    def part(start: int, stop: int) -> Floats:
-        sums = np.zeros(weights.shape)
-        thin(link.code, time, centre, width, units, weights, start, stop, alive, mean, sums)
-        return sums
-
-    parts = over_rows(part, len(units)) if len(units) > _ROWS_PER_UNIT * weights.shape[1] else [part(0, len(units))]
-    return mean, sum(parts[1:], parts[0])
+    count = _PARTS if len(units) > max(_ROWS_PER_UNIT * weights.shape[1], _FEW_ROWS) else 1
+    sums, ends = np.zeros((count, *weights.shape)), [len(units) * part // count for part in range(count + 1)]
+    arrays = link.code, time, centre, width, units, weights
+    in_threads(lambda part: thin(*arrays, ends[part], ends[part + 1], alive, mean, sums[part]), range(count))
+    return mean, sums.sum(axis=0)
 
 
 def _read_off(link: Link, time: float, sums: Floats, unharmed: Floats, places: Floats) -> Floats:
@@ -109,8 +108,8 @@ def _read_off(link: Link, time: float, sums: Floats, unharmed: Floats, places: F
 class _Lever:
     """How each row's hazard so far depends on the coefficients: a total slope times a mean design row."""
 
-    def __init__(self, cohort: Cohort) -> None:
-        self._slope, self._dense = np.zeros(len(cohort.amounts)), cohort.predictors.design.dense
+    def __init__(self, design: Design, moving: bool) -> None:
+        self._slope, self._dense = np.zeros(design.rows), design.dense.copy() if moving else design.dense
 
     def add(self, link: Link, eta: Floats, design: Design) -> None:
         fill_hazard_slopes(link.code, eta)
@@ -121,7 +120,7 @@ class _Lever:
                 mean += share * (column - mean)
 
     def carry(self, grown: Grown) -> None:
-        self._slope, self._dense = grown.carried(self._slope, 0.0), np.array(grown.carried(self._dense, 0.0))
+        self._slope, self._dense = grown.carried(self._slope, 0.0), grown.carried(self._dense, 0.0)
 
     def direction(self, design: Design, alive: Floats, units: Codes, count: int) -> Floats:
         """Each unit's mean design row, weighted by how much its survivors depend on the row."""

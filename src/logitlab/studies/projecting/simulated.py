@@ -11,7 +11,7 @@ from logitlab.errors import OptionError, require_count
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.linearized import sum_by_code
 from logitlab.numerics.replicates import run_jobs
-from logitlab.numerics.survival import fill_survival
+from logitlab.numerics.survival import add_powers, fill_survival
 from logitlab.studies.projecting.cohort import Cohort, Course, Plan
 from logitlab.studies.projecting.futures import Futures, Law, posterior_of
 
@@ -64,7 +64,11 @@ def simulate(
         course.survivors[:, period] = sums.mean(axis=1)
         # The order statistics between which one more replicate would fall with at least this chance.
         rank = max(int((replicates + 1) * (1 - level) / 2 + 1e-9) - 1, 0)
-        course.limits[..., period] = np.sort(sums, axis=1)[:, [rank, -1 - rank]].T
+        sums.sort(axis=1)
+        # Where nearly all replicates are alike, a limit moves out to the next one so that the mean lies within.
+        below = np.count_nonzero(sums < course.survivors[:, period, None], axis=1)
+        ranks = np.clip([np.minimum(rank, below - 1), np.maximum(replicates - 1 - rank, below)], 0, replicates - 1)
+        course.limits[..., period] = sums[np.arange(len(sums)), ranks]
     if not stochastic and plan.grow is None and plan.fitted.estimate.draws is None and plan.has_effects:
         course.survivors[:] = _expected(plan, cohort)
     return course
@@ -79,16 +83,27 @@ def _expected(plan: Plan, cohort: Cohort) -> Floats:
     return np.transpose([np.bincount(cohort.units, cohort.amounts * (1 - p), plan.units.count) for p in chances])
 
 
+def _survival(plan: Plan, cohort: Cohort, futures: Futures) -> Floats:
+    values = futures.linear_predictors(cohort.predictors)
+    fill_survival(plan.fitted.link.code, values.reshape(-1), plan.length)
+    return values
+
+
 def _follow(job: _Job, batch: tuple[Floats, np.random.SeedSequence]) -> tuple[Floats, Floats]:
     """Some replicates' survivors (periods × replicates × units), and the rows extrapolated for in each period."""
     plan, cohort, count, random = job.law.plan, job.cohort, len(batch[0]), np.random.default_rng(batch[1])
     futures = Futures(job.law, batch[0], random)
+    if plan.grow is None and not job.stochastic:
+        totals = np.zeros((count, plan.units.count, plan.periods))
+        add_powers(_survival(plan, cohort, futures), cohort.amounts, cohort.units, totals)
+        return np.ascontiguousarray(totals.transpose(2, 0, 1), job.precision), np.full(
+            plan.periods, cohort.extrapolated
+        )
     sums, outside = np.zeros((plan.periods, count, plan.units.count), job.precision), np.zeros(plan.periods)
     alive, survival = np.tile(cohort.amounts, (count, 1)), None
     for period in range(plan.periods):
         if survival is None:
-            survival = futures.linear_predictors(cohort.predictors)
-            fill_survival(plan.fitted.link.code, survival.reshape(-1), plan.length)
+            survival = _survival(plan, cohort, futures)
         if job.stochastic and plan.counted:
             alive[:] = random.binomial(np.rint(alive).astype(np.int64), survival)
         else:
