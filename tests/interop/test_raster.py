@@ -143,8 +143,15 @@ def test_other_slips():
             ll.predict_raster(fit, given, path)
 
 
+def test_the_overviews_of_a_replaced_map_go_with_it():
+    Path("map.tif.ovr").write_text("old")
+    ll.predict_raster(ll.fit("y ~ x", DATA), {"x": write("x.tif", X)}, "map.tif")
+    assert sorted(file.name for file in Path().iterdir()) == ["map.tif", "x.tif"]
+
+
 def test_a_map_that_is_cut_short_is_noticed():
     ll.predict_raster(ll.fit("y ~ x", DATA), {"x": write("x.tif", X)}, "map.tif")
+    raster._check_whole(Path("map.tif"))
     Path("map.tif").write_bytes(Path("map.tif").read_bytes()[:-10])
     with pytest.raises(OSError, match="cut short|TIFF"):
         raster._check_whole(Path("map.tif"))

@@ -119,6 +119,7 @@ ERRORS = {
     "the log of zero": ("y ~ log(z)", at("z", range(700, ROWS, 100), 0), {}),
     "infinity": ("y ~ scale(z)", at("z", [1600], np.inf), {}),
     "a third outcome": ("y ~ x", at("y", [2500], 0.5, at("y", [10], 2, DATA.astype({"y": float}))), {}),
+    "a measurement as the response": ("z ~ x", DATA, {}),
     "no event": ("y ~ x", DATA.assign(y=0), {}),
     "no event named": ("y ~ x", DATA.assign(y=DATA.y + 1), {}),
     "too many events": ("k ~ x", at("k", [3, 1600, 2600], 9), {"trials": "n"}),

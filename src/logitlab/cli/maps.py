@@ -10,14 +10,12 @@ from cyclopts import Parameter
 import logitlab as ll
 from logitlab.cli.fitting import Target
 from logitlab.cli.inputs import Level, SavedModel, number_or_text
-from logitlab.cli.outputs import Output
+from logitlab.cli.outputs import PicturedOutput
 from logitlab.errors import OptionError, quoted
-from logitlab.files import writing
 
 _LAYERS = "One for each predictor: NAME=FILE, NAME=FILE:BAND, or NAME=CONSTANT."
 _CODES = "The levels that a layer's class codes stand for: soil=1:clay,2:sand. May be repeated."
 _FIELDS = "path event level width height crs predicted extrapolated mean_probability"
-_PICTURES = (".png", ".svg", ".pdf")
 
 
 def map_(
@@ -30,6 +28,7 @@ def map_(
     interval: Annotated[str | None, Parameter(help="The time to predict over: a number, or a layer's name.")] = None,
     level: Level = 0.95,
     plot: Annotated[Path | None, Parameter(help="Save a preview as PNG, SVG or PDF.")] = None,
+    picture: Annotated[Literal["probability", "uncertainty"] | None, Parameter(help="Which preview.")] = None,
     format: Annotated[Literal["text", "json", "csv"], Parameter(help="The form of the printed summary.")] = "text",
 ) -> None:
     """Turn rasters of the predictors into a GeoTIFF of probability, limits and extrapolation."""
@@ -40,21 +39,14 @@ def map_(
     }
     form = "--codes as NAME=CODE:LEVEL,CODE:LEVEL"
     legends = {name: _pairs(text.split(","), ":", form) for name, text in _pairs(codes or (), "=", form).items()}
-    if plot is not None and plot.suffix.lower() not in _PICTURES:
-        raise OptionError(f"--plot takes a name that ends in .png, .svg or .pdf, not {plot}.")
-    out = Output(format=format)
-    out.guard(
-        model, *(value[0] if isinstance(value, tuple) else value for value in given.values()), also=[output, plot]
-    )
+    out = PicturedOutput(format=format, plot=plot, picture=picture)
+    out.guard(model, *(value[0] if isinstance(value, tuple) else value for value in given.values()), also=[output])
     result = ll.predict_raster(
         ll.load(model), given, output, codes=legends, target=target, interval=number_or_text(interval), level=level
     )
-    if plot is not None:
-        with writing(plot) as draft:
-            ll.plot(result).savefig(draft, dpi=150)
     fields = {name: getattr(result, name) for name in _FIELDS.split()}
     if format == "csv":
-        out.show(pd.DataFrame([fields]))
+        out.show(pd.DataFrame([fields]), drawn=result)
     else:
         out.show(result, fields=fields | {"bands": result.bands, "notes": result.notes})
 

@@ -26,6 +26,8 @@ _JOINED_AT_ONCE = 8
 _CELLS_REPLAYED = 20_000_000
 # What errors.row_list writes: "in row 7", "in rows 1, 2 and 3", "in 1,200 rows (1, 2, 3, 4, 5, 6, ...)".
 _ROW_NUMBERS = re.compile(r"(?<= in row )\d+|(?<= in rows )\d+(?:, \d+)* and \d+|(?<= rows \()(?:\d+, )+(?=\.\.\.\))")
+# How errors.listing ends a long list.
+_MORE_VALUES = re.compile(r" and [\d,]+ more")
 
 
 class _Failure(NamedTuple):
@@ -139,14 +141,15 @@ class Passes:
         return len(self.pilot) > before
 
     def on_pilot(self, work: Callable[[pd.DataFrame], R]) -> R:
-        """Work on the pilot rows. An error that names some of them is looked for in all partitions."""
+        """Work on the pilot rows. An error that lists rows or counts values is looked for in all partitions."""
         try:
             return work(self.pilot)
         except LogitlabError as error:
-            if not _ROW_NUMBERS.search(str(error)):
+            if not (_ROW_NUMBERS.search(str(error)) or _MORE_VALUES.search(str(error))):
                 raise
             failed = _renumbered(error, self.pilot.index)
-        first = int(re.findall(r"\d+", _ROW_NUMBERS.findall(str(failed))[0])[0]) - 1
+        named = _ROW_NUMBERS.search(str(failed))
+        first = int(re.findall(r"\d+", named[0])[0]) - 1 if named else 0
         place = int(np.searchsorted(self.starts, first, "right")) - 1
         raise self.explained(failed, [*range(place, len(self.parts)), *range(place)])
 
