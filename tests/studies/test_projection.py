@@ -299,5 +299,5 @@ def test_limits_hold_their_estimate_when_deaths_are_very_rare():
     )
     drawn = last(ll.project(model, rows, 1, mode="stochastic", seed=0)).iloc[0]
     assert 0 == drawn["lower"] < 0.975 < drawn["survivors"] < drawn["upper"] == 1
-    chance = model.calibrate(rows).predict(rows).iloc[0]
+    chance = model.calibrate(safe := rows | {"x": [-100.0]}).predict(safe).iloc[0]
     assert chance["lower"] < chance["probability"] == chance["upper"]

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from logitlab.numerics.arrays import Codes, Floats
-from logitlab.numerics.blocks import DesignArrays, OutcomeArrays
+from logitlab.numerics.blocks import BLOCK, DesignArrays, OutcomeArrays
 from logitlab.numerics.compile import kernel
 from logitlab.numerics.rows import LOGIT, general_row, logit_row
 
@@ -42,17 +42,34 @@ def unit_products(
     """out[unit] += U'W [U, X, response] over the unit's rows, where the rows of `columns` are the columns of U."""
     dense, shift, scale, positions, codes = design
     count = len(columns)
-    for a in range(count):
-        for i in range(len(units)):
-            unit, factor = np.uintp(units[i]), weight[i] * columns[a, i]
+    factor = np.empty(BLOCK)
+    start = np.uintp(0)
+    while start < len(units):
+        unit, length = np.uintp(units[start]), np.uintp(1)
+        while length < BLOCK and start + length < len(units) and units[start + length] == units[start]:
+            length += np.uintp(1)
+        for a in range(count):
+            # A run of one unit's rows is summed in registers, since adding each to memory would wait on the last.
+            total = 0.0
+            for i in range(length):
+                factor[i] = weight[start + i] * columns[a, start + i]
+                total += factor[i] * response[start + i]
+            out[unit, a, np.uintp(out.shape[2] - 1)] += total
             for b in range(count):
-                out[unit, a, b] += factor * columns[b, i]
+                total = 0.0
+                for i in range(length):
+                    total += factor[i] * columns[b, start + i]
+                out[unit, a, b] += total
             for j in range(len(shift)):
-                out[unit, a, np.uintp(count + positions[j])] += factor * (dense[j, i] - shift[j]) * scale[j]
+                total = 0.0
+                for i in range(length):
+                    total += factor[i] * (dense[j, start + i] - shift[j])
+                out[unit, a, np.uintp(count + positions[j])] += total * scale[j]
             for term in range(len(codes)):
-                if codes[term, i] >= 0:
-                    out[unit, a, count + codes[term, i]] += factor
-            out[unit, a, np.uintp(out.shape[2] - 1)] += factor * response[i]
+                for i in range(length):
+                    if codes[term, start + i] >= 0:
+                        out[unit, a, count + codes[term, start + i]] += factor[i]
+        start += length
 
 
 @kernel

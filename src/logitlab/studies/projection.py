@@ -28,6 +28,7 @@ from logitlab.errors import (
 )
 from logitlab.models.fitted import Fitted
 from logitlab.models.options import name_or_number
+from logitlab.numerics.progress import progress
 from logitlab.numerics.seeds import read_seed
 from logitlab.reading.table import Table
 from logitlab.studies.projecting.cohort import Cohort, Course, Plan, Units, complete_labels
@@ -93,7 +94,8 @@ def project(fitted: Fitted, trees: Table, request: Request) -> Projection:
         course = simulate(plan, cohort, stochastic, level, replicates, seed, request.executor)
     else:
         posterior = posterior_of(plan, cohort.predictors.groups) if plan.has_effects else None
-        course = integrate(plan, cohort, posterior, level)
+        with progress("Projecting", plan.periods) as advance:
+            course = integrate(plan, cohort, posterior, level, advance)
     notes = [*trees.notes_on([*spec.sources, plan.column]), *_doubts(plan), *_facts(plan, cohort, course, request)]
     return Projection(
         _table(plan, cohort, course),

@@ -81,13 +81,12 @@ class _QuasiLikelihood(Method):
 class Mql(_QuasiLikelihood):
     """Marginal quasi-likelihood, which linearizes the model about group effects of zero.
 
-    The first order estimates population-averaged coefficients, and understates the variances.
-
     Parameters
     ----------
     order : {1, 2}
+        The first gives population-averaged coefficients. The second often fails on rare events.
     reml : bool
-        Use RIGLS, which allows for the estimated coefficients as REML does.
+        Estimate the variances by RIGLS, as for `Pql`.
 
     Examples
     --------

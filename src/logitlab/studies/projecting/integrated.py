@@ -5,6 +5,8 @@ steadily along the nodes, so their limits are read off at the limits of the effe
 counts as the shift of the effect that would change the unit's survivors by as much.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from logitlab.analysis.chances import on_link_scale
@@ -30,7 +32,10 @@ _MOST_DOUBLES = 10_000_000
 _PARTS, _FEW_ROWS, _ROWS_PER_UNIT = 4, 10_000, 16
 
 
-def integrate(plan: Plan, cohort: Cohort, posterior: Posterior | None, level: float) -> Course:
+def integrate(
+    plan: Plan, cohort: Cohort, posterior: Posterior | None, level: float, advance: Callable[[], None]
+) -> Course:
+    """Follow the rows through the periods, and call `advance` after each."""
     estimate, link, count = plan.fitted.estimate, plan.fitted.link, plan.units.count
     table, weights, distances, drift, unsure = _effects(plan, cohort, posterior, critical_value(level))
     centres = np.einsum("ku,k->u", weights, table.nodes) * table.step + table.start
@@ -54,6 +59,7 @@ def integrate(plan: Plan, cohort: Cohort, posterior: Posterior | None, level: fl
             cohort, alive, stock = grown.cohort, grown.rescaled(alive), grown.rescaled(stock)
             lever.carry(grown)
             del grown  # A long list leaves no room for what only this step needed.
+        advance()
     return course
 
 
