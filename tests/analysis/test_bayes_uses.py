@@ -221,6 +221,26 @@ def test_a_calibrated_fit_predicts_its_new_group_and_saves(tmp_path):
     assert found["probability"][1] < 0.7 < found["probability"][0] < 0.8
 
 
+def test_solve_gives_quantiles_of_each_draws_root():
+    intercept, slope, b, _ = pooled(plain().draws).T
+    found = plain().solve("x", 0.7, at={"f": "b"})[["estimate", "lower", "upper"]]
+    close(found, [np.quantile((special.logit(0.7) - intercept - b) / slope, [0.5, 0.025, 0.975])], atol=0.005)
+
+
+def test_check_and_validate_take_a_bayesian_fit():
+    assert "simulated from the posterior" in repr(attempt(lambda: plain().check(seed=1))[0])
+    fits = (plain(), ll.fit("y ~ x + f", simulated()))
+    close(*(fit.validate(ll.folds(2), seed=1).brier for fit in fits), rtol=0.01)
+
+
+def test_a_loaded_model_needs_no_extra(tmp_path, monkeypatch):
+    multilevel().save(tmp_path / "model.json")
+    monkeypatch.setattr("logitlab.models.bayes.nuts._imported", None)
+    fit = ll.load(tmp_path / "model.json").calibrate(plots().head(5))
+    assert fit.predict(plots())["probability"].between(0, 1).all()
+    assert "Divergences" in repr(fit.summary())
+
+
 def test_other_fits_have_no_draws():
     fit = ll.fit("y ~ x", simulated())
     assert fit.draws is None
