@@ -9,6 +9,12 @@ from typing import TYPE_CHECKING, Any
 from logitlab.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from logitlab.analysis.schemes import blocks as blocks
+    from logitlab.analysis.schemes import bootstrap as bootstrap
+    from logitlab.analysis.schemes import folds as folds
+    from logitlab.analysis.schemes import holdout as holdout
+    from logitlab.analysis.schemes import spatial_blocks as spatial_blocks
+    from logitlab.api.checking import roc as roc
     from logitlab.api.data import inverse_logit as inverse_logit
     from logitlab.api.data import logit as logit
     from logitlab.api.data import odds as odds
@@ -20,6 +26,12 @@ if TYPE_CHECKING:
     from logitlab.api.plot import plot as plot
     from logitlab.api.several import compare as compare
     from logitlab.api.several import select as select
+    from logitlab.api.stands import project as project
+    from logitlab.api.stands import stand_metrics as stand_metrics
+    from logitlab.api.studies import balance as balance
+    from logitlab.api.studies import balance_study as balance_study
+    from logitlab.api.studies import compare_methods as compare_methods
+    from logitlab.api.studies import linear_vs_logistic as linear_vs_logistic
     from logitlab.errors import ConvergenceError as ConvergenceError
     from logitlab.errors import DataError as DataError
     from logitlab.errors import FormulaError as FormulaError
@@ -46,10 +58,14 @@ if TYPE_CHECKING:
     from logitlab.studies.examples import example as example
 
 _HOMES = {
+    "analysis.schemes": "blocks bootstrap folds holdout spatial_blocks",
     "api.data": "inverse_logit logit odds read_table",
     "api.fit": "Fit fit from_coefficients load",
     "api.plot": "plot",
     "api.several": "compare select",
+    "api.checking": "roc",
+    "api.stands": "project stand_metrics",
+    "api.studies": "balance balance_study compare_methods linear_vs_logistic",
     "errors": "ConvergenceError DataError FormulaError LogitlabError LogitlabWarning MissingExtraError "
     "ModelFileError NotApplicableError OptionError SeparationError",
     "interop.raster": "predict_raster",

@@ -177,7 +177,9 @@ class Grid:
     def of(spec: DesignSpec, columns: Mapping[str, Any], count: int) -> "Grid":
         held = {name: held_value(spec, name) for name in spec.sources if name not in columns}
         every = {
-            name: as_column(spec, name, columns[name] if name in columns else [held[name]] * count)
+            name: as_column(spec, name, columns[name])
+            if name in columns
+            else as_column(spec, name, [held[name]])[np.zeros(count, np.intp)]
             for name in spec.sources
         }
         return Grid(spec, dict(columns), values_of(spec, every, count, spec.formula.variables), held, count)

@@ -29,8 +29,7 @@ from logitlab.errors import (
 from logitlab.models.estimate import Estimate
 from logitlab.models.fitted import Fitted
 from logitlab.models.fitting import fit_table, refit_estimable
-from logitlab.models.multilevel.likelihood import Quadrature
-from logitlab.models.options import Options
+from logitlab.models.options import Options, with_fixed_nodes
 from logitlab.models.resampling import failure_of
 from logitlab.models.statistics import information_criterion, log_binomial_coefficients, saturated_loglik
 from logitlab.numerics.arrays import Floats, Ints
@@ -205,9 +204,8 @@ class _Search:
 
 
 def _pool_of(fitted: Fitted, scope: str | None) -> _Pool:
-    options, spec, sample = replace(fitted.options, robust=None), fitted.spec, fitted.sample
-    if isinstance(fitted.method, Quadrature):
-        options = replace(options, method=Quadrature(fitted.estimate.nodes))
+    options = replace(with_fixed_nodes(fitted.options, fitted.estimate), robust=None)
+    spec, sample = fitted.spec, fitted.sample
     start: Estimate | None = fitted.estimate
     if scope is not None or spec.aliased:
         text = spec.formula.rewritten()

@@ -9,7 +9,9 @@ from logitlab.analysis.predict import predict
 from logitlab.analysis.simulate import simulate
 from logitlab.analysis.summary import Summary, summarize
 from logitlab.api.bayes import BayesCalls
+from logitlab.api.checking import CheckingCalls
 from logitlab.api.inference import InferenceCalls
+from logitlab.api.inverse import InverseCalls
 from logitlab.api.multilevel import MultilevelCalls
 from logitlab.api.publish import present
 from logitlab.api.variances import VarianceCalls
@@ -22,7 +24,7 @@ from logitlab.models.saving import load_model, save_model
 from logitlab.reading.table import as_table, optional_table
 
 
-class Fit(InferenceCalls, VarianceCalls, MultilevelCalls, BayesCalls):
+class Fit(InferenceCalls, InverseCalls, CheckingCalls, VarianceCalls, MultilevelCalls, BayesCalls):
     """A fitted model, as `fit` and `load` return it."""
 
     __slots__ = ()

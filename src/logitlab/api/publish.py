@@ -16,6 +16,9 @@ class Shown:
 
     notes: Any
 
+    def shown(self, result: T) -> T:
+        return publish(result)
+
     def _blocks(self) -> Any:
         import logitlab.present.results  # noqa: F401
         from logitlab.present.document import describe, with_notes
@@ -33,7 +36,8 @@ class Shown:
         return as_html(self._blocks())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _assemble, (type(self).__bases__[1], vars(self))
+        kind = type(self).__bases__[1]
+        return _assemble, (kind, {part.name: getattr(self, part.name) for part in dataclasses.fields(kind)})
 
 
 @cache
@@ -51,6 +55,8 @@ def present(value: Any) -> Any:
 
     if isinstance(value, Fitted):
         return Fit(value)
+    if isinstance(value, dict):
+        return {key: present(item) for key, item in value.items()}
     if isinstance(value, Result) and not isinstance(value, Shown):
         fields = {part.name: present(getattr(value, part.name)) for part in dataclasses.fields(value)}
         return _assemble(type(value), fields)

@@ -9,7 +9,7 @@ from typing import Any
 
 from cyclopts import App, CycloptsError, Parameter
 
-from logitlab.cli import fitting, inference, maps
+from logitlab.cli import checking, fitting, inference, inverse, maps, stands, studies
 from logitlab.errors import LogitlabError, LogitlabWarning, printable
 from logitlab.version import __version__
 
@@ -24,14 +24,25 @@ app = App(
 _COMMANDS: list[Any] = [
     fitting.fit,
     fitting.predict,
+    checking.check,
+    checking.validate,
     inference.effect,
     inference.compare,
     inference.select,
+    inverse.solve,
+    inverse.boundary,
+    stands.calibrate,
+    stands.project,
     maps.map_,
     fitting.example,
 ]
 for _order, _command in enumerate(_COMMANDS):
     app.command(_command, sort_key=_order)
+_study = App(name="study", help="Run a whole study: balance, percent or methods.", sort_key=len(_COMMANDS))
+app.command(_study)
+_STUDIES: list[Any] = [studies.balance, studies.percent, studies.methods]
+for _command in _STUDIES:
+    _study.command(_command)
 
 _OPTION = re.compile(
     r'(?<![\w("`])(event|trials|weights|link|method|dispersion|interval|sheet|threshold|level|seed)=("?)'

@@ -153,9 +153,21 @@ class Model:
         in_folder = isinstance(data, str) and os.path.isdir(data)
         if self.scheduler is not None and not in_folder:
             raise OptionError("--scheduler applies to a folder of Parquet files. Give one, or leave it out.")
+        if in_folder and self.reading != Reading():
+            raise OptionError(
+                "--sheet, --missing and --decimal do not apply to a folder of Parquet files. Leave them out."
+            )
         table = self.reading.read(data) if isinstance(data, str) and not in_folder else data
         with on_cluster(self.scheduler):
             return ll.fit(formula, table, **self.response.options, **self.fitting.options)
+
+
+def numbers(option: str, texts: list[str]) -> list[float]:
+    """Numbers given apart by spaces or commas."""
+    try:
+        return [float(part) for part in ",".join(texts).split(",")]
+    except ValueError as error:
+        raise OptionError(f"--{option} takes numbers such as 0.1,0.5, not {' '.join(texts)!r}.") from error
 
 
 def assignments(option: str, texts: list[str] | None, convert: Callable[[str], Any] = str) -> dict[str, Any] | None:

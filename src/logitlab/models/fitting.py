@@ -10,6 +10,7 @@ from logitlab.design.spec import DesignSpec, Measured
 from logitlab.errors import DataError, Note, SeparationError, listing
 from logitlab.models.estimate import Estimate
 from logitlab.models.fitted import Data, Fitted
+from logitlab.models.intervals import interval_note
 from logitlab.models.method import Problem
 from logitlab.models.options import METHODS, Options, choose_method
 from logitlab.models.prevalence import (
@@ -47,7 +48,8 @@ def fit_table(formula: str, table: Table, options: Options) -> Fitted:
         estimate = _estimate(sample, basis, options, None, spec)
     except Separated as error:
         raise explain_separation(error.found, spec, sample, table.frame) from None
-    return Fitted(spec, response, options, estimate, (*notes, *estimate.notes), Data(table, sample))
+    fitted = Fitted(spec, response, options, estimate, (*notes, *estimate.notes), Data(table, sample))
+    return fitted if options.roles.interval is None else replace(fitted, notes=(*fitted.notes, interval_note(fitted)))
 
 
 def _with_means_over_trials(spec: DesignSpec, sample: Sample, table: Table) -> DesignSpec:
@@ -73,12 +75,14 @@ def refit(sample: Sample, options: Options, start: Estimate | None = None, spec:
     return _estimate(sample, basis, options, start, spec)
 
 
-def refit_estimable(sample: Sample, options: Options, start: Estimate | None) -> tuple[Estimate, Ints]:
+def refit_estimable(
+    sample: Sample, options: Options, start: Estimate | None, spec: DesignSpec | None = None
+) -> tuple[Estimate, Ints]:
     """Like `refit`, but drop aliased columns, and say which columns were kept."""
     basis = find_basis(sample.design, sample.intercept)
     if len(basis.kept) < sample.design.width:
-        sample, start = sample.select(basis.kept), None
-    return _estimate(sample, basis, options, start, None), basis.kept
+        sample, start, spec = sample.select(basis.kept), None, None
+    return _estimate(sample, basis, options, start, spec), basis.kept
 
 
 def problem_of(fitted: Fitted) -> Problem:

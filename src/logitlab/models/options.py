@@ -1,6 +1,6 @@
 """The options of a fit, checked once, and the table of methods."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -8,6 +8,7 @@ from logitlab.design.formula import Formula
 from logitlab.design.sample import Roles, Sample
 from logitlab.errors import OptionError, listing, quoted, require_choice, require_fraction
 from logitlab.models.bayes.method import Bayes
+from logitlab.models.estimate import Estimate
 from logitlab.models.firth import Firth
 from logitlab.models.gee import Gee
 from logitlab.models.method import Published
@@ -98,6 +99,16 @@ def _read_method(method: Any) -> AnyMethod | None:
         f"method= must be {listing(map(quoted, METHODS), most=20, last='or')}, or an object such as ll.Ridge(1.0), "
         f"not {quoted(method)}."
     )
+
+
+def with_fixed_nodes(options: Options, estimate: Estimate) -> Options:
+    """Options under which refits use the same approximation as this estimate."""
+    return replace(options, method=Quadrature(estimate.nodes)) if isinstance(options.method, Quadrature) else options
+
+
+def with_seed(options: Options, seed: int) -> Options:
+    """Options under which refits repeat exactly."""
+    return replace(options, method=replace(options.method, seed=seed)) if isinstance(options.method, Bayes) else options
 
 
 def choose_method(options: Options, formula: Formula, sample: Sample) -> AnyMethod:

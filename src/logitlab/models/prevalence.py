@@ -40,11 +40,14 @@ def corrected_sample(sample: Sample, link: Link, prevalence: float | None) -> Sa
     """The sample whose plain fit gives the population's coefficients."""
     if prevalence is None:
         return sample
-    sizes = class_sizes(sample)
     if not needs_weights(sample, link):
         offset = np.zeros(sample.rows) if sample.offset is None else sample.offset
-        return replace(sample, offset=offset + log_odds_shift(*sizes, prevalence))
-    for_zeros, for_ones = class_weights(*sizes, prevalence)
+        return replace(sample, offset=offset + log_odds_shift(*class_sizes(sample), prevalence))
+    return weighted_sample(sample, prevalence)
+
+
+def weighted_sample(sample: Sample, prevalence: float) -> Sample:
+    for_zeros, for_ones = class_weights(*class_sizes(sample), prevalence)
     events = for_ones * sample.events
     return replace(sample, events=events, trials=events + for_zeros * (sample.trials - sample.events))
 

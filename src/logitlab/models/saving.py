@@ -118,6 +118,7 @@ def _check(model: _Model) -> None:
         and len(estimate.root) == width
         and np.isfinite(estimate.coef).all()
         and len(estimate.groups) == len(sizes)
+        and (estimate.draws is None or estimate.draws.suits(spec))
         and (model.posterior is None or model.posterior.suits(estimate, sizes))
     )
     if not agreed:

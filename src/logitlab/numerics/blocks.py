@@ -227,6 +227,27 @@ def predictor_pass(design: DesignArrays, coef: Floats, start: int, stop: int, ou
             part[i] += eta[i]
 
 
+@step
+def count_reaching(
+    design: DesignArrays, offset: Floats, coefs: Floats, cut: float, start: int, stop: int, out: Floats
+) -> None:
+    """out[r] += the number of rows whose linear predictor under coefs[r] is at least `cut`"""
+    block = new_block(len(design[1]))
+    eta = block[-1]
+    for first in range(start, stop, BLOCK):
+        count = BLOCK if first + BLOCK < stop else stop - first
+        shifts = offset[first : first + count]
+        _load(design, first, count, block)
+        for fit in range(len(coefs)):
+            for i in range(count):
+                eta[i] = shifts[i] if len(shifts) else 0.0
+            _add_predictor(design, first, count, block, coefs[fit], eta)
+            reached = 0
+            for i in range(count):
+                reached += eta[i] >= cut
+            out[fit] += reached
+
+
 @kernel
 def variance_pass(design: DesignArrays, root: Floats, rest: Floats, start: int, stop: int, out: Floats) -> None:
     """out += x'(R'R + rest)x for each row x, where `rest` is zero outside the indicators' rows and columns."""

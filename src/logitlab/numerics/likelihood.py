@@ -14,8 +14,8 @@ from logitlab.numerics.links import Link
 from logitlab.numerics.matrix import Design
 from logitlab.numerics.threads import over_rows
 
-# A fit to every 16th row costs half a pass and saves two or three, once it has enough rows to be stable.
-_THINNING = 16
+# A fit to every 11th row costs half a pass and saves two or three, once it has enough rows to be stable.
+_THINNING = 10
 _FEWEST_THINNED_ROWS = 500
 _THINNED_ROWS_PER_COLUMN = 50
 _ROUGH_TOLERANCE = 1e-4

@@ -111,7 +111,7 @@ def read_file(
         if file.is_dir() and suffix not in (".parquet", ".pq"):
             raise DataError(
                 f"Cannot read the folder {file}: this call needs the data in memory, from one file. "
-                "Only fit, predict and evaluate take a folder of Parquet files."
+                "A folder of Parquet files can be fitted, and given to a fit's predict() and evaluate() in Python."
             )
         if suffix in (".parquet", ".pq"):
             return Table(_read_parquet(file), path=str(file.resolve()))

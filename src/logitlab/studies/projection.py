@@ -1,7 +1,6 @@
 """Survivors by group and period, under a model of the chance of dying."""
 
 import inspect
-import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
@@ -27,6 +26,7 @@ from logitlab.errors import (
     require_fraction,
 )
 from logitlab.models.fitted import Fitted
+from logitlab.models.intervals import sounds_like_survival
 from logitlab.models.options import name_or_number
 from logitlab.numerics.progress import progress
 from logitlab.numerics.seeds import read_seed
@@ -38,9 +38,6 @@ from logitlab.studies.projecting.simulated import count_replicates, simulate
 
 MOST_PERIODS = 10_000
 _OWN_COLUMNS = ("period", "survivors", "lower", "upper")
-_LIFE = re.compile(r"(?<![a-z])(alive|live[ds]?|living|surv[a-z]*|success[a-z]*|healthy)(?![a-z])", re.IGNORECASE)
-_DEATH = re.compile(r"(?<![a-z])(dead|died|deaths?|mort[a-z]*|killed|fail[a-z]*)(?![a-z])", re.IGNORECASE)
-_DENIALS = ("0", "false", "f", "no", "n")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -194,15 +191,6 @@ def _table(plan: Plan, cohort: Cohort, course: Course) -> pd.DataFrame:
 
 def _has_limits(plan: Plan) -> bool:
     return bool(np.isfinite(plan.fitted.estimate.root).all())
-
-
-def sounds_like_survival(fitted: Fitted) -> bool:
-    """Whether the event's name suggests staying alive: "alive = 1", "status = living" or "dead = 0"."""
-    name, _, value = fitted.event_label.rpartition(" = ")
-    if _LIFE.search(value) or _DEATH.search(value) or not name:
-        negated = bool(re.search(r"!|==\s*0(?![.0-9])", value))
-        return bool((_DEATH if negated else _LIFE).search(value)) and not (_LIFE if negated else _DEATH).search(value)
-    return bool((_DEATH if value.lower() in _DENIALS else _LIFE).search(name))
 
 
 def _doubts(plan: Plan) -> list[Note]:

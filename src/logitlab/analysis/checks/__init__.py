@@ -1,0 +1,1 @@
+"""The checks of a fit, and the problems that they find."""

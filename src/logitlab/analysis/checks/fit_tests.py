@@ -1,0 +1,182 @@
+"""Tests of a model's fit as a whole. Counts give the answer of their trials written out."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from logitlab.analysis.residuals import Observed
+from logitlab.analysis.result import Result
+from logitlab.design.bases import weighted_quantiles
+from logitlab.numerics.arrays import Floats, Ints
+from logitlab.numerics.distributions import chi_squared_p, critical_value, two_sided_p
+from logitlab.numerics.likelihood import Outcome
+
+# Chi-squared holds over patterns if they have this many trials on average and most expect one of each outcome.
+_TRIALS_A_PATTERN = 5
+_WELL_FILLED = 0.8
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Test(Result):
+    """One test. Where it does not apply `p` is None, and `remark` says why. `table` holds its `groups`, if any."""
+
+    __test__ = False
+
+    statistic: float | None = None
+    df: float | None = None
+    p: float | None = None
+    remark: str = ""
+    groups: int | None = None
+    table: pd.DataFrame | None = None
+
+
+def _trials(observed: Observed) -> tuple[Floats, Floats, Floats | None]:
+    """Each row's events and trials written out, and the trials again unless all are 1."""
+    events, trials = (observed.sample.weighted(own) for own in (observed.sample.events, observed.sample.trials))
+    return events, trials, None if (trials == 1).all() else trials
+
+
+def hosmer_lemeshow_bins(chance: Floats, events: Floats, trials: Floats, groups: int) -> dict[str, Floats]:
+    """Bins between the quantiles of the predictions, closed on the right so that ties stay together."""
+    edges = np.unique(
+        weighted_quantiles(chance, np.linspace(0, 1, groups + 1), None if (trials == 1).all() else trials)
+    )
+    bins = np.searchsorted(edges[1:-1], chance)
+    size, observed, expected = (
+        np.bincount(bins, own, max(len(edges) - 1, 1)) for own in (trials, events, trials * chance)
+    )
+    columns = {
+        "from": edges[: len(size)],
+        "to": edges[-len(size) :],
+        "n": size,
+        "observed": observed,
+        "expected": expected,
+    }
+    return {name: own[size > 0].astype(np.float64) for name, own in columns.items()}
+
+
+def binned_chi_squared(bins: dict[str, Floats]) -> float:
+    variance = bins["expected"] * (1 - bins["expected"] / bins["n"])
+    return float(np.sum((bins["observed"] - bins["expected"]) ** 2 / np.maximum(variance, 1e-300)))
+
+
+def hosmer_lemeshow(observed: Observed, groups: int) -> Test:
+    bins = hosmer_lemeshow_bins(observed.chance, *_trials(observed)[:2], groups)
+    table, used = pd.DataFrame(bins), len(bins["n"])
+    if used < 3:
+        return Test(remark="There are too few distinct predictions to form three groups.", groups=used, table=table)
+    statistic = binned_chi_squared(bins)
+    remark = f"{used} groups were used, not {groups}, since tied predictions are never split." * (used < groups)
+    return Test(statistic, used - 2, float(chi_squared_p(statistic, used - 2)), remark, used, table)
+
+
+def _left_by_the_fit(observed: Observed, multipliers: Floats) -> tuple[float, float]:
+    """The sum of multipliers × (events - expected) and its variance, less what the coefficients can take up.
+
+    At the maximum likelihood they take up none of the sum. Taking it off serves penalized and weighted fits.
+    """
+    sample, chance = observed.sample, observed.chance
+    trials = sample.weighted(sample.trials)
+    slope = observed.outcome.link.slope(observed.eta, observed.outcome.exposure)
+    explained = observed.basis.design.transposed_times(multipliers * trials * slope) @ observed.root
+    whole = float(np.sum(multipliers**2 * trials * chance * (1 - chance)))
+    left = whole - float(explained @ explained)
+    scores = observed.basis.design.transposed_times(sample.weighted(observed.pearson * np.sqrt(observed.information)))
+    total = np.sum(multipliers * (sample.weighted(sample.events) - trials * chance)) - explained @ (
+        scores @ observed.root
+    )
+    return float(total), left if left > 1e-9 * whole else 0.0
+
+
+def le_cessie(observed: Observed) -> Test:
+    """The unweighted sum of squares of le Cessie and van Houwelingen, as Hosmer et al. (1997) give it."""
+    total, variance = _left_by_the_fit(observed, 1 - 2 * observed.chance)
+    if not variance:
+        return Test(
+            remark="The model has a coefficient for every distinct prediction, so there is nothing left to test."
+        )
+    z = total / variance**0.5
+    return Test(z, None, float(two_sided_p(z)))
+
+
+class Patterns(NamedTuple):
+    """Sets of rows with the same predictors: each row's set, and one row of each."""
+
+    codes: Ints
+    examples: Ints
+
+    @staticmethod
+    def of(observed: Observed) -> "Patterns":
+        sample, design = observed.sample, observed.basis.design
+        # Two rows that differ anywhere differ in a sum with unrelated multipliers.
+        marks = design.times(np.sin(np.arange(1, design.width + 1)), sample.offset)
+        codes, distinct = pd.factorize(marks if sample.exposure is None else marks + np.pi * sample.exposure)
+        examples = np.empty(len(distinct), np.intp)
+        examples[codes] = np.arange(len(codes))
+        return Patterns(codes, examples)
+
+    def pooled(self, observed: Observed) -> tuple[Outcome, Floats]:
+        events, trials = (np.bincount(self.codes, own).astype(np.float64) for own in _trials(observed)[:2])
+        exposure = None if observed.outcome.exposure is None else observed.outcome.exposure[self.examples]
+        return Outcome(observed.outcome.link, events, trials, None, exposure), observed.eta[self.examples]
+
+
+def pattern_tests(observed: Observed, patterns: Patterns) -> tuple[Test, Test]:
+    """Pearson's and the deviance statistic over covariate patterns."""
+    outcome, eta = patterns.pooled(observed)
+    count, chance = len(eta), observed.chance[patterns.examples]
+    df, remark = count - observed.sample.design.width, ""
+    if df < 1:
+        remark = "The model has a coefficient for every pattern of predictors, so it fits them exactly."
+    elif (
+        outcome.trials.mean() < _TRIALS_A_PATTERN
+        or np.mean(outcome.trials * np.minimum(chance, 1 - chance) >= 1) < _WELL_FILLED
+    ):
+        remark = f"The {count:,} patterns of predictors have too few events or trials each for chi-squared to hold."
+    statistics = (float(np.sum(residuals**2)) for residuals in (outcome.pearson(eta), outcome.deviance_residuals(eta)))
+    pearson, deviance = (
+        Test(own, df, None if remark else float(chi_squared_p(own, df)), remark, count) for own in statistics
+    )
+    return pearson, deviance
+
+
+def pearson_by_moments(observed: Observed, statistic: float, units: Floats, trials: Floats) -> Test:
+    """Osius and Rojek's (1992) normal approximation to Pearson's statistic, for many units of few trials.
+
+    Each row is in a unit with so many `trials`, and stands for this many `units`.
+    """
+    chance = observed.chance.clip(1e-12, 1 - 1e-12)
+    variance = (
+        2 * np.sum(units * (1 - 1 / trials))
+        + _left_by_the_fit(observed, (1 - 2 * chance) / (trials * chance * (1 - chance)))[1]
+    )
+    df = float(units.sum()) - observed.sample.design.width
+    if variance <= 0 or df < 1:
+        return Test(statistic, df, None, "The model leaves the statistic no room to vary.")
+    expected = df if trials.max() > 1 else float(units.sum())
+    # A scaled chi-squared with these two moments keeps the skew that a normal would lose.
+    p = chi_squared_p(statistic * 2 * expected / variance, 2 * expected**2 / variance)
+    return Test(statistic, df, float(p), "By a large-sample approximation, in place of simulation.")
+
+
+def binned_residuals(observed: Observed) -> pd.DataFrame:
+    """Mean residuals in about √n bins of the fitted value, each with its 95% band (Gelman & Hill 2007)."""
+    chance, (events, trials, weights) = observed.chance, _trials(observed)
+    total = trials.sum()
+    count = int(np.clip(round(np.sqrt(total)), 1, 1000))
+    places = np.floor(total * np.arange(1, count) / count)
+    if weights is None:
+        edges = np.sort(chance)[places.astype(np.intp) - 1]
+    else:
+        order = np.argsort(chance)
+        edges = chance[order[np.searchsorted(np.cumsum(trials[order]), places)]]
+    bins = np.searchsorted(np.unique(edges), chance)
+    squares = events * (1 - chance) ** 2 + (trials - events) * chance**2
+    size, *sums = (np.bincount(bins, own) for own in (trials, trials * chance, events - trials * chance, squares))
+    fitted, mean, square = (own[size > 0] / size[size > 0] for own in sums)
+    size = size[size > 0]
+    half_width = critical_value(0.95) * np.sqrt(np.maximum(square - mean**2, 0) / np.where(size > 1, size - 1, np.nan))
+    columns = {"n": size, "mean_fitted": fitted, "mean_residual": mean, "half_width": half_width}
+    return pd.DataFrame(columns | {"outside": np.abs(mean) > half_width})

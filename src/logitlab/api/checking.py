@@ -1,0 +1,146 @@
+"""The calls that check a fit, score it and validate it."""
+
+from concurrent.futures import Executor
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from logitlab.analysis.boundary import decision_boundary
+from logitlab.analysis.checks.run import Check, check
+from logitlab.analysis.evaluation import Evaluation, evaluate
+from logitlab.analysis.residuals import Residuals, residuals
+from logitlab.analysis.roc import Roc, roc_of_arrays
+from logitlab.analysis.schemes import Scheme
+from logitlab.analysis.validation import Validation, validate
+from logitlab.api.fields import Fields
+from logitlab.api.publish import publish
+from logitlab.models.partitioned.source import as_partitions
+from logitlab.reading.table import optional_table
+
+
+class CheckingCalls(Fields):
+    __slots__ = ()
+
+    def residuals(self, seed: int | None = None) -> Residuals:
+        """Every kind of residual, with leverage and Cook's distance. The seed is for the quantile residuals.
+
+        Examples
+        --------
+        >>> list(ll.fit("observed ~ voc", ll.example("sightability")).residuals().table)
+        ['fitted', 'response', 'pearson', 'deviance', 'quantile', 'std_pearson', 'std_deviance', 'studentized',
+         'leverage', 'cooks_distance']
+        """
+        return publish(residuals(self._fitted, seed))
+
+    def check(
+        self,
+        groups: int = 10,
+        seed: int | None = None,
+        *,
+        replicates: int | None = None,
+        executor: Executor | None = None,
+    ) -> Check:
+        """Run every check that suits the data. `.problems` lists what is wrong, worst first, each with its remedy.
+
+        Parameters
+        ----------
+        groups : int
+            For the Hosmer-Lemeshow test. Ties may make fewer.
+        seed : int, optional
+        replicates : int, optional
+            Simulations with refitting: 499, or 199 with group terms.
+        executor : concurrent.futures.Executor, optional
+
+        Examples
+        --------
+        >>> fit = ll.fit("positive ~ temp + ph + salt", ll.example("growth"), trials="tubes")
+        >>> fit.check(seed=1).problems[0].finding
+        'The effect of temp is curved, and the model has it straight (p < 0.001).'
+        """
+        return publish(check(self._fitted, groups, seed, replicates, executor))
+
+    def evaluate(
+        self,
+        new: Any = None,
+        threshold: Any = 0.5,
+        by: str | None = None,
+        target: str = "population",
+        level: float = 0.95,
+    ) -> Evaluation:
+        """Score the predictions: AUC, the classification table, calibration and bias.
+
+        Parameters
+        ----------
+        new : table or path, optional
+            Rows with the response. By default those that the model was fitted to, which flatter it.
+        threshold : float, str or dict
+            A row is positive at this probability or above. It may be a rule of `Roc.best`: "youden", "equal",
+            "correct", "prevalence", `{"recall": 0.9}` or `{"costs": (1, 5)}`.
+        by : str, optional
+            A column by whose groups to give bias and AUC too.
+        target : {"population", "typical", "group"}
+        level : float
+
+        Examples
+        --------
+        >>> result = ll.fit("observed ~ voc", ll.example("sightability")).evaluate(threshold="youden")
+        >>> result.auc > 0.7 and result.sensitivity > 0.5
+        True
+        """
+        if (partitions := self._fitted.partitions if new is None else as_partitions(new)) is not None:
+            from logitlab.analysis.partitioned_evaluation import evaluate_partitions
+
+            return publish(evaluate_partitions(self._fitted, partitions, threshold, by, target, level))
+        result = evaluate(self._fitted, optional_table(new), threshold, by, target, level)
+        return publish(replace(result, boundary=partial(decision_boundary, self._fitted, result.threshold)))
+
+    def validate(
+        self,
+        scheme: Scheme | None = None,
+        seed: int | None = None,
+        *,
+        threshold: Any = 0.5,
+        executor: Executor | None = None,
+    ) -> Validation:
+        """Score the model on held-out rows. Knots, scales and a chosen threshold are learned within each fold.
+
+        Parameters
+        ----------
+        scheme : optional
+            `folds`, `blocks`, `spatial_blocks`, `holdout` or `bootstrap`. By default ten folds, of whole groups if
+            the model has group terms or clusters.
+        seed : int, optional
+        threshold : float, str or dict
+            As in `evaluate`.
+        executor : concurrent.futures.Executor, optional
+
+        Examples
+        --------
+        >>> result = ll.fit("observed ~ voc", ll.example("sightability")).validate(seed=1)
+        >>> list(result.table)
+        ['fitted', 'held_out', 'fold_mean', 'fold_sd']
+        """
+        return publish(validate(self._fitted, scheme, seed, threshold, executor))
+
+
+def roc(
+    observed: Any, score: Any, *, event: object = None, trials: Any = None, weights: Any = None, level: float = 0.95
+) -> Roc:
+    """The ROC curve of any score, and its area with DeLong's limits. Ties count one half.
+
+    Parameters
+    ----------
+    observed : array
+        The outcomes, in any form that a model's response may have.
+    score : array
+        Higher means that the event is more likely.
+    event : optional
+    trials, weights : array, optional
+    level : float
+
+    Examples
+    --------
+    >>> ll.roc([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8]).auc
+    0.75
+    """
+    return publish(roc_of_arrays(observed, score, event, trials, weights, level))

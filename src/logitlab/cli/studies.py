@@ -1,0 +1,83 @@
+"""The commands under `study`."""
+
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+import logitlab as ll
+from logitlab.cli.inputs import Data, Formula, Reading, Response, Seed, numbers
+from logitlab.cli.outputs import PicturedOutput
+
+PlainMethod = Annotated[Literal["ml", "firth"], Parameter(help="firth fits separated data too.")]
+
+
+def _without_interval(response: Response) -> dict[str, object]:
+    if response.interval is not None:
+        raise ll.OptionError("This study takes no --interval. Leave it out.")
+    return {name: value for name, value in response.options.items() if name != "interval"}
+
+
+def balance(
+    data: Data,
+    formula: Formula,
+    /,
+    *,
+    size: Annotated[int, Parameter(help="The rows in each sample.")] = 1000,
+    zeros: Annotated[
+        list[str] | None, Parameter(help="The shares of zeros to try: 0.1,0.5,0.9.", consume_multiple=True)
+    ] = None,
+    replicates: Annotated[int, Parameter(help="Samples for each share.")] = 10_000,
+    correction: Annotated[Literal["none", "prior", "weighting"], Parameter(help="Of each sample's fit.")] = "none",
+    threshold: Annotated[float, Parameter(help="For the classification table.")] = 0.5,
+    method: PlainMethod = "ml",
+    seed: Seed = None,
+    reading: Reading = Reading(),
+    response: Response = Response(),
+    out: PicturedOutput = PicturedOutput(),
+) -> None:
+    """What the share of zeros does to a model: should the data be balanced?"""
+    out.guard(data)
+    options: dict[str, Any] = {"correction": correction, "threshold": threshold, "method": method} | _without_interval(
+        response
+    )
+    options |= {"zeros": numbers("zeros", zeros)} if zeros else {}
+    out.show(ll.balance_study(formula, reading.read(data), size, replicates=replicates, seed=seed, **options))
+
+
+def percent(
+    data: Data,
+    formula: Formula,
+    /,
+    *,
+    holdout: Annotated[str | None, Parameter(help='Score apart the rows that meet a condition: "temp == 19".')] = None,
+    reduced: Annotated[str | None, Parameter(help="A smaller logistic model; by default found stepwise.")] = None,
+    method: PlainMethod = "ml",
+    reading: Reading = Reading(),
+    response: Response = Response(),
+    out: PicturedOutput = PicturedOutput(),
+) -> None:
+    """Compare linear and logistic regression of percentages."""
+    out.guard(data)
+    options: dict[str, Any] = _without_interval(response)
+    out.show(
+        ll.linear_vs_logistic(formula, reading.read(data), holdout=holdout, reduced=reduced, method=method, **options)
+    )
+
+
+def methods(
+    data: Data,
+    formula: Formula,
+    /,
+    *,
+    methods: Annotated[
+        list[str] | None, Parameter(help="Which to compare: ml,pql2,pql2_quasi.", consume_multiple=True)
+    ] = None,
+    threshold: Annotated[float | None, Parameter(help="By default the share of events.")] = None,
+    reading: Reading = Reading(),
+    response: Response = Response(),
+    out: PicturedOutput = PicturedOutput(),
+) -> None:
+    """Fit a multilevel model by every method, side by side."""
+    out.guard(data)
+    names = methods and ",".join(methods).split(",")
+    out.show(ll.compare_methods(formula, reading.read(data), names, threshold=threshold, **response.options))

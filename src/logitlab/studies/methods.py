@@ -1,0 +1,166 @@
+"""One multilevel model by every method, in the two tables of Alenius, Hökkä, Salminen and Jutras (2003)."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from logitlab.analysis.checks.fit_tests import binned_chi_squared, hosmer_lemeshow_bins
+from logitlab.analysis.evaluation import Evaluation, by_group, evaluation_of, score
+from logitlab.analysis.result import Result
+from logitlab.analysis.roc import classify, roc_of
+from logitlab.analysis.variances import variance_table
+from logitlab.design.columns import Factor
+from logitlab.design.formula import INTERCEPT
+from logitlab.design.sample import learn_sample
+from logitlab.errors import ConvergenceError, LogitlabError, Note, OptionError, listing, quoted, require_fraction
+from logitlab.models.fitted import Fitted
+from logitlab.models.fitting import fit_table
+from logitlab.models.options import METHODS, Options
+from logitlab.reading.table import Table
+
+# "ml" is the model without its group terms, and "_quasi" frees the scale.
+DEFAULT_METHODS = ("ml", "mql1", "mql1_quasi", "pql2", "pql2_quasi", "laplace", "quadrature")
+_KNOWN = (*METHODS, *(f"{name}_quasi" for name in ("ml", "mql1", "mql2", "pql1", "pql2")))
+_PARTS = {"fixed": "typical", "population": "population"}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class MethodComparison(Result):
+    """One column a method. `measures` is indexed by the `part` that predicts, "fixed" or "population", and `measure`.
+
+    A method that failed has its reason in the row `failure`. `evaluation` is by group, for the last that did not.
+    """
+
+    estimates: pd.DataFrame
+    measures: pd.DataFrame
+    conclusion: str
+    threshold: float
+    group: str
+    fits: dict[str, Fitted] = field(repr=False)
+    curves: dict[str, pd.DataFrame] = field(repr=False)
+    evaluation: Evaluation = field(repr=False)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        return pd.concat([pd.concat({"estimate": self.estimates}), self.measures]).rename_axis(["part", "measure"])
+
+
+def compare_methods(
+    formula: str, table: Table, options: Options, methods: Sequence[str] | None, threshold: float | None
+) -> MethodComparison:
+    names = list(
+        dict.fromkeys(DEFAULT_METHODS if methods is None else [methods] if isinstance(methods, str) else methods)
+    )
+    if not names or any(name not in _KNOWN for name in names):
+        raise OptionError(f"methods= takes some of {listing(map(quoted, _KNOWN), most=20)}.")
+    spec, _, sample, notes = learn_sample(formula, table, options.roles)
+    if not sample.groups:
+        raise OptionError("The methods differ only for a model with a group term. Add one, as in (1 | stand).")
+    used = table if sample.positions is None else replace(table, frame=table.frame.iloc[sample.positions], notes=())
+    fits, failures = {}, {}
+    for name in names:
+        method = METHODS[name.removesuffix("_quasi")]
+        own = replace(options, method=method, roles=replace(options.roles, quasi=name.endswith("_quasi")))
+        try:
+            fits[name] = fit_table(formula if method.with_groups else spec.formula.rewritten(groups=()), used, own)
+        except LogitlabError as error:
+            failures[name] = error
+    if not fits:
+        raise next(iter(failures.values()), ConvergenceError("No method gave a fit."))
+    share = sample.weighted(sample.events).sum() / sample.weighted(sample.trials).sum()
+    cut, grouping = (
+        float(share) if threshold is None else require_fraction("threshold", threshold),
+        min(sample.groups, key=lambda g: g.size),
+    )
+    groups = Factor(grouping.codes, tuple(spec.group_labels(grouping.name)))
+    scores = {
+        name: {part: score(fit, fit.sample, target, False) for part, target in _PARTS.items()}
+        for name, fit in fits.items()
+    }
+    measures = {
+        name: pd.concat({part: _measures(own, cut, groups) for part, own in parts.items()})
+        for name, parts in scores.items()
+    }
+    last = list(fits)[-1]
+    evaluation = by_group(
+        evaluation_of(scores[last]["population"], cut, fits[last].event_label),
+        scores[last]["population"],
+        grouping.name,
+        groups,
+    )
+    notes += [Note(f"{name}: {note}", note.doubt) for name, fit in fits.items() for note in fit.estimate.notes]
+    notes += [Note(f"{name} failed: {error}") for name, error in failures.items()]
+    return MethodComparison(
+        _side_by_side({name: _estimates(fit) for name, fit in fits.items()}, failures, names, "failure").rename_axis(
+            "estimate"
+        ),
+        _side_by_side(measures, failures, names, ("failure", "reason")).rename_axis(["part", "measure"]),
+        _conclusion(measures, fits),
+        cut,
+        grouping.name,
+        fits,
+        {
+            f"{name}, AUC {measures[name]['population', 'auc']:.3f}": roc_of(parts["population"]).curve
+            for name, parts in scores.items()
+        },
+        evaluation,
+        notes=tuple(notes),
+    )
+
+
+def _side_by_side(
+    columns: Mapping[str, pd.Series], failures: Mapping[str, Exception], names: list[str], row: Any
+) -> pd.DataFrame:
+    rows = list(dict.fromkeys(key for own in sorted(columns.values(), key=len, reverse=True) for key in own.index))
+    index = pd.Index([*rows, *[row] * bool(failures)])
+    reasons = {name: pd.Series([np.nan] * len(rows) + [str(error)], index, object) for name, error in failures.items()}
+    return pd.DataFrame({name: reasons[name] if name in reasons else columns[name].reindex(index) for name in names})
+
+
+def _estimates(fitted: Fitted) -> pd.Series:
+    estimate, rows = fitted.estimate, dict[str, Any]()
+    for name, coef, se in zip(fitted.spec.names, estimate.coef, estimate.se, strict=True):
+        rows |= {name: coef, f"se({name})": se}
+    if estimate.groups:
+        # Where a method gives no error for a variance, the delta method does.
+        errors = [np.linalg.norm(2 * np.einsum("ab,abm->am", g.factor, g.factor_root), axis=1) for g in estimate.groups]
+        for effect, se in zip(variance_table(fitted).to_dict("records"), np.concatenate(errors), strict=True):
+            name = f"variance({effect['group']}{'' if effect['term'] == INTERCEPT else ', ' + effect['term']})"
+            rows |= {name: effect["variance"], f"se({name})": effect.get("variance_se", se)}
+    return pd.Series(rows | {"scale": estimate.dispersion, "se(scale)": estimate.dispersion_se}, dtype=float)
+
+
+def _measures(scored: Any, threshold: float, groups: Factor) -> pd.Series:
+    chance, (events, others) = scored.scores, scored.counts
+    trials, classes = events + others, classify(scored, threshold)
+    excess, sizes = events - trials * chance, groups.counts(events + others)
+    by_group, observed_by_group = np.mean(groups.counts(excess) / sizes), np.mean(groups.counts(events) / sizes)
+    measures = {
+        "pearson": np.sum(
+            (events * (1 - chance) ** 2 + others * chance**2) / np.maximum(chance * (1 - chance), 1e-300)
+        ),
+        "hosmer_lemeshow": binned_chi_squared(hosmer_lemeshow_bins(chance, events, trials, 10)),
+        **{name: classes[name] for name in ("sensitivity", "specificity", "correct")},
+        "auc": scored.ranking.area()[0],
+        "bias": excess.sum() / trials.sum(),
+        "relative_bias": excess.sum() / events.sum(),
+        "group_bias": by_group,
+        "relative_group_bias": by_group / observed_by_group,
+    }
+    return pd.Series(measures, dtype=float)
+
+
+def _conclusion(measures: Mapping[str, pd.Series], fits: Mapping[str, Fitted]) -> str:
+    conditional = [name for name, fit in fits.items() if fit.estimate.groups and not fit.method.population_averaged]
+    if not conditional:
+        return "These methods all describe the population, so the fixed part is their population average."
+    name = "pql2" if "pql2" in conditional else conditional[-1]
+    fixed, averaged = (100 * measures[name][part, "relative_bias"] for part in _PARTS)
+    return (
+        f"Observed less predicted, as a share of the observed, is {fixed:+.1f}% from the fixed part of {name} and "
+        f"{averaged:+.1f}% from its population average. The fixed part describes a group whose effect is zero, which "
+        "is not the mean over groups; predict() therefore averages."
+    )
