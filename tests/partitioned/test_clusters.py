@@ -1,9 +1,11 @@
 """Work on a real cluster: two worker processes of the test's own, on the loopback interface."""
 
 import os
+import socket
 import time
 from pathlib import Path
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -13,7 +15,7 @@ from support import close, simulated
 
 import logitlab as ll
 from logitlab.cli.app import run
-from logitlab.models.partitioned import survey
+from logitlab.models.partitioned import source, survey
 from logitlab.numerics import replicates
 
 DATA = simulated(1200)
@@ -38,6 +40,10 @@ def end_a_worker(client):
     holders = [address for address, keys in client.has_what().items() if keys]
     address = holders[0]
     os.kill(client.run(os.getpid, workers=[address])[address], 9)
+    deadline = time.monotonic() + 30
+    while address in client.nthreads():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
     return address
 
 
@@ -52,6 +58,7 @@ def losing_a_worker(client, monkeypatch):
             ended.append(end_a_worker(client))
         return result
 
+    monkeypatch.setattr(replicates, "_QUEUED_ELSEWHERE", 2)  # So that jobs remain, however quick they are.
     monkeypatch.setattr(replicates, "_next_result", then_end_one)
     return ended
 
@@ -96,11 +103,11 @@ def test_results_equal_local_ones(name, client):
     pd.testing.assert_frame_equal(STUDIES[name](executor=client.get_executor()), STUDIES[name](), check_exact=True)
 
 
-def test_a_study_is_the_same_when_a_worker_ends_midway(client, losing_a_worker):
-    remote = STUDIES["balance"](executor=client.get_executor())
+@pytest.mark.parametrize("name", STUDIES)
+def test_results_are_the_same_when_a_worker_ends_midway(name, client, losing_a_worker):
+    remote = STUDIES[name](executor=client.get_executor())
     assert losing_a_worker
-    assert losing_a_worker[0] not in client.nthreads()
-    pd.testing.assert_frame_equal(remote, STUDIES["balance"](), check_exact=True)
+    pd.testing.assert_frame_equal(remote, STUDIES[name](), check_exact=True)
 
 
 def test_a_fit_by_partition_runs_on_the_cluster_and_survives_a_worker(client, monkeypatch):
@@ -119,8 +126,8 @@ def test_a_fit_by_partition_runs_on_the_cluster_and_survives_a_worker(client, mo
     close(remote.predict().compute(), ll.fit(formula, DATA, robust="HC3").predict(), 1e-7)
     with pytest.raises(ll.DataError, match="not a finite number"):
         ll.fit("y ~ log(x)", parts)
-    client.close()
-    close(remote.vcov, ll.fit(formula, parts, robust="HC3").vcov, 0, 0)
+    with dask.config.set(scheduler="threads"):
+        close(remote.vcov, ll.fit(formula, parts, robust="HC3").vcov, 0, 0)
 
 
 def test_the_command_uses_the_scheduler_that_it_is_given(cluster, capsys):
@@ -131,3 +138,12 @@ def test_the_command_uses_the_scheduler_that_it_is_given(cluster, capsys):
     close(ll.load("model.json").coef, ll.fit("y ~ x", DATA).coef, 1e-8)
     assert run(["fit", "example:kelp", "y ~ x", "--scheduler", cluster.scheduler_address]) == 2
     assert "folder of Parquet" in capsys.readouterr().err
+
+
+def test_an_address_without_a_scheduler_is_an_error(monkeypatch, capsys):
+    monkeypatch.setattr(source, "_SECONDS_TO_CONNECT", 0.3)
+    dd.from_pandas(DATA, npartitions=1).to_parquet("rows")
+    with socket.socket() as reserved:  # The test's own port, on which nothing listens.
+        reserved.bind(("127.0.0.1", 0))
+        assert run(["fit", "rows", "y ~ x", "--scheduler", f"tcp://127.0.0.1:{reserved.getsockname()[1]}"]) == 2
+    assert "No Dask scheduler answers" in capsys.readouterr().err

@@ -205,6 +205,7 @@ def test_the_calls_that_need_no_rows():
     close(ours.summary().table, theirs.summary().table, 1e-7)
     close(ours.confint(), theirs.confint(kind="wald"), 1e-8)
     close(ours.tests()["statistic"]["f"], theirs.coef[3:] @ np.linalg.solve(theirs.vcov.iloc[3:, 3:], theirs.coef[3:]))
+    close(ours.odds_ratios().table["upper"]["fb"], np.exp(ours.confint()["upper"]["fb"]))
     ours.save("model.json")
     close(ll.load("model.json", data=DATA).predict(), theirs.predict(), 1e-7)
     close(pickle.loads(pickle.dumps(ours)).coef, ours.coef, 0, 0)
@@ -214,6 +215,7 @@ def test_the_calls_that_need_no_rows():
     "call",
     [
         lambda data: ll.fit("y ~ x", data, method="firth"),
+        lambda data: ll.fit("y ~ x", data, prevalence=0.1),
         lambda data: ll.fit("y ~ x + (1 | site)", data),
         lambda data: ll.fit("y ~ x", data).residuals(),
         lambda data: ll.fit("y ~ x", data).validate(),

@@ -47,7 +47,8 @@ def read_lazily(folder: Path, files: list[str]) -> Any:
 
 
 def _split(fragment: Any) -> Iterator[Any]:
-    groups, cells = [], 0
+    groups: list[int] = []
+    cells = 0
     for group in fragment.row_groups:
         if cells >= _CELLS_PER_PARTITION:
             yield fragment.subset(row_group_ids=groups)
