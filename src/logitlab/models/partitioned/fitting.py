@@ -12,6 +12,7 @@ from logitlab.design.spec import DesignSpec, Measured
 from logitlab.errors import Note
 from logitlab.models.estimate import Estimate
 from logitlab.models.fitted import Fitted
+from logitlab.models.intervals import interval_note
 from logitlab.models.method import estimate_from, with_dispersion
 from logitlab.models.options import Options, choose_method
 from logitlab.models.partitioned import sums
@@ -64,7 +65,7 @@ def fit_partitions(text: str, partitions: Partitions, options: Options) -> Fitte
     search = Search(summer, pilot, len(passes.pilot) == found.dropped.total)
     estimate, fingerprint = _estimate(search, options)
     null = _null_loglik(summer, pilot, search.totals)
-    return Fitted(
+    fitted = Fitted(
         spec,
         pilot.reader.response,
         options,
@@ -74,6 +75,7 @@ def fit_partitions(text: str, partitions: Partitions, options: Options) -> Fitte
         saved_fingerprint=tuple(fingerprint.tolist()),
         partitions=partitions,
     )
+    return fitted if roles.interval is None else replace(fitted, notes=(*fitted.notes, interval_note(fitted)))
 
 
 def _estimate(search: Search, options: Options) -> tuple[Estimate, Floats]:
