@@ -78,7 +78,7 @@ def test_separated_samples_are_counted_and_left_out():
         study = ll.balance_study("y ~ x + f", simulated(), 20, 0.8, 300, seed=1)
     assert study.replicates.iloc[0, 1:].sum() == 300
     assert study.replicates["separated"][0] > 50
-    assert study.estimates["mean_se"].max() < 10
+    assert study.estimates["rmse"].max() < 5  # A separated fit stops with coefficients of 30 or more.
 
 
 def test_a_size_that_the_data_cannot_supply():

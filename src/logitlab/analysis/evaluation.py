@@ -79,11 +79,7 @@ def evaluate(
         if fitted.is_published:
             raise NotApplicableError("A published equation has no rows of its own. Give the rows to score.")
         table, sample = fitted.table, fitted.sample
-        notes = [
-            Note(
-                "These are the rows that the model was fitted to, so the figures flatter it. validate() holds rows out."
-            )
-        ]
+        notes = [FITTED_ROWS]
     else:
         table, (sample, notes) = new, build_sample(fitted.spec, fitted.response, new, fitted.options.roles)
         if fitted.data is not None and _same_rows(sample, fitted.sample):

@@ -111,6 +111,12 @@ class Roc(Result):
         rows = np.unique(np.searchsorted(length, np.linspace(0, length[-1], _CURVE_POINTS)))
         return table_of(columns if len(length) <= _CURVE_POINTS else {name: own[rows] for name, own in columns.items()})
 
+    def at(self, thresholds: Any) -> pd.DataFrame:
+        """The rows of `table` for thresholds of your own."""
+        columns, wanted = cells(self.scored.tally), np.atleast_1d(np.asarray(thresholds, dtype=np.float64))
+        rows = np.searchsorted(columns["threshold"], wanted)
+        return table_of({name: own[rows] for name, own in columns.items()} | {"threshold": wanted})
+
     @property
     def average_precision(self) -> float:
         """The area under the precision-recall curve, as steps."""

@@ -103,6 +103,38 @@ class Fit(InferenceCalls, InverseCalls, CheckingCalls, VarianceCalls, Multilevel
         """
         return simulate(self._fitted, optional_table(new), n, seed, target)
 
+    def report(
+        self,
+        path: PathLike,
+        *,
+        seed: int | None = None,
+        per: Mapping[str, float] | None = None,
+        command: str | None = None,
+    ) -> None:
+        """Check and validate the model, and write it up as one HTML file that works offline.
+
+        Parameters
+        ----------
+        path : str or path
+            Ending in .html.
+        seed : int, optional
+            For the simulations and the folds. The page records it.
+        per : dict, optional
+            The steps of odds ratios. By default each is a round part of its predictor's range.
+        command : str, optional
+            What the page shows as the way to make it again, in place of the Python for this fit.
+
+        Examples
+        --------
+        >>> ll.fit("observed ~ voc", ll.example("sightability")).report("moose.html", seed=1)
+        """
+        from logitlab.present.report.page import check_path
+        from logitlab.present.report.sections import write_report
+        from logitlab.studies.report import content_of
+
+        check_path(path)
+        write_report(content_of(self._fitted, seed, per), path, command, per)
+
     def save(self, path: PathLike) -> None:
         """Write the model, without its rows, to a JSON file that `load` opens."""
         save_model(self._fitted, path)

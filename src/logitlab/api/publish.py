@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from logitlab.analysis.result import Result
 from logitlab.errors import warn
+from logitlab.files import PathLike
 from logitlab.models.fitted import Fitted
 
 T = TypeVar("T")
@@ -24,6 +25,12 @@ class Shown:
         from logitlab.present.document import describe, with_notes
 
         return with_notes(describe(self), self.notes)
+
+    def report(self, path: PathLike) -> None:
+        """Write this result, with its pictures, as one HTML file that works offline."""
+        from logitlab.present.report.page import write_result
+
+        write_result(self, path)
 
     def __repr__(self) -> str:
         from logitlab.present.text import as_text

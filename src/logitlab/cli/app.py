@@ -9,7 +9,8 @@ from typing import Any
 
 from cyclopts import App, CycloptsError, Parameter
 
-from logitlab.cli import checking, fitting, inference, inverse, maps, stands, studies
+from logitlab.cli import checking, fitting, inference, inverse, maps, report, stands, studies
+from logitlab.cli.outputs import ARGUMENTS
 from logitlab.errors import LogitlabError, LogitlabWarning, printable
 from logitlab.version import __version__
 
@@ -22,6 +23,7 @@ app = App(
     result_action="return_value",
 )
 _COMMANDS: list[Any] = [
+    report.report,
     fitting.fit,
     fitting.predict,
     checking.check,
@@ -66,6 +68,7 @@ def run(arguments: Sequence[str]) -> int:
         warnings.simplefilter("default", LogitlabWarning)
         warnings.showwarning = _show_warning
         try:
+            ARGUMENTS.set(tuple(arguments))
             app(list(arguments), exit_on_error=False, print_error=False)
             sys.stdout.flush()
         except LogitlabError as error:

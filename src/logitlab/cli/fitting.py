@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 import logitlab as ll
-from logitlab.cli.inputs import Data, Formula, Level, Model, Reading, SavedModel, assignments, number_or_text
+from logitlab.cli.inputs import Data, Formula, Level, Model, Per, Reading, SavedModel, assignments, number_or_text
 from logitlab.cli.outputs import Output, PicturedOutput
 
 Target = Annotated[
@@ -20,7 +20,7 @@ def fit(
     /,
     *,
     save: Annotated[Path | None, Parameter(help="Save the model to this JSON file.")] = None,
-    per: Annotated[list[str] | None, Parameter(help="The step of an odds ratio: NAME=STEP. May be repeated.")] = None,
+    per: Per = None,
     level: Level = 0.95,
     model: Model = Model(),
     out: PicturedOutput = PicturedOutput(),

@@ -16,6 +16,7 @@ Data = Annotated[
 Formula = Annotated[str, Parameter(help='The model in R\'s notation, in quotes: "dead ~ log(dose) + sex".')]
 SavedModel = Annotated[str, Parameter(help="A model that `logitlab fit --save` wrote.")]
 Level = Annotated[float, Parameter(help="The level of the limits.")]
+Per = Annotated[list[str] | None, Parameter(help="The step of an odds ratio: NAME=STEP. May be repeated.")]
 At = Annotated[list[str] | None, Parameter(help="Hold a predictor at a value: NAME=VALUE. May be repeated.")]
 Seed = Annotated[int | None, Parameter(help="Makes the random part repeat exactly.")]
 # The methods that each of these options belongs to.

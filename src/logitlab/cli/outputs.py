@@ -1,8 +1,11 @@
 """Where a command's result goes, and in what form."""
 
 import codecs
+import os
+import shlex
 import sys
 from collections.abc import Iterable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -13,8 +16,9 @@ import logitlab as ll
 from logitlab.errors import Note, OptionError, printable
 from logitlab.files import refuse_overwrite, writing
 
-Format = Literal["text", "json", "csv"]
-_FORMAT_OF_SUFFIX: dict[str, Format] = {".json": "json", ".csv": "csv", ".txt": "text"}
+Format = Literal["text", "json", "csv", "html"]
+_FORMAT_OF_SUFFIX: dict[str, Format] = {".json": "json", ".csv": "csv", ".txt": "text", ".html": "html", ".htm": "html"}
+ARGUMENTS: ContextVar[tuple[str, ...]] = ContextVar("arguments", default=())
 
 
 @Parameter(name="*", group="The output")
@@ -32,6 +36,8 @@ class Output:
             raise OptionError("Two outputs have the same name. Give each its own.")
         if self.output and self.output.suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet"):
             raise OptionError(f"logitlab does not write {self.output.suffix} files. Use .csv, which spreadsheets open.")
+        if self.format == "html" and self.output is None:
+            raise OptionError("A web page needs a file. Give its name with -o, as in -o result.html.")
 
     def chosen(self, default: Format = "text") -> Format:
         return self.format or _FORMAT_OF_SUFFIX.get(self.output.suffix.lower() if self.output else "", default)
@@ -43,7 +49,11 @@ class Output:
 
         form, blocks = self.chosen(default), blocks or document.describe(result)
         tell_facts(getattr(result, "notes", ()))
-        if form == "csv":
+        if form == "html" and self.output is not None:
+            from logitlab.present.report.page import write_result
+
+            write_result(result, self.output, blocks, command_line())
+        elif form == "csv":
             table = getattr(result, "table", None)
             grids = (block.frame for block in blocks if isinstance(block, document.Grid))
             self._write(export.as_csv(next(grids) if table is None else table), form)
@@ -62,6 +72,12 @@ class Output:
         mark = codecs.BOM_UTF8 if form == "csv" and not content.isascii() else b""
         with writing(self.output) as draft:
             draft.write_bytes(mark + content)
+
+
+def command_line() -> str:
+    """The running command, with each file by its name alone, since a page may be shared."""
+    words = (Path(word).name if os.path.isabs(word) else word for word in ARGUMENTS.get())
+    return shlex.join(["logitlab", *words])
 
 
 def tell_facts(notes: Iterable[Any]) -> None:

@@ -107,7 +107,7 @@ def cell(value: Any) -> str:
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, float | np.floating):
-        return f"{value:,.0f}" if abs(float(value)) < 1e10 and value % 1 == 0 else number(float(value))
+        return f"{value + 0.0:,.0f}" if abs(float(value)) < 1e10 and value % 1 == 0 else number(float(value))
     return str(value)
 
 
@@ -120,6 +120,8 @@ def _cells(name: str, values: pd.Series) -> list[str]:
         return list(map(cell, values))
     if name == "p" or name.startswith("p_"):
         return list(map(p_value, values))
-    if all(math.isnan(value) or float(f"{value:.6g}") == value for value in values):  # As the user typed them.
-        return ["" if math.isnan(value) else f"{value:.10g}" for value in values]
+    if all(
+        math.isnan(value) or value % 1 == 0 or float(f"{value:.6g}") == value for value in values
+    ):  # As the user typed them.
+        return ["" if math.isnan(value) else f"{value + 0.0:.10g}" for value in values]
     return list(map(number, values))

@@ -58,6 +58,8 @@ class BalanceStudy(Result):
     `replicates` counts those that gave a fit and those that did not.
     """
 
+    title = "Should these data be balanced?"
+
     verdict: str
     estimates: pd.DataFrame
     prediction: pd.DataFrame

@@ -34,6 +34,8 @@ class MethodComparison(Result):
     A method that failed has its reason in the row `failure`. `evaluation` is by group, for the last that did not.
     """
 
+    title = "Multilevel methods compared"
+
     estimates: pd.DataFrame
     measures: pd.DataFrame
     conclusion: str

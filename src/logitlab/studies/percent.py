@@ -49,6 +49,8 @@ class LinearVsLogistic(Comparison):
     `reduced` compares the logistic model `reduced_fit` with the full linear one on those same rows.
     """
 
+    title = "Linear against logistic regression"
+
     conclusion: str
     fitted: Comparison
     held_out: Comparison | None

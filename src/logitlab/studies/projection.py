@@ -48,6 +48,8 @@ class Projection(Result):
     `replicates` and `seed` are None where nothing was simulated.
     """
 
+    title = "Projected survivors"
+
     table: pd.DataFrame
     by: tuple[str, ...]
     mode: str

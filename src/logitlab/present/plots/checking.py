@@ -22,6 +22,11 @@ def _scatter(ax: Axes, data: Panels, name: str) -> None:
     name_axes(ax, name, "Pearson residual")
 
 
+def _against_fitted(ax: Axes, data: Panels) -> None:
+    _scatter(ax, data, "fitted probability")
+    name_axes(ax, "Fitted probability", "Pearson residual", "Residuals, with their local mean")
+
+
 def _index(ax: Axes, data: Panels) -> None:
     rows, cooks = data.rows, "cooks_distance" in data.rows
     heights = rows["cooks_distance" if cooks else "residual"].fillna(0)
@@ -62,8 +67,7 @@ def _half_normal(ax: Axes, result: Check) -> None:
 @picture(Check, "overview")
 def _overview(result: Check, ax: Any) -> Figure:
     figure, axes = panels(ax, 3 + (result.half_normal is not None), columns=2, size=(3.7, 3.0))
-    _scatter(axes[0], result.panels, "fitted probability")
-    name_axes(axes[0], "Fitted probability", "Pearson residual", "Residuals, with their local mean")
+    _against_fitted(axes[0], result.panels)
     _binned(axes[1], result)
     _index(axes[2], result.panels)
     if result.half_normal is not None:
@@ -86,6 +90,14 @@ def _residuals(result: Check | Residuals, ax: Any) -> Figure:
 def _index_plot(result: Check | Residuals, ax: Any) -> Figure:
     figure, (ax,) = panels(ax)
     _index(ax, result.panels)
+    return figure
+
+
+@picture(Residuals, "fitted")
+@picture(Check, "fitted")
+def _fitted_plot(result: Check | Residuals, ax: Any) -> Figure:
+    figure, (ax,) = panels(ax)
+    _against_fitted(ax, result.panels)
     return figure
 
 

@@ -1,0 +1,38 @@
+"""The command `report`."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from logitlab.cli.inputs import Data, Formula, Model, Per, assignments
+from logitlab.cli.outputs import Output, command_line, tell_facts
+from logitlab.errors import printable
+
+
+def report(
+    data: Data,
+    formula: Formula,
+    /,
+    *,
+    output: Annotated[Path, Parameter(name=["--output", "-o"], help="The page to write.")] = Path("report.html"),
+    save: Annotated[Path | None, Parameter(help="Also save the model to this JSON file.")] = None,
+    per: Per = None,
+    model: Model = Model(),
+) -> None:
+    """Fit, check and validate a model, and write it up as one web page."""
+    from logitlab.numerics.seeds import read_seed
+    from logitlab.present.report.page import check_path
+
+    Output(output=output).guard(data, also=[save])
+    check_path(output)
+    seed = read_seed(model.fitting.seed)
+    command = command_line() + f" --seed {seed}" * (model.fitting.seed is None)
+    fit = replace(model, fitting=replace(model.fitting, seed=seed)).fit(formula, data)
+    tell_facts(fit.notes)
+    fit.report(output, seed=seed, per=assignments("per", per, float), command=command)
+    if save is not None:
+        fit.save(save)
+    print(f"Wrote {printable(str(output))}.", file=sys.stderr)

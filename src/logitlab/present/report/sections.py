@@ -1,0 +1,238 @@
+"""The nine sections of a fit's report."""
+
+from typing import Any
+
+import pandas as pd
+
+from logitlab.analysis.checks.problems import Problem
+from logitlab.analysis.grid import describe_values
+from logitlab.errors import counted, listing
+from logitlab.files import PathLike
+from logitlab.present.document import Bullets, Facts, Grid, Heading, Verbatim, describe, percent
+from logitlab.present.equation import assumptions, equation_parts
+from logitlab.present.report.page import (
+    Gallery,
+    Part,
+    Problems,
+    Section,
+    Slider,
+    all_pictures,
+    image,
+    panel,
+    write_page,
+)
+from logitlab.present.report.wording import methods_paragraph, performance_sentence, python_code, ratio_sentences
+from logitlab.present.results.checking import measure_words, tests_of_fit
+from logitlab.present.results.inference import blocks_of_tests, sentence_case
+from logitlab.present.results.summary import model_facts
+from logitlab.present.style import draw
+from logitlab.studies.report import MOST_CURVES, Content, Groups
+
+_MOST_PROBLEMS = 3
+
+
+def write_report(content: Content, path: PathLike, command: str | None, per: Any) -> None:
+    sections = [
+        Section("What was modelled", _modelled(content)),
+        Section("Problems", _problems(content)),
+        Section("The model and its assumptions", _equation(content)),
+        Section("Odds ratios and tests" if content.summary.link == "logit" else "Effects and tests", _ratios(content)),
+        Section("Probability along each predictor", _curves(content)),
+        Section("Does the model fit?", _fit(content)),
+        Section("How well does it predict new data?", _performance(content)),
+        Section("A closer look", _closer_look(content)),
+        Section("Using and citing this model", _closing(content, command or python_code(content, path, per))),
+    ]
+    write_page(
+        path, f"Probability of {content.fitted.event_label}", content.summary.formula, sections, [content.fitted.source]
+    )
+
+
+def _absent(why: str) -> list[Part]:
+    return [f"This does not apply. {why}"]
+
+
+def _modelled(content: Content) -> list[Part]:
+    summary, figures = content.summary, content.summary.statistics
+    rows = (
+        None
+        if figures is None
+        else f"{figures.rows:,} used" + f", {content.dropped:,} dropped" * (content.fitted.data is not None)
+    )
+    facts = Facts([("Event", summary.modelled), ("Rows", rows), *model_facts(summary).items])
+    return [facts, Bullets(summary.notes)] if summary.notes else [facts]
+
+
+def _problems(content: Content) -> list[Part]:
+    if isinstance(content.check, str):
+        return _absent(content.check)
+    found: list[Any] = [*content.check.problems]
+    run: Any = content.summary.sampling
+    if run is not None and not run.converged:
+        found.insert(
+            0,
+            Problem(
+                "convergence", "The sampler did not converge, so no figure here can be trusted.", "See the notes above."
+            ),
+        )
+    if not found:
+        return [
+            "The checks found no problem. They cannot show that no predictor is missing, or that rows are independent."
+        ]
+    more = [f"There are {len(found) - _MOST_PROBLEMS} more, which check() lists."] * (len(found) > _MOST_PROBLEMS)
+    return [Problems(found[:_MOST_PROBLEMS]), *more]
+
+
+def _equation(content: Content) -> list[Part]:
+    lines, meaning, symbols = equation_parts(content.fitted)
+    table = pd.DataFrame(symbols, columns=["symbol", "estimate", "belongs to"])
+    return [Verbatim(lines), meaning, Grid(table), Heading("It assumes that"), Bullets(assumptions(content.fitted))]
+
+
+def _ratios(content: Content) -> list[Part]:
+    if isinstance(content.overview, str):
+        return _absent(content.overview)
+    ratios, tests = content.overview.odds_ratios, content.overview.tests
+    parts: list[Part] = [*describe(ratios)]
+    if len(ratios.table):
+        sentences = ratio_sentences(ratios)
+        lead = "These are associations in the data, with the other predictors held equal; they need not be causes."
+        caption = "A line that crosses 1 means that the data leave the direction open."
+        parts = [lead, Bullets(sentences), Gallery([image(draw(ratios), caption)]), *parts]
+    if tests is None:
+        parts.append("There are no tests of terms for this kind of fit. Judge each by its limits.")
+    else:
+        parts += blocks_of_tests(tests)
+    return parts + [note for note in content.overview.notes if note not in content.summary.notes]
+
+
+def _curves(content: Content) -> list[Part]:
+    if isinstance(content.effects, str) or not content.effects:
+        return _absent(str(content.effects or "The model has no predictors."))
+    with_data = any(effect.observed is not None for effect in content.effects)
+    text = "Each shows the model's probability with its 95% limits, at the stated values of the other predictors."
+    text += " The points are the data, which vary in all predictors at once." * with_data
+    text += f" Only the first {MOST_CURVES} predictors are drawn." * (len(content.fitted.spec.sources) > MOST_CURVES)
+    return [
+        text,
+        Gallery([panel(effect, None, "", (5.6, 3.4) if effect.by else (4.6, 3.3)) for effect in content.effects]),
+    ]
+
+
+def _fit(content: Content) -> list[Part]:
+    check = content.check
+    if isinstance(check, str):
+        return _absent(check)
+    images = []
+    if not isinstance(content.validation, str):
+        images.append(
+            panel(
+                content.validation,
+                "calibration",
+                "Calibration: points near the diagonal mean that the probabilities can be taken at face value.",
+            )
+        )
+    images.append(panel(check, "binned", "About 95% of the points should lie in the band, with no trend."))
+    images.append(panel(check, "fitted", "The red line should stay near zero."))
+    if check.half_normal is not None:
+        images.append(
+            panel(check, "half_normal", "Points far above the band are outliers, or a sign of overdispersion.")
+        )
+    if check.predictive is not None:
+        images += all_pictures(check.predictive)
+    dispersion = f"Dispersion cannot be judged here. {check.overdispersion.remark}"
+    if check.dispersion is not None:
+        dispersion = f"The counts vary {check.dispersion:.2g} times as much as binomial ones would (the dispersion)."
+    elif check.overdispersion.p is not None:
+        dispersion = "Dispersion is tested below, by simulation."
+    return [Gallery(images), dispersion, Heading("Tests of fit (a small p is a sign of misfit)"), *tests_of_fit(check)]
+
+
+def _performance(content: Content) -> list[Part]:
+    validation = content.validation
+    if isinstance(validation, str):
+        return _absent(validation)
+    names = {"fitted": "fitted rows", "held_out": "held-out rows", "fold_sd": "SD over folds"}
+    table = validation.table.loc[:"calibration_slope", list(names)].round(9).rename(index=measure_words, columns=names)
+    parts: list[Part] = [performance_sentence(validation), Grid(table), *validation.notes]
+    if content.slider is not None and validation.held_out.roc is not None:
+        parts += [Heading("Choosing a threshold"), Slider(content.slider, validation.held_out.roc.curve)]
+    return parts
+
+
+def _closer_look(content: Content) -> list[Part]:
+    parts: list[Part] = []
+    if content.groups is not None:
+        parts += [
+            Heading("Variation among groups"),
+            *(_absent(content.groups) if isinstance(content.groups, str) else _groups(content.groups)),
+        ]
+    if content.linear is not None:
+        parts.append(Heading("A straight line against the S-curve"))
+        linear = content.linear
+        parts += (
+            _absent(linear)
+            if isinstance(linear, str)
+            else [linear.conclusion, Gallery(all_pictures(linear)), *describe(linear.fitted)]
+        )
+    for name, roots in content.midpoints.items():
+        held = {other: float(f"{value:.4g}") for other, value in roots.attrs["held"].items()}
+        shown = roots.drop(columns=["probability", "extrapolated", *["remark"] * (roots["remark"] == "").all().item()])
+        parts += [
+            Heading(f"The {name} at which the probability is 50%" + f", at {describe_values(held)}" * bool(held)),
+            Grid(shown, 20),
+        ]
+    if content.thresholds is not None:
+        parts += [Heading("What the threshold does for a rare outcome"), *_rare(content.thresholds)]
+    if content.summary.sampling is not None:
+        run = content.summary.sampling
+        parts += [Heading("Did the sampler converge?"), *describe(run), Gallery(all_pictures(run))]
+    return parts or [
+        "Nothing more is called for: the data have no groups, proportions or rare event, and the fit is not Bayesian."
+    ]
+
+
+def _groups(groups: Groups) -> list[Part]:
+    parts: list[Part] = ["The SD is on the scale of the coefficients.", Grid(groups.variances)]
+    if not isinstance(groups.clustering, str):
+        for name, row in groups.clustering.iterrows():
+            text = f"Differences among levels of {name} make up {percent(row['icc'], 2)} of the unexplained variation."
+            if pd.notna(ratio := row.get("median_odds_ratio")):
+                text += f" Between two of them taken at random, the odds differ by a median factor of {ratio:.2g}."
+            parts.append(text)
+    return [*parts, Gallery([image(draw(groups.effects), "Each group's predicted departure from the typical one.")])]
+
+
+def _rare(table: pd.DataFrame) -> list[Part]:
+    usual, moved = table.iloc[0], table.iloc[1]
+    return [
+        f"On held-out rows, a threshold of 0.5 finds {percent(usual['sensitivity'], 2)} of the events and "
+        f"{percent(usual['specificity'], 2)} of the non-events. At {moved['threshold']:.2g}, the event's share, "
+        "it finds "
+        f"{percent(moved['sensitivity'], 2)} and {percent(moved['specificity'], 2)}. Moving the threshold needs no "
+        "rebalancing of the data.",
+        Grid(table.rename(columns=measure_words)),
+    ]
+
+
+def _closing(content: Content, code: str) -> list[Part]:
+    ranges = [
+        (str(name), f"{low:.6g} to {high:.6g}" if levels is None else listing(levels, most=12))
+        for name, levels, low, high in content.ranges.itertuples()
+    ]
+    ranges += [(name, counted(len(levels[0]), "group")) for name, levels in content.fitted.spec.group_levels.items()]
+    paragraph, sources = methods_paragraph(content)
+    return [
+        Heading("Where it holds"),
+        *(
+            ["Beyond these values a prediction is an extrapolation.", Facts(ranges)]
+            if ranges
+            else ["No ranges are known."]
+        ),
+        Heading("Methods"),
+        sentence_case(paragraph),
+        Bullets(sources),
+        Heading("To make this page again"),
+        Verbatim(code),
+        f"The seed was {content.seed}.",
+    ]
