@@ -58,8 +58,14 @@ def command(*words, **options):
     return lambda: subprocess.run(line, check=True, capture_output=True, **options)
 
 
-def peak_megabytes():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+def peak_megabytes(restart=False):
+    """The most memory that this process has held. On Linux, `restart` measures afresh from now."""
+    status = Path("/proc/self/status")
+    if not status.exists():
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+    if restart:
+        Path("/proc/self/clear_refs").write_text("5")
+    return int(status.read_text().split("VmHWM:")[1].split()[0]) / 1e3
 
 
 def alone(script, part):

@@ -160,7 +160,7 @@ def compare_methods(
 
     Examples
     --------
-    >>> result = ll.compare_methods("dead ~ dbh + (1 | stand)", ll.example("pines"), ["ml", "pql2"])
+    >>> result = ll.compare_methods("dead ~ dbh + basal_area + (1 | stand)", ll.example("pines"), ["ml", "pql2"])
     >>> bool(result.measures.loc[("fixed", "relative_bias"), "pql2"] > 0.2)
     True
     """

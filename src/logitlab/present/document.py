@@ -124,4 +124,4 @@ def _cells(name: str, values: pd.Series) -> list[str]:
         math.isnan(value) or value % 1 == 0 or float(f"{value:.6g}") == value for value in values
     ):  # As the user typed them.
         return ["" if math.isnan(value) else f"{value + 0.0:.10g}" for value in values]
-    return list(map(number, values))
+    return list(map(cell, values))

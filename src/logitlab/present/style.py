@@ -99,7 +99,8 @@ def plain(text: object, width: int = 200) -> str:
 def name_axes(ax: Axes, x: object = "", y: object = "", title: object = "") -> None:
     ax.set_xlabel(plain(x, 60), fontsize=10, color=INK)
     ax.set_ylabel(plain(y, 40), fontsize=10, color=INK)
-    ax.set_title(plain(title, 70), fontsize=10.5, color=INK, loc="left")
+    inches = ax.get_position(original=True).width * ax.figure.bbox.width / ax.figure.dpi
+    ax.set_title(plain(title, max(int(12.5 * inches), 24)), fontsize=10.5, color=INK, loc="left")
 
 
 def add_legend(ax: Axes, entries: Mapping[str, Any], title: object = "", **placement: Any) -> None:

@@ -161,8 +161,12 @@ def pearson_by_moments(observed: Observed, statistic: float, units: Floats, tria
     return Test(statistic, df, float(p), "By a large-sample approximation, in place of simulation.")
 
 
-def binned_residuals(observed: Observed) -> pd.DataFrame:
-    """Mean residuals in about √n bins of the fitted value, each with its 95% band (Gelman & Hill 2007)."""
+def binned_residuals(observed: Observed, dispersion: float) -> pd.DataFrame:
+    """Mean residuals in about √n bins of the fitted value, each with its 95% band (Gelman & Hill 2007).
+
+    `half_width` comes from the bin's own residuals, and collapses where all its rows have one outcome.
+    `expected_half_width` comes from the model, and does not.
+    """
     chance, (events, trials, weights) = observed.chance, _trials(observed)
     total = trials.sum()
     count = int(np.clip(round(np.sqrt(total)), 1, 1000))
@@ -179,4 +183,5 @@ def binned_residuals(observed: Observed) -> pd.DataFrame:
     size = size[size > 0]
     half_width = critical_value(0.95) * np.sqrt(np.maximum(square - mean**2, 0) / np.where(size > 1, size - 1, np.nan))
     columns = {"n": size, "mean_fitted": fitted, "mean_residual": mean, "half_width": half_width}
-    return pd.DataFrame(columns | {"outside": np.abs(mean) > half_width})
+    expected = critical_value(0.95) * np.sqrt(dispersion * fitted * (1 - fitted) / size)
+    return pd.DataFrame(columns | {"outside": np.abs(mean) > half_width, "expected_half_width": expected})

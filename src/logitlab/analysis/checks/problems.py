@@ -95,7 +95,7 @@ def _overdispersion(fitted: Fitted, test: Test) -> Iterator[Problem]:
 
 
 def _lack_of_fit(tests: Mapping[str, Test]) -> Iterator[Problem]:
-    names = ("Hosmer-Lemeshow", "le Cessie-van Houwelingen", "Pearson, simulated", "posterior predictive")
+    names = ("Hosmer-Lemeshow", "le Cessie-van Houwelingen", "simulated Pearson", "posterior predictive")
     values = {name: p for name in names if name in tests and (p := tests[name].p) is not None}
     if values and min(values.values()) * len(values) < ALARM["lack of fit"]:
         name = min(values, key=values.__getitem__)

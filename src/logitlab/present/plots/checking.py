@@ -45,12 +45,11 @@ def _index(ax: Axes, data: Panels) -> None:
 
 
 def _binned(ax: Axes, result: Check) -> None:
-    bins = result.binned
+    bins, reach = result.binned, result.binned["expected_half_width"]
     ax.axhline(0, color=GREY, linewidth=1)
-    ax.fill_between(bins["mean_fitted"], -bins["half_width"], bins["half_width"], color=GREY, alpha=BAND, linewidth=0)
-    ax.scatter(
-        bins["mean_fitted"], bins["mean_residual"], 18 if len(bins) < 100 else 6, np.where(bins["outside"], RED, BLUE)
-    )
+    ax.fill_between(bins["mean_fitted"], -reach, reach, color=GREY, alpha=BAND, linewidth=0)
+    colours = np.where(bins["mean_residual"].abs() > reach, RED, BLUE)
+    ax.scatter(bins["mean_fitted"], bins["mean_residual"], 18 if len(bins) < 100 else 6, colours)
     name_axes(ax, "Mean fitted probability", "Mean residual", "Binned residuals, 95% band")
 
 

@@ -46,9 +46,10 @@ def _effect(result: Effect, ax: Any, data: bool = True) -> Figure:
     if data and result.smoother is not None:
         shape = {"marker": "x", "linestyle": ""} if places else {"linestyle": "--", "linewidth": 1}
         (entries["observed" if places else "data, smoothed"],) = ax.plot([], [], color=GREY, **shape)
-    if entries:
-        placement = {"loc": "center left", "bbox_to_anchor": (1, 0.5)} if result.by else {"loc": "best"}
-        add_legend(ax, entries, result.by or "", **placement)
+    if result.by:
+        add_legend(ax, entries, result.by, loc="center left", bbox_to_anchor=(1, 0.5))
+    elif entries:
+        add_legend(ax, entries, loc="upper right", bbox_to_anchor=(1, -0.08), borderaxespad=0.3, fontsize=8)
     if places:
         ax.set_xticks(
             range(len(places)), [plain(_label(level), 14) for level in places], rotation=90 * (len(places) > 8)
@@ -57,7 +58,10 @@ def _effect(result: Effect, ax: Any, data: bool = True) -> Figure:
     elif result.logarithmic:
         use_log_axis(ax)
     if value == "probability":
-        scale_probability(ax, table["upper"].fillna(table[value]).max())
+        drawn = [table["upper"], table[value]]
+        if data and result.observed is not None and result.smoother is not None:
+            drawn += [result.smoother["share"], result.observed["share"][result.observed["share"] % 1 > 0]]
+        scale_probability(ax, pd.concat(drawn).max())
     name_axes(ax, result.x, f"{sentence_case(result.scale)} of {result.event}", sentence_case(result.conditions))
     return figure
 

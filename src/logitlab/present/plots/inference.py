@@ -59,7 +59,7 @@ def _odds_ratios(result: OddsRatios, ax: Any) -> Figure:
     figure, ax = forest(ax, list(result.table["comparison"]), result.table, "odds_ratio", 1.0)
     _ratio_axis(ax)
     limits = f"{percent(result.level)} {LIMIT_WORDS[result.limits]} limits"
-    name_axes(ax, f"{sentence_case(result.measure)} for {result.event} ({limits})")
+    name_axes(ax, f"{sentence_case(result.measure)} for {result.event}", title=f"With {limits}")
     return figure
 
 

@@ -39,7 +39,12 @@ def _curves(result: _Scores) -> dict[str, Roc]:
 def draw_roc(ax: Axes, curves: Mapping[str, pd.DataFrame], title: str = "ROC curve") -> None:
     ax.plot([0, 1], [0, 1], color=GREY, linewidth=1, linestyle=":")
     entries = {
-        name: ax.plot(1 - curve["specificity"], curve["sensitivity"], linewidth=1.6, **series_style(place))[0]
+        name: ax.plot(
+            1 - curve["specificity"],
+            curve["sensitivity"],
+            linewidth=1.2 + 0.4 * (len(curves) - place),
+            **series_style(place),
+        )[0]
         for place, (name, curve) in enumerate(curves.items())
     }
     add_legend(ax, entries, loc="lower right", fontsize=8 if len(entries) > 3 else 9)
@@ -129,7 +134,9 @@ def _roc_by_group(result: Evaluation, ax: Any) -> Figure:
         return figure
     for curve in curves.values():
         ax.plot(1 - curve["specificity"], curve["sensitivity"], color=GREY, linewidth=0.6, alpha=0.5)
-    draw_roc(ax, overall, f"ROC curves of {len(curves)} of the {len(groups):,} levels of {result.by}")
+    draw_roc(
+        ax, overall, f"ROC curves by {result.by}" + f" ({len(curves)} of {len(groups):,})" * (len(curves) < len(groups))
+    )
     return figure
 
 

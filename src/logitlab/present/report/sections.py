@@ -140,7 +140,7 @@ def _fit(content: Content) -> list[Part]:
         )
     if check.predictive is not None:
         images += all_pictures(check.predictive)
-    dispersion = f"Dispersion cannot be judged here. {check.overdispersion.remark}"
+    dispersion = "Dispersion cannot be judged from these data."
     if check.dispersion is not None:
         dispersion = f"The counts vary {check.dispersion:.2g} times as much as binomial ones would (the dispersion)."
     elif check.overdispersion.p is not None:
@@ -176,6 +176,9 @@ def _closer_look(content: Content) -> list[Part]:
             else [linear.conclusion, Gallery(all_pictures(linear)), *describe(linear.fitted)]
         )
     for name, roots in content.midpoints.items():
+        if roots["estimate"].isna().all() or roots["extrapolated"].all():
+            parts += [Heading(f"The {name} at which the probability is 50%"), "It lies outside the tested range."]
+            continue
         held = {other: float(f"{value:.4g}") for other, value in roots.attrs["held"].items()}
         shown = roots.drop(columns=["probability", "extrapolated", *["remark"] * (roots["remark"] == "").all().item()])
         parts += [

@@ -1,6 +1,7 @@
 """The sentences of a fit's report. Each is made from the results, and none claims a cause."""
 
 import math
+import re
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
@@ -80,12 +81,15 @@ def ratio_sentences(ratios: OddsRatios) -> list[str]:
     )
     sentences = []
     for ratio, lower, upper, comparison in ratios.table[:_MOST_SENTENCES].itertuples(index=False):
-        text = f"For {comparison}, {subject} {_change(ratio)}"
+        step = re.fullmatch(r"(.*) \+ ([0-9.e+-]+)( at .*)?", comparison)
+        opening = f"Where {step[1]} is higher by {step[2]}{step[3] or ''}" if step else f"For {comparison}"
+        text = f"{opening}, {subject} {_change(ratio)}"
         if lower < 1 < upper:
             text += f", but the data allow anything from {_change(lower)} to {_change(upper)}"
         elif not math.isnan(lower):
             near, far = (lower, upper) if ratio > 1 else (upper, lower)
-            text += f" (between {_change(near)} and {_change(far)})"
+            first, second = _change(near).partition(" "), _change(far)
+            text += f" (between {first[0] if second.endswith(first[2]) else ''.join(first)} and {second})"
         sentences.append(text + ".")
     return sentences
 
@@ -145,8 +149,8 @@ def methods_paragraph(content: Content) -> tuple[str, list[str]]:
         tested = "" if tests is None or not len(tests) else f", and terms were tested by type II {tests.attrs['test']}"
         text.append(f"We give 95% {LIMIT_WORDS[content.overview.odds_ratios.limits]} limits{tested}.")
     if not isinstance(content.check, str):
-        applied = [f"{name.replace(', simulated', '')}" for name in content.check.table["p"].dropna().index]
-        by_tests = f" and by the {listing(dict.fromkeys(applied))} tests" * bool(applied)
+        applied = list(content.check.table["p"].dropna().index)
+        by_tests = f" and by the {listing(applied)} tests" * bool(applied)
         text.append(f"Fit was checked by residual plots{by_tests} (Hosmer et al. 2013).")
     if not isinstance(content.validation, str):
         text.append(f"Predictions were assessed by {content.validation.scheme}.")

@@ -8,7 +8,9 @@ from logitlab.analysis.evaluation import Evaluation
 from logitlab.analysis.residuals import Residuals
 from logitlab.analysis.roc import AucTest, Roc, Threshold
 from logitlab.analysis.validation import Validation
+from logitlab.errors import listing
 from logitlab.present.document import Block, Bullets, Facts, Grid, Heading, describe, number, p_value, percent
+from logitlab.present.results.inference import sentence_case
 
 MEASURE_WORDS = {
     "auc": "AUC",
@@ -38,8 +40,8 @@ def tests_of_fit(check: Check) -> list[Block]:
     table = check.table
     applied, remarks = table[table["p"].notna()], dict[str, list[str]]()
     for name, row in table[table["remark"] != ""].iterrows():
-        remarks.setdefault(("does not apply. " if pd.isna(row["p"]) else "") + row["remark"], []).append(str(name))
-    lines = [f"{'; '.join(names)}: {remark}" for remark, names in remarks.items()]
+        remarks.setdefault(("Not applicable. " if pd.isna(row["p"]) else "") + row["remark"], []).append(str(name))
+    lines = [f"{sentence_case(listing(names))}: {remark}" for remark, names in remarks.items()]
     return [Grid(applied.drop(columns="remark"))] * bool(len(applied)) + [Bullets(lines)] * bool(lines)
 
 
@@ -57,10 +59,11 @@ def _check(result: Check) -> list[Block]:
     }
     for title, table in tables.items():
         blocks += [Heading(title), Grid(table)] if len(table) else []
+    outside = result.binned["mean_residual"].abs() > result.binned["expected_half_width"]
     facts = [
         ("Dispersion", result.dispersion),
         ("Events a coefficient", result.events_per_coefficient),
-        ("Binned residuals", f"{result.binned['outside'].sum()} of {len(result.binned)} outside their 95% bands"),
+        ("Binned residuals", f"{outside.sum()} of {len(result.binned)} outside their 95% bands"),
         *(
             (f"R², {name.replace('_', ' ').title()}".replace("Mcf", "McF").replace("Mck", "McK"), r2)
             for name, r2 in result.r2.items()
