@@ -7,14 +7,28 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from logitlab.errors import OptionError
+from logitlab.errors import OptionError, quoted
 
 PathLike = str | os.PathLike[str]
 
 
+def as_path(path: PathLike) -> Path:
+    """A user's file name, with ~ expanded."""
+    text = os.fspath(path) if isinstance(path, os.PathLike) else path
+    if not isinstance(text, str):
+        raise OptionError(f"The name of a file is needed here, not a {type(path).__name__}.")
+    try:
+        usable = b"\0" not in os.fsencode(text)
+    except UnicodeError:
+        usable = False
+    if not usable:
+        raise OptionError(f"{quoted(text)} cannot be the name of a file. Choose another.")
+    return Path(os.path.expanduser(text))
+
+
 def refuse_overwrite(path: PathLike, inputs: Iterable[PathLike | None]) -> None:
     """Refuse an output path that is one of the inputs under any name."""
-    target = Path(path).expanduser()
+    target = as_path(path)
     for source in inputs:
         if not (source and os.path.exists(source) and os.path.exists(target)):
             continue
@@ -29,7 +43,7 @@ def refuse_overwrite(path: PathLike, inputs: Iterable[PathLike | None]) -> None:
 def writing(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> Iterator[Path]:
     """Yield a temporary path with the same suffix, which replaces `path` once the block has succeeded."""
     refuse_overwrite(path, inputs)
-    target = Path(os.path.realpath(Path(path).expanduser()))
+    target = Path(os.path.realpath(as_path(path)))
     if os.path.exists(target) and not target.is_file():
         raise OptionError(f"{path} is a folder or a device. Give the name of a file to write.")
     draft = target.with_name(f".{uuid.uuid4().hex}{target.suffix}")

@@ -12,7 +12,7 @@ import pyarrow as pa
 from logitlab.design.syntax import spell_name
 from logitlab.errors import DataError, Note, counted, listing, quoted, row_list, suggestion
 from logitlab.numerics.arrays import Codes, Floats, Ints, Mask, RowIndex
-from logitlab.reading.cells import are_numbers, is_number, label, read_numbers, tidy
+from logitlab.reading.cells import STAND_IN, are_numbers, is_number, label, read_numbers, tidy
 from logitlab.reading.table import PERCENT_COLUMNS, repeated_name
 
 TRUTH_LEVELS = ("FALSE", "TRUE")
@@ -20,10 +20,6 @@ TRUTH_LEVELS = ("FALSE", "TRUE")
 _FEW_LABELS = 12
 _OFTEN = 3
 _RANGE_LABEL = re.compile(r"[0-9]+ ?(\+|(-|\u2013|to) ?[0-9]+)|[<>\u2264\u2265]=? ?[0-9]+")
-_STAND_IN = re.compile(
-    r"\W*|n\W?[ad]\W?|nan|null|missing|unknown|lost|b\W?d\W?l\W?|lo[dq]|tr(ace)?|tntc|-?inf|#.*|[<>\u2264\u2265].*",
-    re.IGNORECASE,
-)
 _MISSING_CODES = frozenset(
     sign * code for sign in (1, -1) for code in (99, 999, 9999, 99999, 999999, 99.9, 999.9, 999.99)
 )
@@ -191,7 +187,7 @@ def _holds_measurements(factor: Factor) -> bool:
     numeric = are_numbers(pa.array(levels, pa.string()))
     texts = [level for level, number in zip(levels, numeric, strict=True) if not number]
     counts = factor.counts()
-    if 2 * numeric.sum() < len(levels) and not all(map(_STAND_IN.fullmatch, texts)):
+    if 2 * numeric.sum() < len(levels) and not all(map(STAND_IN.fullmatch, texts)):
         return False
     if len(levels) > _FEW_LABELS or any("%" in level for level in levels if is_number(level)):
         return True
@@ -199,7 +195,7 @@ def _holds_measurements(factor: Factor) -> bool:
     if texts and whole and all(map(_RANGE_LABEL.fullmatch, texts)) and not all(text[0] == "<" for text in texts):
         return False
     often = counts.sum() >= _OFTEN * len(levels) and counts[~numeric].min(initial=_OFTEN) >= _OFTEN
-    return not often or any(map(_STAND_IN.fullmatch, texts)) or not (texts or whole)
+    return not often or any(map(STAND_IN.fullmatch, texts)) or not (texts or whole)
 
 
 def numbers_of(factor: Factor, name: str) -> Floats:

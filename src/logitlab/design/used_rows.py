@@ -29,6 +29,9 @@ from logitlab.numerics.arrays import Floats, Ints, Mask
 from logitlab.numerics.threads import over_columns
 from logitlab.reading.cells import label
 
+# Well within the whole numbers that a float holds exactly.
+MOST_TRIALS = 10**15
+
 
 @dataclass(frozen=True)
 class Roles:
@@ -172,7 +175,11 @@ class UsedRows:
 def _check_amounts(option: str, name: object, values: Floats) -> None:
     wrong, kind = (values < 0) | (values == np.inf), "zero or a positive number"
     if option == "trials":
-        wrong, kind = wrong | (np.abs(values - np.rint(values)) > 1e-9), "a whole number, zero or more"
+        wrong |= values > MOST_TRIALS
+        if wrong.any():
+            kind = f"a whole number from 0 to {MOST_TRIALS:,}"
+        else:
+            wrong, kind = np.abs(values - np.rint(values)) > 1e-9, "a whole number, zero or more"
     if wrong.any():
         raise DataError(
             f"{option}={quoted(label(name))} must be {kind}, but is {label(values[wrong.argmax()])} in "

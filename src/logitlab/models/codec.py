@@ -13,6 +13,8 @@ import numpy as np
 
 from logitlab.errors import Note
 
+# The square of a larger number would overflow.
+_LARGEST = 1e150
 _hints: Any = cache(get_type_hints)
 
 
@@ -60,7 +62,10 @@ def decode(value: Any, kind: Any) -> Any:
     if kind is Note:
         return Note(_expect(value["text"], str), _expect(value["doubt"], bool))
     if origin is np.ndarray:
-        return np.array(_expect(value["values"], list), dtype=np.float64).reshape(_expect(value["shape"], list))
+        values = np.array(_expect(value["values"], list), dtype=np.float64)
+        if (np.abs(values) > _LARGEST).any():
+            raise ValueError("a number is too large")
+        return values.reshape(_expect(value["shape"], list))
     if origin is dict:
         return {key: decode(item, arguments[1]) for key, item in _expect(value, dict).items()}
     if origin is tuple:

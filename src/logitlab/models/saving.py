@@ -3,21 +3,25 @@
 import hashlib
 import json
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from logitlab.design.coding import Shape
+from logitlab.design.expressions import Evaluator
 from logitlab.design.response import ResponseSpec
-from logitlab.design.sample import Sample, build_sample
-from logitlab.design.spec import DesignSpec
+from logitlab.design.sample import Roles, Sample, build_sample
+from logitlab.design.spec import DesignSpec, Labelled, read_known_columns
 from logitlab.errors import DataError, LogitlabError, ModelFileError, Note
-from logitlab.files import PathLike, writing
+from logitlab.files import PathLike, as_path, writing
+from logitlab.models.bayes.method import Bayes
 from logitlab.models.codec import decode, encode
 from logitlab.models.estimate import Estimate
 from logitlab.models.fitted import Data, Fitted
+from logitlab.models.method import Method, Published
 from logitlab.models.multilevel.posterior import Posterior
-from logitlab.models.options import Options
+from logitlab.models.options import METHODS, Options
 from logitlab.models.statistics import Statistics
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.links import LINKS
@@ -47,7 +51,7 @@ def save_model(fitted: Fitted, path: PathLike) -> None:
         fitted.saved_fingerprint if fitted.data is None else fingerprint_of(fitted.sample, fitted.estimate.coef)
     )
     parts = (fitted.spec, fitted.response, fitted.options, fitted.estimate, fitted.notes, fitted.known_statistics)
-    has_posterior = fitted.estimate.groups and fitted.estimate.draws is None and not fitted.method.population_averaged
+    has_posterior = _needs_posterior(fitted.estimate, fitted.method)
     model = encode(_Model(*parts, fingerprint, fitted.posterior if has_posterior else None), _Model)
     document = {"format": FORMAT, "version": FORMAT_VERSION, "written_by": __version__, "sha256": _digest(model)}
     with writing(path, [fitted.source]) as draft:
@@ -70,7 +74,7 @@ def load_model(path: PathLike, table: Table | None = None) -> Fitted:
 
 def _read_document(path: PathLike) -> dict[str, Any]:
     try:
-        raw = Path(path).expanduser().read_bytes()
+        raw = as_path(path).read_bytes()
     except OSError as error:
         raise ModelFileError(f"Cannot open the model {path}: {error.strerror}. Check its name and folder.") from error
     try:
@@ -104,25 +108,86 @@ def _digest(model: Any) -> str:
 
 def _check(model: _Model) -> None:
     """Kernels check no bounds, so the parts must agree before any sees them."""
-    spec, estimate = model.spec, model.estimate
-    width = len(spec.names)
-    sizes = [len(spec.group_levels[group.name][0]) for group in spec.formula.groups]
+    spec, estimate, options = model.spec, model.estimate, model.options
+    method = options.method or METHODS["ml"]
     agreed = (
-        model.options.link_name in LINKS
-        and set(spec.sources) == set(spec.formula.predictors)
-        and set(spec.shapes) == {node.label for node in spec.formula.variables}
-        and set(spec.aliased) <= set(spec.coding.names)
-        and all(len(combination) == width for combination in spec.aliased.values())
-        and estimate.coef.shape == (width,)
-        and estimate.root.ndim == 2
-        and len(estimate.root) == width
-        and np.isfinite(estimate.coef).all()
-        and len(estimate.groups) == len(sizes)
-        and (estimate.draws is None or estimate.draws.suits(spec))
-        and (model.posterior is None or model.posterior.suits(estimate, sizes))
+        options.link_name in LINKS
+        and (options.prevalence is None or 0 < options.prevalence < 1)
+        and (method.with_groups if spec.formula.groups else method.without_groups)
+        and (model.statistics is None) == isinstance(method, Published)
+        and (estimate.draws is not None) == isinstance(method, Bayes)
+        and _is_sound_response(model.response, spec, options.roles)
+        and _is_sound_design(spec)
+        and _is_sound_estimate(estimate, spec)
+        and (model.posterior is not None) == _needs_posterior(estimate, method)
+        and (model.posterior is None or model.posterior.suits(estimate, _group_sizes(spec)))
     )
     if not agreed:
         raise ValueError("its parts do not agree")
+
+
+def _needs_posterior(estimate: Estimate, method: Method) -> bool:
+    return bool(estimate.groups) and estimate.draws is None and not method.population_averaged
+
+
+def _group_sizes(spec: DesignSpec) -> list[int]:
+    return [len(spec.group_levels[group.name][0]) for group in spec.formula.groups]
+
+
+def _is_sound_response(response: ResponseSpec, spec: DesignSpec, roles: Roles) -> bool:
+    node = spec.formula.response
+    if response.kind == "counts" and roles.trials is None and node is not None:
+        return len(node.children) == 2
+    return True
+
+
+def _is_sound_design(spec: DesignSpec) -> bool:
+    formula = spec.formula
+    if set(spec.sources) != set(formula.predictors) or set(spec.shapes) != {node.label for node in formula.variables}:
+        return False
+    for group in formula.groups:
+        labels = spec.group_levels[group.name]
+        if len(labels) != len(group.factors) or len(set(zip(*labels, strict=True))) < len(labels[0]):
+            return False
+    for source in spec.sources.values():
+        if isinstance(source, Labelled) and not 0 < len(source.levels) == len(set(source.levels)):
+            return False
+    # Each variable, computed on no rows, must be of the kind and the width that its coefficients are for.
+    empty = pd.DataFrame({name: np.empty(0) for name in spec.sources})
+    evaluator = Evaluator(read_known_columns(spec, empty), 0, None, spec.constants)
+    for node in formula.variables:
+        found, shape = Shape.of(evaluator.variable(node)), spec.shapes[node.label]
+        if not (found.is_factor and shape.is_factor and len(shape.suffixes) > 1) and found != shape:
+            return False
+    return (
+        bool(spec.names)
+        and set(spec.aliased) <= set(spec.coding.names)
+        and all(len(combination) == len(spec.names) for combination in spec.aliased.values())
+    )
+
+
+def _is_sound_estimate(estimate: Estimate, spec: DesignSpec) -> bool:
+    width, directions = len(spec.names), estimate.root.shape[1]
+    for term, size, group in zip(spec.formula.groups, _group_sizes(spec), estimate.groups, strict=True):
+        q = len(spec.effect_names(term))
+        if not (
+            group.factor.shape == (q, q)
+            and np.isfinite(group.factor).all()
+            and group.factor_root.shape == (q, q, directions)
+            and len(group.mode) <= size
+            and group.mode.shape[1:] == (q,)
+            and group.mode_covariance.shape == (len(group.mode), q, q)
+            and (group.covariance_se is None or group.covariance_se.shape == (q, q))
+        ):
+            return False
+    return bool(
+        estimate.coef.shape == (width,)
+        and estimate.root.shape == (width, directions)
+        and np.isfinite(estimate.coef).all()
+        and estimate.dispersion >= 0
+        and (estimate.df is None or estimate.df > 0)
+        and (estimate.draws is None or estimate.draws.suits(spec))
+    )
 
 
 def fingerprint_of(sample: Sample, coef: Floats) -> tuple[float, ...]:

@@ -13,6 +13,11 @@ from logitlab.errors import DataError, quoted
 from logitlab.numerics.arrays import Floats, Mask
 
 MISSING_WORDS = ("NA", "NaN")
+# What people type in a column of numbers where they have none.
+STAND_IN = re.compile(
+    r"\W*|n\W?[ad]\W?|nan|null|missing|unknown|lost|b\W?d\W?l\W?|lo[dq]|tr(ace)?|tntc|-?inf|#.*|[<>\u2264\u2265].*",
+    re.IGNORECASE,
+)
 _PADDING = " \t\r\n\u00a0\u2007\u2009\u202f\u3000\u200b\ufeff"
 _GROUPING = " '\u2019\u00a0\u2009\u202f"
 
@@ -73,12 +78,12 @@ def decimal_mark(texts: Iterable[str]) -> str | None:
     return None if point == comma else "." if point else ","
 
 
-def _matches(texts: pa.Array, pattern: str) -> Mask:
+def matches(texts: pa.Array, pattern: str) -> Mask:
     return np.asarray(pc.match_substring_regex(texts, pattern).to_numpy(zero_copy_only=False), dtype=bool)
 
 
 def are_numbers(texts: pa.Array) -> Mask:
-    return _matches(texts, "|".join(_PATTERNS.values()))
+    return matches(texts, "|".join(_PATTERNS.values()))
 
 
 def read_numbers(texts: pa.Array, column: str, decimal: str | None = None, doubt_points: bool = False) -> Numbers:
@@ -87,16 +92,16 @@ def read_numbers(texts: pa.Array, column: str, decimal: str | None = None, doubt
     `1,234` takes the decimal mark that the column's other cells prove, or else `decimal`, and is otherwise an
     error. So does `1.234`, which is otherwise a decimal unless `doubt_points`.
     """
-    point, comma = _matches(texts, _PATTERNS["."]), _matches(texts, _PATTERNS[","])
+    point, comma = matches(texts, _PATTERNS["."]), matches(texts, _PATTERNS[","])
     proves_point, proves_comma = (point & ~comma).any(), (comma & ~point).any()
     if proves_point or proves_comma:
         decimal = None if proves_point and proves_comma else "." if proves_point else ","
     if decimal is None:
-        doubtful = point & comma & _matches(texts, "[.,]" if doubt_points else ",")
+        doubtful = point & comma & matches(texts, "[.,]" if doubt_points else ",")
         if doubtful.any():
             raise _ambiguity(column, texts[int(doubtful.argmax())].as_py())
     as_comma = comma & (~point | (decimal == ","))
-    percent = (point | comma) & _matches(texts, "%$")
+    percent = (point | comma) & matches(texts, "%$")
     values = np.full(len(texts), np.nan)
     for mark, other, chosen in ((".", ",", point & ~as_comma), (",", ".", as_comma)):
         plain = pc.replace_substring_regex(texts.filter(chosen), f"[{other}{_GROUPING}%+]", "")

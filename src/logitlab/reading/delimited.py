@@ -2,8 +2,8 @@
 
 import csv
 import io
-import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice, zip_longest
 from pathlib import Path
@@ -13,9 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from logitlab.errors import DataError, quoted
+from logitlab.errors import DataError, Note, quoted
 from logitlab.reading.cells import MISSING_WORDS, decimal_mark, is_number, tidy
-from logitlab.reading.layout import SAMPLE_ROWS, Sheet, column_names, find_header, is_text, title_notes
+from logitlab.reading.codes import may_be_codes
+from logitlab.reading.layout import MOST_CELLS, SAMPLE_ROWS, Sheet, column_names, find_header, is_text, title_notes
 
 _SAMPLE_BYTES = 1 << 20
 _ROWS_FOR_DELIMITER = 60
@@ -23,12 +24,11 @@ _ROWS_FOR_DELIMITER = 60
 _DELIMITERS = "\t;,|"
 # Stands for a delimiter or a decimal mark that the file does not have.
 _UNUSED = "\x1f"
-_CODE = re.compile(r"0[0-9]+|[0-9]{16,}")
 
 
-def read_delimited(path: Path, decimal: str | None, keep_codes: bool) -> Sheet:
-    """Read delimited text. With `keep_codes`, a column of codes such as 007 is left as text."""
-    data = _as_utf8(path)
+def read_delimited(path: Path, decimal: str | None) -> Sheet:
+    """Read delimited text. A column that may hold codes, such as 007, is left as text."""
+    data, notes = _as_utf8(path)
     sample = io.StringIO(data[:_SAMPLE_BYTES].decode("utf-8-sig", "ignore"), newline="")
     lines = list(islice(sample, SAMPLE_ROWS))
     try:
@@ -41,33 +41,50 @@ def read_delimited(path: Path, decimal: str | None, keep_codes: bool) -> Sheet:
         raise _unreadable(path, f"it is not a table of delimited text ({error})") from error
     header = find_header(rows)
     body = rows[header + 1 :]
-    width = max(len(rows[header]), Counter(map(len, filter(None, body))).most_common(1)[0][0] if any(body) else 0)
+    names = ["", *rows[header]] if _has_row_names(lines[ends[header] - 1], rows[header], body) else rows[header]
+    width = max(len(names), Counter(map(len, filter(None, body))).most_common(1)[0][0] if any(body) else 0)
     doubt_points = delimiter == ";"
     decimal = decimal or decimal_mark(cell for row in body for cell in row if "." in cell or "," in cell)
-    sheet = Sheet(column_names(rows[header], width), [], title_notes(rows[:header]), decimal, doubt_points)
+    sheet = Sheet(column_names(names, width), [], notes + title_notes(rows[:header]), decimal, doubt_points)
     above = "".join(lines[: ends[header]]).encode()
     rest = pa.py_buffer(data).slice(data.index(above) + len(above))
-    codes = {at for row in body for at, cell in enumerate(row) if keep_codes and _CODE.fullmatch(cell)}
+    codes = {at for at, cells in enumerate(zip_longest(*body, fillvalue="")) if at < width and may_be_codes(cells)}
     columns = None
-    if width == len(rows[header]) and delimiter != " " and not any(f'{delimiter} "' in line for line in lines):
+    if width == len(names) and delimiter != " " and not any(f'{delimiter} "' in line for line in lines):
         columns = _parse_regular(rest, delimiter, sheet, codes, quoted_cells=b'"' in data)
     if columns is None:
-        width = len(rows[header])
+        width = len(names)
         columns = _parse_irregular(rest, delimiter, width, ends[header])
     return replace(sheet, names=sheet.names[:width], columns=columns)
 
 
-def _as_utf8(path: Path) -> bytes:
-    raw = path.read_bytes()
-    # The library's own ranking can put Windows-1252 above valid UTF-8, which garbles a lone µ or minus sign.
-    readings = charset_normalizer.from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1e9)
-    text = min(readings, key=lambda reading: reading.encoding != "utf_8", default=None)
-    if text is None:
-        raise _unreadable(path, "it is not text in UTF-8, UTF-16 or Windows-1252")
-    data = raw if text.encoding == "utf_8" else str(text).encode()
+def _has_row_names(line: str, header: list[str], body: Sequence[list[str]]) -> bool:
+    """R's write.table quotes the names, and gives none to the first column, which names the rows."""
+    rows = [row for row in body if row]
+    one_more = all(len(row) == len(header) + 1 for row in rows) and any(row[-1] for row in rows)
+    return (
+        one_more
+        and line.count('"') == 2 * len(header)
+        and "," not in line
+        and len(dict.fromkeys(row[0] for row in rows)) == len(rows)
+    )
+
+
+def _as_utf8(path: Path) -> tuple[bytes, tuple[Note, ...]]:
+    data = path.read_bytes()
+    encoding = "utf_8"
+    if not data.isascii():
+        # The library's own ranking can put Windows-1252 above valid UTF-8, which garbles a lone µ or minus sign.
+        readings = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1e9)
+        text = min(readings, key=lambda reading: reading.encoding != "utf_8", default=None)
+        if text is None:
+            raise _unreadable(path, "it is not text in UTF-8, UTF-16 or Windows-1252")
+        encoding = text.encoding
+        data = data if encoding == "utf_8" else str(text).encode()
     if b"\0" in data[:_SAMPLE_BYTES]:
         raise _unreadable(path, "it is not a text file, or is UTF-16 without a byte-order mark")
-    return data
+    guess = Note('The file was read as Windows-1252. If its letters look wrong, save it as "CSV UTF-8".')
+    return data, (guess,) if encoding == "cp1252" else ()
 
 
 def _unreadable(path: Path, cause: str) -> DataError:
@@ -139,7 +156,13 @@ def _parse_irregular(body: pa.Buffer, delimiter: str, width: int, lines_above: i
                 and max(cell.count(delimiter) for cell in row) >= (spanned - 1) * (width - 1) > 1
             ):
                 raise csv.Error
-            rows.append(row[:width])
+            if len(rows) * width > MOST_CELLS:
+                raise DataError(
+                    f"The file's rows differ in length, and filled out they pass the limit of {MOST_CELLS:,} cells. "
+                    "Give every row as many cells as the header."
+                )
+            if row:
+                rows.append(row[:width])
             line += spanned
     except csv.Error as error:
         raise DataError(

@@ -1,6 +1,5 @@
-"""Finding the table in a sheet: the header below any titles, and the last row above any totals and footnotes."""
+"""Finding the table in a sheet: the header below any titles, and the rows without filler."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,17 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logitlab.errors import DataError, Note, listing, quoted
-from logitlab.reading.cells import MISSING_WORDS, are_numbers, is_number, label, read_numbers, tidy, tidy_all
+from logitlab.errors import DataError, Note, listing
+from logitlab.reading.cells import MISSING_WORDS, is_number, tidy
 
 # The layout is decided from this many rows.
 SAMPLE_ROWS = 300
-_MOST_FOOTER_ROWS = 12
-_SUMMARY_LABEL = re.compile(
-    r"((grand|column|overall) )?(totals?|totale|totaal|totalt|sum|summe|summa|suma|somme|soma|gesamt|insgesamt"
-    r"|yhteensä|mean|average|mittelwert|moyenne|promedio)\W*",
-    re.IGNORECASE,
-)
+# Of a sheet, from its first filled cell to its last; and of a text file whose rows differ in length.
+MOST_CELLS = 100_000_000
 
 
 @dataclass(frozen=True)
@@ -40,18 +35,29 @@ def find_header(rows: Sequence[Sequence[str]]) -> int:
         raise DataError("The file is empty. It needs a header row with the columns' names, and rows below it.")
     usual = filled[len(filled) * 3 // 4]
     wide = [at for at, width in enumerate(widths) if width >= max(0.6 * usual, min(usual, 2))]
-    wide = [at for at in wide if not _is_caption(rows[at])] or wide
     holds_data = {at: any(is_number(cell) or cell in MISSING_WORDS for cell in rows[at]) for at in wide}
+    wide = [at for at in wide if not _is_caption(rows[at])] or wide
     first_data = next((at for at in wide[1:] if holds_data[at] and widths[at] >= usual), wide[0] + 1)
+    if 2 * sum(holds_data[at] for at in wide) < len(wide) - min(3, wide.index(first_data) if first_data in wide else 0):
+        first_data = wide[0] + 1  # In a table of words, a stray number does not show where the data start.
     worded = [at for at in wide if at < first_data and not holds_data[at]]
+    worded = [at for at in worded if at == wide[0] or not _recurs(rows, at)]
     # The widest row of words wins; of equals, the first after the last gap, since units come below the names.
     header = max(worded, key=lambda at: (widths[at], widths[:at].count(0), -at), default=wide[0])
+    if holds_data[header] and not holds_data.get(header - 1, True) and widths[header - 1] >= usual:
+        header -= 1  # It was taken for a comment, as "# dead" would be.
     if all(is_number(cell) for cell in rows[header] if cell):
         raise DataError(
             f"The table has no header: its first row holds only numbers ({listing(filter(None, rows[header]))}). "
             "Add a row above them that names the columns."
         )
     return header
+
+
+def _recurs(rows: Sequence[Sequence[str]], at: int) -> bool:
+    """Whether a word of this row comes again further down its column, as labels do and names do not."""
+    others = (row for row in rows[at + 1 :] if row != rows[at])
+    return any(cell and cell == own for row in others for cell, own in zip(row, rows[at], strict=False))
 
 
 def _is_caption(row: Sequence[str]) -> bool:
@@ -83,66 +89,7 @@ def without_filler(table: pa.Table) -> tuple[pa.Table, list[Note]]:
     if table.num_columns > 1 and all(map(is_text, table.columns)):
         named = [(name, column) for name, column in zip(table.column_names, table.columns, strict=True) if name]
         repeats = np.all([pc.equal(column, name).fill_null(False).to_numpy() for name, column in named], axis=0)
-        if repeats.any():
+        if named and repeats.any():
             table = table.filter(~repeats)
             notes.append(Note("Rows that repeat the header were left out."))
     return table, notes
-
-
-def without_footer(table: pa.Table, decimal: str | None) -> tuple[pa.Table, list[Note]]:
-    """Leave out last rows that hold totals, means or a footnote."""
-    notes: list[Note] = []
-    while table.num_rows > 2 and table.num_columns > 1 and len(notes) < _MOST_FOOTER_ROWS:
-        note = _footer_note(table, decimal)
-        if note is None:
-            break
-        notes.append(note)
-        table = table.slice(0, table.num_rows - 1)
-    return table, notes
-
-
-def _footer_note(table: pa.Table, decimal: str | None) -> Note | None:
-    cells = {at: column[-1].as_py() for at, column in enumerate(table.columns) if column[-1].is_valid}
-    words = {at: cell for at, cell in cells.items() if isinstance(cell, str) and not is_number(cell)}
-    if list(cells) == list(words) == [0] and re.search(r"^[#*]|:| .* ", words[0]) and _is_new(table.column(0)):
-        return Note(f"The footnote {quoted(words[0])} below the table was left out.")
-    titles = [word for at, word in words.items() if _SUMMARY_LABEL.fullmatch(word) and _is_new(table.column(at))]
-    figures = [table.column(at) for at in cells if at not in words]
-    if titles and figures and len(words) < 3 and _summarizes(titles[0], table, figures, decimal):
-        cause = f"The last row ({quoted(titles[0])}) holds totals or means of the rows above"
-    elif (
-        len(figures) > 1
-        and len(words) < 2
-        and all(_is_sum(column, decimal) for column in figures)
-        and all(_is_new(table.column(at)) for at in words)
-    ):
-        cause = f"The last row ({listing(map(label, cells.values()))}) is the total of the rows above"
-    else:
-        return None
-    return Note(f"{cause}, so it was left out. Delete it from the file to end this warning.", doubt=True)
-
-
-def _summarizes(title: str, table: pa.Table, figures: list[pa.ChunkedArray], decimal: str | None) -> bool:
-    """A place may be called Somme or Suma, so any title but "Total" needs a sum or a blank cell to back it."""
-    return (
-        title.casefold().startswith(("total", "grand", "mean", "average"))
-        or len(figures) < table.num_columns - 1
-        or any(_is_sum(column, decimal) for column in figures)
-    )
-
-
-def _is_new(column: pa.ChunkedArray) -> bool:
-    return bool(pc.index(column, column[-1]).as_py() == len(column) - 1)
-
-
-def _is_sum(column: pa.ChunkedArray, decimal: str | None) -> bool:
-    """Whether the last cell adds up those above it. With fewer than three terms that happens by chance."""
-    if is_text(column):
-        texts = tidy_all(column.drop_null().combine_chunks())
-        column = pa.chunked_array([read_numbers(texts.filter(are_numbers(texts)), "", decimal or ".").values])
-    if not pa.types.is_integer(column.type) and not pa.types.is_floating(column.type):
-        return False
-    above, last = column[:-1], column[-1].as_py()
-    return bool(
-        abs((pc.sum(above).as_py() or 0) - last) < 1e-6 * abs(last) and pc.sum(pc.not_equal(above, 0)).as_py() > 2
-    )

@@ -13,10 +13,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from logitlab.errors import DataError, Note, OptionError, counted, listing, quoted, require_choice, suggestion
-from logitlab.files import PathLike
+from logitlab.files import PathLike, as_path
 from logitlab.numerics.threads import over_columns
 from logitlab.reading.cells import MISSING_WORDS, are_numbers, is_number, label, read_numbers, tidy_all
-from logitlab.reading.layout import Sheet, is_text, without_filler, without_footer
+from logitlab.reading.codes import looks_like_codes, merging_doubt
+from logitlab.reading.layout import Sheet, is_text, without_filler
+from logitlab.reading.totals import only_data
 
 # The key in `DataFrame.attrs` that lists the columns written with per cent signs.
 PERCENT_COLUMNS = "logitlab.percent_columns"
@@ -95,10 +97,10 @@ def read_file(
     decimal: str | None = None,
     keep_codes: bool = False,
 ) -> Table:
-    """Read a file by its suffix. With `keep_codes`, digits that a number would not keep (007) stay text."""
+    """Read a file by its suffix. With `keep_codes`, digits that a number would not keep (007, 1.10) stay text."""
     from logitlab.reading import delimited, workbook
 
-    file = Path(path).expanduser()
+    file = as_path(path)
     suffix = file.suffix.lower()
     if decimal is not None:
         require_choice("decimal", decimal, (".", ","))
@@ -118,10 +120,10 @@ def read_file(
         if suffix in workbook.SUFFIXES:
             found = workbook.read_workbook(file, sheet, decimal)
         else:
-            found = delimited.read_delimited(file, decimal, keep_codes)
+            found = delimited.read_delimited(file, decimal)
     except OSError as error:
         raise DataError(f"Cannot read {file}: {error.strerror or error}. Give a file that you may open.") from error
-    words = [missing] if isinstance(missing, str | int | float) else missing
+    words = missing if missing is None or pd.api.types.is_list_like(missing) else [missing]
     frame, notes = _Finisher(found, None if words is None else tuple(map(label, words)), keep_codes).finish()
     return Table(frame, notes, str(file.resolve()))
 
@@ -147,7 +149,7 @@ class _Finisher:
         sheet = self.sheet
         rows = len(sheet.columns[0])
         table, filler_notes = without_filler(pa.table(over_columns(self._tidied, sheet.columns, rows), sheet.names))
-        table, footer_notes = without_footer(table, sheet.decimal)
+        table, footer_notes = only_data(table, sheet.decimal)
         if not table.num_rows:
             raise DataError("The file has a header but no rows below it. Check that it is the right file or sheet.")
         named = [
@@ -202,14 +204,14 @@ class _Finisher:
         """The numbers or truth values that all these texts spell, if they do."""
         if 0 < len(texts) <= len(_TRUTH) and set(texts.to_pylist()) <= _TRUTH.keys():
             return pa.array([_TRUTH[text] for text in texts.to_pylist()])
-        codes = "^0[0-9]+$|^[0-9]{16,}$" if self.keep_codes else "^[0-9]{16,}$"
-        if not are_numbers(texts).all() or pc.any(pc.match_substring_regex(texts, codes)).as_py():
+        if not are_numbers(texts).all() or looks_like_codes(texts, self.keep_codes):
             return None
         numbers = read_numbers(texts, name, self.sheet.decimal, self.sheet.doubt_points)
         if numbers.mixes_percentages:
             return None
         if numbers.percent.any():
             self.percent_columns.append(name)
+        self.column_notes += merging_doubt(name, texts, numbers.values)
         return pa.array(numbers.values)
 
 

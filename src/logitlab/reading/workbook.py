@@ -12,26 +12,35 @@ import python_calamine as calamine
 
 from logitlab.errors import DataError, Note, listing, quoted, suggestion
 from logitlab.reading.cells import MISSING_WORDS, are_numbers, label, read_numbers, tidy_all
-from logitlab.reading.layout import SAMPLE_ROWS, Sheet, column_names, find_header, title_notes
+from logitlab.reading.layout import MOST_CELLS, SAMPLE_ROWS, Sheet, column_names, find_header, title_notes
 
 SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 # A full Excel sheet of 1,048,576 rows and 40 columns unpacks to about 1.5 GB.
 MOST_UNPACKED_BYTES = 2_000_000_000
+_DAMAGE = (calamine.CalamineError, zipfile.BadZipFile, NotImplementedError, OverflowError, ValueError)
 
 
 def read_workbook(path: Path, sheet: str | int | None, decimal: str | None) -> Sheet:
-    """Read the sheet of that name or number (from 1), or else the first that is visible and not empty."""
+    """Read the sheet of that name or number (from 1), or else the first visible one that holds a table."""
     try:
         _check_size(path)
         with calamine.CalamineWorkbook.from_path(path) as book:
             name, rows = _rows_of(book, sheet, merges=path.suffix.lower() != ".ods")
             others = [other for other in book.sheet_names if other != name]
-    except (calamine.CalamineError, zipfile.BadZipFile) as error:
+    except BaseException as error:
+        # A panic in the library's Rust code arrives as a class that cannot be imported.
+        if not isinstance(error, _DAMAGE) and type(error).__name__ != "PanicException":
+            raise
+        if "Cell limit" in str(error):
+            raise DataError(
+                f"The sheet in {path} spans more than the limit of {MOST_CELLS:,} cells, probably because of a stray "
+                "cell far from the table. Ctrl+End finds it. Delete it, or copy the table to a new workbook."
+            ) from error
         raise DataError(
             f"Cannot read {path} as a workbook ({error}). It may be damaged, protected by a password, or another "
             "kind of file under this name. Open it in a spreadsheet and save it again as .xlsx or .csv."
         ) from error
-    sample = [[label(cell) for cell in row] for row in rows[:SAMPLE_ROWS]]
+    sample = [["" if cell == "" else label(cell) for cell in row] for row in rows[:SAMPLE_ROWS]]
     header = find_header(sample)
     notes = title_notes(sample[:header])
     if others and sheet is None:
@@ -70,26 +79,33 @@ def _rows_of(book: calamine.CalamineWorkbook, sheet: str | int | None, merges: b
             f"The workbook has no sheet {quoted(sheet)}.{suggestion(str(sheet), names)} "
             f"Its sheets, numbered from 1, are {listing(map(quoted, names), most=20)}."
         )
+    remarks: tuple[str, list[list[Any]]] = "", []
     for name in wanted:
         found = book.get_sheet_by_name(name, load_merged_cells=merges)
-        if rows := found.to_python():
-            top, left = found.start or (0, 0)
-            for (first, column), (last, _) in found.merged_cell_ranges if merges else ():
-                _fill_down(rows, first - top, last - top, column - left)
-            return name, rows
-    return "", []
+        if min(found.height, found.width) > 1:
+            return name, _filled_rows(found, merges)
+        if found.height and not remarks[1]:
+            remarks = name, _filled_rows(found, merges)
+    return remarks
 
 
-def _fill_down(rows: list[list[Any]], first: int, last: int, column: int) -> None:
-    """A label in cells merged down a column belongs to each of their rows."""
-    if 0 <= first < len(rows) and 0 <= column < len(rows[0]):
-        for row in rows[first + 1 : last + 1]:
-            if any(cell != "" for cell in row):
-                row[column] = rows[first][column]
+def _filled_rows(sheet: calamine.CalamineSheet, merges: bool) -> list[list[Any]]:
+    """The rows from the top of the sheet. Far down, empty ones are skipped: a stray cell can leave a million."""
+    left = (sheet.start or (0, 0))[1]
+    rows = {at: row for at, row in enumerate(sheet.iter_rows()) if at < SAMPLE_ROWS // 2 or row.count("") < len(row)}
+    for (first, column), (last, _) in sheet.merged_cell_ranges if merges else ():
+        # A label in cells merged down a column belongs to each of their rows.
+        if first in rows and 0 <= column - left < sheet.width:
+            for at in range(first + 1, min(last, sheet.total_height) + 1):
+                if any(cell != "" for cell in rows.get(at, ())):
+                    rows[at][column - left] = rows[first][column - left]
+    return list(rows.values())
 
 
 def _column(name: str, cells: Sequence[Any], decimal: str | None) -> pa.Array:
     """Numbers or dates if the cells are, and otherwise their texts."""
+    if cells.count("") == len(cells):
+        return pa.nulls(len(cells))
     kinds = set(map(type, cells))
     if kinds <= {float, int}:
         return pa.array(np.array(cells, dtype=np.float64))

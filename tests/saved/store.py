@@ -1,0 +1,36 @@
+"""Store one model of each kind in the current format, with its predictions. Run it once for each new version."""
+
+from pathlib import Path
+
+import logitlab as ll
+from logitlab.models.saving import FORMAT_VERSION
+
+pines = ll.example("pines")
+stands = pines["stand"].unique()
+few = pines[pines["stand"].isin(stands[:12])]
+trees = pines[pines["stand"].isin([*stands[:2], stands[12]])].groupby("stand").head(3)
+growth = ll.example("growth")
+MULTILEVEL = "dead ~ log(dbh) + (1 | stand)"
+
+
+def models():
+    """Each model's name, the fit, and the rows to predict."""
+    plain = 'positive ~ poly(temp, 2) + ns(ph, 2) + scale(salt) + factor(salt > 3, ref = "TRUE")'
+    yield "plain", ll.fit(plain, growth, trials="tubes", link="probit", dispersion="quasi"), growth[::41]
+    multilevel = ll.fit(MULTILEVEL, few, interval="years")
+    yield "multilevel", multilevel, trees
+    yield "calibrated", multilevel.calibrate(pines[pines["stand"] == stands[12]]), trees
+    yield "crossed", ll.fit("dead ~ dbh + (scale(dbh) | stand) + (1 | species)", few), trees
+    yield "quasi_likelihood", ll.fit(MULTILEVEL, few, method="pql2"), trees
+    yield "gee", ll.fit("dead ~ dbh + species", pines, method=ll.Gee("stand")), trees
+    yield "bayesian", ll.fit(MULTILEVEL, few, method=ll.Bayes(draws=100, chains=1, seed=1)), trees
+    coef = {"(Intercept)": -1.5, "log(dbh)": -0.6}
+    yield "published", ll.from_coefficients(MULTILEVEL, coef, variances={"stand": 0.8}), trees
+
+
+if __name__ == "__main__":
+    folder = Path(__file__).parent / f"version_{FORMAT_VERSION}"
+    folder.mkdir(exist_ok=True)
+    for name, fit, rows in models():
+        fit.save(folder / f"{name}.json")
+        rows.join(fit.predict(rows)[["probability", "lower", "upper"]]).to_csv(folder / f"{name}.csv", index=False)
