@@ -81,6 +81,23 @@ class Cells:
         collect(self.starts, self.cell_of, index, left, right, out)
 
 
+def enclosing(inner: Codes, outer: Codes, size: int) -> Codes | None:
+    """For each of `size` inner groups, the outer group that holds it (0 if it has no rows); None if they cross."""
+    home = np.zeros(size, np.int32)
+    home[inner] = outer
+    return home if (home[inner] == outer).all() else None
+
+
+def lies_within(inner: Codes, outer: Codes) -> bool:
+    return enclosing(inner, outer, int(inner.max()) + 1) is not None
+
+
+def compacted(codes: Codes, size: int) -> tuple[Ints, Codes]:
+    """Which of `size` groups have rows, and each row's place among those."""
+    present = np.bincount(codes, minlength=size) > 0
+    return np.flatnonzero(present), codes if present.all() else (np.cumsum(present, dtype=np.int32) - 1)[codes]
+
+
 def find_cells(factors: list[Codes], sizes: list[int]) -> Cells:
     """Sort by the last factor, and within it by the earlier ones. Each has `sizes` groups, all of them used."""
     order, rows = None, len(factors[0])

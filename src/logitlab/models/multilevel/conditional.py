@@ -14,7 +14,7 @@ from logitlab.errors import ConvergenceError
 from logitlab.models.estimate import Estimate
 from logitlab.numerics.arrays import Floats, Ints
 from logitlab.numerics.averaging import normal_grid
-from logitlab.numerics.cells import find_cells
+from logitlab.numerics.cells import compacted, find_cells
 from logitlab.numerics.effects import arrange_effects
 from logitlab.numerics.likelihood import Outcome
 from logitlab.numerics.links import Link
@@ -46,12 +46,10 @@ class Conditional:
 
     def __init__(self, sample: Sample, link: Link, estimate: Estimate) -> None:
         self.estimate = estimate
-        present = [np.bincount(group.codes, minlength=group.size) > 0 for group in sample.groups]
-        self.used = [np.flatnonzero(mask) for mask in present]
-        order = sorted(range(len(present)), key=lambda term: -len(self.used[term]))
-        codes = [(np.cumsum(present[term], dtype=np.int32) - 1)[sample.groups[term].codes] for term in order]
+        self.used, codes = zip(*(compacted(group.codes, group.size) for group in sample.groups), strict=True)
+        order = sorted(range(len(codes)), key=lambda term: -len(self.used[term]))
         sizes, widths = [len(self.used[term]) for term in order], [len(sample.groups[term].effects) for term in order]
-        cells = find_cells(codes, sizes)
+        cells = find_cells([codes[term] for term in order], sizes)
         self._sample = sample = sample if cells.order is None else sample.take(cells.order)
         self._effects = arrange_effects(replace(cells, order=None), sizes, widths)
         self._values = np.concatenate([estimate.groups[term].factor.T @ sample.groups[term].effects for term in order])

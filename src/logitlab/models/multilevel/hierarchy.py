@@ -9,6 +9,7 @@ import numpy as np
 from logitlab.design.spec import Grouping
 from logitlab.errors import DataError, OptionError, quoted
 from logitlab.numerics.arrays import Codes, Floats
+from logitlab.numerics.cells import enclosing
 from logitlab.numerics.nested_covariance import Tier
 
 # An effect with less than this share of its length left, once the earlier ones are projected out, repeats them.
@@ -41,9 +42,7 @@ def find_levels(groups: Sequence[Grouping]) -> tuple[list[Level], list[Tier]]:
     levels.sort(key=lambda level: -np.count_nonzero(np.bincount(level.codes)))
     tiers = []
     for low, high in pairwise(levels):
-        parents = np.zeros(low.size, np.int32)
-        parents[low.codes] = high.codes
-        if (parents[low.codes] != high.codes).any():
+        if (parents := enclosing(low.codes, high.codes, low.size)) is None:
             raise OptionError(
                 f"MQL and PQL need nested groups, but a group of {quoted(low.name)} occurs in several groups of "
                 f'{quoted(high.name)}. If they are crossed, use method="laplace" or "bayes". If the labels only '

@@ -8,7 +8,7 @@ from logitlab.design.spec import Grouping
 from logitlab.errors import DataError, NotApplicableError, counted, listing
 from logitlab.models.method import Problem
 from logitlab.numerics.arrays import Floats, Ints, RowIndex
-from logitlab.numerics.cells import dot, find_cells
+from logitlab.numerics.cells import compacted, dot, find_cells, lies_within
 from logitlab.numerics.effects import arrange_effects
 from logitlab.numerics.marginal import Marginal
 from logitlab.numerics.sparse import MOST_DENSE, TooDenseError
@@ -90,13 +90,9 @@ def suits_quadrature(groups: tuple[Grouping, ...]) -> bool:
     effects = sum(len(group.effects) for group in groups)
     if effects > 2 or len({group.name for group in groups}) == 1:
         return effects <= 2
-    return all((group.effects == 1).all() for group in groups) and (_within(*groups) or _within(*groups[::-1]))
-
-
-def _within(inner: Grouping, outer: Grouping) -> bool:
-    home = np.empty(inner.size, np.int32)
-    home[inner.codes] = outer.codes
-    return bool((home[inner.codes] == outer.codes).all())
+    first, second = (group.codes for group in groups)
+    intercepts = all((group.effects == 1).all() for group in groups)
+    return intercepts and (lies_within(first, second) or lies_within(second, first))
 
 
 def lay_out(problem: Problem) -> Layout:
@@ -108,16 +104,12 @@ def lay_out(problem: Problem) -> Layout:
             f"The group terms have {count} effects, and at most {MOST_EFFECTS} can be fitted. For the levels of a "
             "factor f within groups g, write (1 | g/f) in place of (f | g)."
         )
-    factors = {term.name: term for term in terms}
-    present = {name: np.bincount(term.codes, minlength=term.size) > 0 for name, term in factors.items()}
-    used = {name: np.flatnonzero(mask) for name, mask in present.items()}
+    factors = {name: compacted(term.codes, term.size) for name, term in {term.name: term for term in terms}.items()}
+    used = {name: groups for name, (groups, _) in factors.items()}
     widths = {name: sum(len(term.effects) for term in terms if term.name == name) for name in factors}
     names = sorted(factors, key=lambda name: -len(used[name]) * widths[name])
-    sizes, codes = [len(used[name]) for name in names], [factors[name].codes for name in names]
-    for place, name in enumerate(names):
-        if sizes[place] < factors[name].size:
-            codes[place] = (np.cumsum(present[name], dtype=np.int32) - 1)[codes[place]]
-    cells = find_cells(codes, sizes)
+    sizes = [len(used[name]) for name in names]
+    cells = find_cells([factors[name][1] for name in names], sizes)
     in_order = slice(None) if cells.order is None else cells.order
     counts = [np.add.reduceat(part[in_order], cells.starts[:-1]) for part in (outcome.events, outcome.trials)]
     covariates, blocks = np.empty((count, design.rows)), {}

@@ -10,6 +10,7 @@ from logitlab.models.bayes.draws import pooled
 from logitlab.models.multilevel.calibration import posterior_for
 from logitlab.models.multilevel.posterior import Posterior
 from logitlab.numerics.arrays import Floats, Ints
+from logitlab.numerics.cells import compacted, enclosing
 from logitlab.numerics.survival import add_effects
 from logitlab.numerics.tabulated import Tabulated
 from logitlab.studies.projecting.cohort import Plan
@@ -52,8 +53,8 @@ class Law:
 
     def __init__(self, plan: Plan, groups: Sequence[Grouping]) -> None:
         self.plan, self.groups, self._estimate = plan, groups, plan.fitted.estimate
-        self.used = [np.flatnonzero(np.bincount(group.codes)) for group in groups]
-        self.places = [_places_among(used, group) for used, group in zip(self.used, groups, strict=True)]
+        compact = [compacted(group.codes, group.size) for group in groups]
+        self.used, self.places = [used for used, _ in compact], [places.astype(np.intp) for _, places in compact]
         known = [0 if plan.target == "population" else len(group.mode) for group in self._estimate.groups]
         self._known = [used[used < size] for used, size in zip(self.used, known, strict=False)]
         self._terms: dict[int, _Term] = {}
@@ -66,9 +67,7 @@ class Law:
         """Crossed terms are drawn independently given the parameters, which makes their limits slightly wide."""
         used, codes = self._known[term], {}
         for other in self._terms:
-            home = np.empty(groups[term].size, np.int32)
-            home[groups[term].codes] = groups[other].codes
-            if (home[groups[term].codes] == groups[other].codes).all():
+            if (home := enclosing(groups[term].codes, groups[other].codes, groups[term].size)) is not None:
                 codes[other] = home[used]
         within = {other: np.searchsorted(self.used[other], own) for other, own in codes.items()}
         codes[term] = used.astype(np.int32)
