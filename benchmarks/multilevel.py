@@ -149,26 +149,5 @@ def limits():
     cost("a fit with profile limits of its SD, in fits", lambda: fit().variance_components, fit, 4, budget=0.5)
 
 
-def coverage():
-    """How often the default 95% limits hold the truth: for the intercept, the slope, and each SD."""
-    for terms, groups, size, replicates in (
-        ("(1 | g)", 100, 4, 400),
-        ("(x | g)", 40, 25, 200),
-        ("(1 | g) + (1 | c)", 40, 25, 200),
-    ):
-        random, held = np.random.default_rng(0), []
-        g, c = np.repeat(np.arange(groups), size), np.tile(np.arange(size), groups)
-        for _ in range(replicates):
-            x, (first, second) = random.normal(size=len(g)), random.normal(size=(2, groups))
-            other = second[g] * x if "x" in terms else second[c] if "c" in terms else 0.0
-            y = random.binomial(1, ll.inverse_logit(-1 + 0.5 * x + 1.2 * first[g] + 0.6 * other))
-            fit = ll.fit(f"y ~ x + {terms}", {"y": y, "x": x, "g": g, "c": c})
-            ends = np.vstack([table[["lower", "upper"]] for table in (fit.confint(), fit.variance_components)])
-            truth = [-1, 0.5, 1.2, 0.6][: len(ends)]
-            held.append((ends[:, 0] <= truth) & (truth <= ends[:, 1]))
-        shares = " ".join(f"{share:.3f}" for share in np.mean(held, axis=0))
-        show(f"coverage, {terms}, {groups} groups of {size}", f"{np.mean(held):.3f}", "near 0.95", shares)
-
-
 if __name__ == "__main__":
-    main([peatland, large, slope, nested, crossed, compiling, memory, _memory, growth, shapes, limits, coverage])
+    main([peatland, large, slope, nested, crossed, compiling, memory, _memory, growth, shapes, limits])

@@ -75,7 +75,10 @@ def test_a_variance_at_zero_still_has_an_upper_limit():
     row = fit.variance_components.iloc[0]
     assert row["lower"] == row["sd"] == 0 < row["upper"] < 0.5
     assert fit.variance_tests()["p"].tolist() == [1.0]
-    assert not fit.group_effects.table[["estimate", "lower", "upper"]].any(axis=None)
+    effects = fit.group_effects.table
+    assert not effects[["estimate", "se"]].any(axis=None)
+    assert (effects["lower"] < 0).all()
+    assert effects["upper"].between(row["upper"] / 2, 2 * row["upper"]).all()
 
 
 def test_the_upper_limit_has_enough_nodes_though_a_zero_variance_needed_few():

@@ -89,7 +89,7 @@ def test_without_growth_it_is_a_prediction_over_the_whole_time(trees, term, targ
     found = last(ll.project(model, rows, 3, interval=2, target=target, seed=1))
     assert found["stand"].tolist() == expected.index.tolist()
     close(found["survivors"], expected, 2e-5)
-    drawn = last(ll.project(model, rows, 3, mode="stochastic", interval=2, target=target, seed=1, replicates=3000))
+    drawn = last(ll.project(model, rows, 3, mode="stochastic", interval=2, target=target, seed=1, replicates=10_000))
     close(drawn["survivors"], expected, 0, 0.6)
     assert (drawn["upper"] - drawn["lower"] > found["upper"] - found["lower"]).all()
     assert (drawn[["lower", "upper"]] % 1 == 0).all(axis=None)

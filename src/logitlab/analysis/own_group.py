@@ -10,12 +10,14 @@ import numpy as np
 
 from logitlab.analysis.chances import Chances, on_link_scale
 from logitlab.design.spec import Grouping, Predictors
+from logitlab.models.estimate import Estimate, GroupEstimate
 from logitlab.models.fitted import Fitted
 from logitlab.models.multilevel.posterior import Posterior
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.averaging import normal_grid
 from logitlab.numerics.distributions import critical_value
 from logitlab.numerics.links import Link
+from logitlab.numerics.matrix import Design
 from logitlab.numerics.survival import mixed_chances
 
 
@@ -29,9 +31,8 @@ def own_group_chances(fitted: Fitted, predictors: Predictors, exposure: Floats |
     chance = own.average(link, fixed, exposure)
     if level is None:
         return Chances(chance)
-    unsure = _parameter_variance(fitted, predictors, posterior)
-    sides = widened(own.distances(critical_value(level)), critical_value(level, estimate.df) ** 2 * unsure)
-    lower, upper = (link.probability(fixed + own.mean + side, exposure) for side in sides)
+    sides, unsure = own.limits(estimate, level, predictors.design)
+    lower, upper = (link.probability(fixed + side, exposure) for side in sides)
     # The mean of a tiny and very uncertain chance can lie beyond its quantiles, and limits should hold their estimate.
     lower, upper = np.minimum(lower, chance), np.maximum(upper, chance)
     one_unit = chance if exposure is None else own.average(link, fixed, None)
@@ -46,15 +47,32 @@ def widened(distances: Floats, square: Floats) -> Floats:
     return np.asarray(np.sqrt(distances**2 + square) * [[-1.0], [1.0]])
 
 
+def allowance_for_sd(group: GroupEstimate, effects: Floats, variance: Floats, score: float) -> Floats:
+    """What the error in a term's SD adds to the posterior `variance` of its effects (q × n), for limits at `score`.
+
+    An SD with standard error s turns a normal quantile z into Student's, as an added variance of (z² + 1)s² would. That
+    is held below the standard error of the variance, since s grows without bound as the SD nears zero. The posterior
+    SD follows the prior's at the rate (variance / prior)^1.5, so a well-known group needs next to nothing.
+    """
+    errors = group.factor_root.reshape(len(group.factor), -1)
+    prior, square = (np.einsum("an,an->n", effects, part @ part.T @ effects) for part in (group.factor, errors))
+    varies, factor = prior > 0, score**2 + 1
+    prior = np.where(varies, prior, 1.0)
+    added = factor * square / np.sqrt(1 + factor**2 * square / (4 * prior)) * np.minimum(variance / prior, 1.0) ** 3
+    return np.where(varies, added, square)
+
+
 class OwnEffects:
     """The part of each row's linear predictor that its groups' effects add."""
 
     def __init__(self, posterior: Posterior, groups: tuple[Grouping, ...]) -> None:
         self._table, self._first = posterior.table, groups[0]
-        self.mean, variance = np.zeros((2, len(groups[0].codes)))
-        for term, rows in zip(posterior.terms, groups, strict=True):
+        self._terms = list(zip(posterior.terms, groups, strict=True))
+        self.mean, self._variances = np.zeros(len(groups[0].codes)), []
+        for term, rows in self._terms:
             self.mean += np.einsum("an,na->n", rows.effects, term.mean[rows.codes])
-            variance += np.einsum("an,nab,bn->n", rows.effects, term.covariance[rows.codes], rows.effects)
+            self._variances.append(np.einsum("an,nab,bn->n", rows.effects, term.covariance[rows.codes], rows.effects))
+        variance = np.sum(self._variances, axis=0)
         for pairs, (a, b) in zip(posterior.pairs, combinations(groups, 2), strict=True):
             variance += 2 * np.einsum("an,nab,bn->n", a.effects, pairs.between(a.codes, b.codes), b.effects)
         self.variance: Floats = np.maximum(variance, 0.0)
@@ -70,25 +88,22 @@ class OwnEffects:
             mixed_chances(link, centre, width, exposure, (table.nodes, table.weights), codes % len(table.start))[0]
         )
 
-    def distances(self, score: float) -> Floats:
+    def limits(self, estimate: Estimate, level: float, design: Design | None = None) -> tuple[Floats, Floats]:
+        """The limits (2 × rows), and the variance that the parameters' errors add. With the rows' `design` both
+        include the error of the fixed part."""
+        score, unsure = critical_value(level), np.zeros(len(self.mean))
+        for j, column in enumerate(estimate.root.T):
+            moved = np.zeros(len(unsure)) if design is None else design.times(column)
+            for term, rows in self._terms:
+                moved += np.einsum("an,an->n", rows.effects, term.drift[..., j].T.take(rows.codes, axis=1))
+            unsure += moved * moved
+        for group, (_, rows), variance in zip(estimate.groups, self._terms, self._variances, strict=True):
+            unsure += allowance_for_sd(group, rows.effects, variance, score)
+        return self.mean + widened(self._distances(score), critical_value(level, estimate.df) ** 2 * unsure), unsure
+
+    def _distances(self, score: float) -> Floats:
         """From the mean to the quantiles at this normal score on either side (2 × rows)."""
         if self._table is None:
             return np.sqrt(self.variance) * [[score], [score]]
         ends = self._table.at_scores(np.array([[-score, score]])).T[:, self._first.codes] * self._first.effects[0]
         return np.array([self.mean - ends.min(axis=0), ends.max(axis=0) - self.mean])
-
-
-def _parameter_variance(fitted: Fitted, predictors: Predictors, posterior: Posterior) -> Floats:
-    """What the errors of the coefficients and the variances add to the variance of each row's linear predictor."""
-    estimate, total = fitted.estimate, np.zeros(predictors.design.rows)
-    for j, column in enumerate(estimate.root.T):
-        moved = predictors.design.times(column)
-        for term, rows in zip(posterior.terms, predictors.groups, strict=True):
-            moved += np.einsum("an,an->n", rows.effects, term.drift[..., j].T.take(rows.codes, axis=1))
-        total += moved * moved
-    for group, rows in zip(estimate.groups, predictors.groups, strict=True):
-        if (new := rows.codes < 0).any():  # A new group's effect is as uncertain as its SD is.
-            total[new] += np.sum(
-                (rows.effects[:, new].T @ group.factor_root.reshape(len(group.factor), -1)) ** 2, axis=1
-            )
-    return total

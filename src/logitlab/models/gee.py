@@ -22,6 +22,7 @@ _LONGEST_STEP, _NEAR = 1.0, 0.1
 _FEW_CLUSTERS = 30
 # The working correlation matrix counts as singular if an eigenvalue is below this.
 _SINGULAR = 1e-8
+_REMEDY = 'Use correlation="independence", whose sandwich errors are just as valid.'
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,8 @@ class Gee(Method):
                 return self._estimate_from(problem, point + step, found, int(np.count_nonzero(sizes)), steps)
             step /= max(1.0, length / _LONGEST_STEP)
             point = anderson.next_point(point + step, step) if length < _NEAR else point + step
+        if self.correlation == "exchangeable":  # A few large residuals can drive the correlation and the fit apart.
+            raise ConvergenceError(f"The exchangeable correlation did not settle in {_MOST_STEPS} steps. {_REMEDY}")
         raise not_converged("The solution of the estimating equations", _MOST_STEPS)
 
     def _estimate_from(self, problem: Problem, point: Floats, found: "_Equations", count: int, steps: int) -> Estimate:
@@ -118,7 +121,7 @@ def _equations(problem: Problem, clusters: Codes, sizes: Floats, point: Floats, 
         if not min(1 - correlation, 1 + (sizes.max() - 1) * correlation) > _SINGULAR:
             raise ConvergenceError(
                 f"The exchangeable correlation came to {correlation:.3g}, which is impossible for clusters of up to "
-                f'{sizes.max():g} rows. Use correlation="independence", whose sandwich errors are just as valid.'
+                f"{sizes.max():g} rows. {_REMEDY}"
             )
         shared = scaled * (correlation / (1 + (sizes - 1) * correlation))[:, None]
         scores, information = scores - shared * pearson[:, None], information - shared.T @ scaled

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from logitlab.analysis.own_group import allowance_for_sd
 from logitlab.design.spec import Grouping, Predictors
 from logitlab.models.bayes.draws import pooled
 from logitlab.models.multilevel.calibration import posterior_for
@@ -14,6 +15,9 @@ from logitlab.numerics.cells import compacted, enclosing
 from logitlab.numerics.survival import add_effects
 from logitlab.numerics.tabulated import Tabulated
 from logitlab.studies.projecting.cohort import Plan
+
+# One set of futures serves limits of any level. Their allowance for the error in an SD is that of 95% limits.
+_SCORE = 1.96
 
 
 def posterior_of(plan: Plan, groups: Sequence[Grouping]) -> Posterior:
@@ -58,10 +62,29 @@ class Law:
         known = [0 if plan.target == "population" else len(group.mode) for group in self._estimate.groups]
         self._known = [used[used < size] for used, size in zip(self.used, known, strict=False)]
         self._terms: dict[int, _Term] = {}
+        self._allowances: dict[int, tuple[Floats, Floats]] = {}
         if groups and self._estimate.draws is None:
             posterior = posterior_of(plan, groups)
             for term in sorted(range(len(groups)), key=lambda term: len(self.used[term])):
                 self._terms[term] = self._conditioned(term, groups, posterior)
+                self._allowances[term] = self._allowance(term, posterior)
+
+    def _allowance(self, term: int, posterior: Posterior) -> tuple[Floats, Floats]:
+        """Noise that widens each group's limits for the error in the SD, as `allowance_for_sd` does for one of its
+        rows: each group's scale, and a root for all. A new group has some of that already, from drawing the SD."""
+        group, used, rows = self._estimate.groups[term], self.used[term], self.groups[term]
+        errors, effects = (
+            np.nan_to_num(group.factor_root).reshape(len(group.factor), -1),
+            np.empty((len(group.factor), len(used))),
+        )
+        effects[:, self.places[term]] = rows.effects
+        variance = np.einsum("ag,gab,bg->g", effects, posterior.terms[term].covariance[used], effects)
+        square = np.sum((errors.T @ effects) ** 2, axis=0)
+        shares = np.divide(
+            allowance_for_sd(group, effects, variance, _SCORE), square, np.zeros(len(used)), where=square > 0
+        )
+        shares[len(self._known[term]) :] -= _SCORE**2 - 2
+        return np.sqrt(np.maximum(shares, 0.0)), np.linalg.qr(errors.T, mode="r")
 
     def _conditioned(self, term: int, groups: Sequence[Grouping], posterior: Posterior) -> _Term:
         """Crossed terms are drawn independently given the parameters, which makes their limits slightly wide."""
@@ -116,6 +139,9 @@ class Law:
                 known[term] = pooled(draws.effects[term])[picks[:, None], self._known[term]]
             noise = random.standard_normal((count, len(used) - len(self._known[term]), len(group.factor)))
             found.append(np.concatenate([known[term], noise @ factors.mT], axis=1))
+            if draws is None:
+                scales, root = self._allowances[term]
+                found[-1] += scales[:, None] * (random.standard_normal(found[-1].shape) @ root)
         return found
 
     def _from_posterior(self, parameters: Floats, random: np.random.Generator) -> dict[int, Floats]:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from logitlab.analysis.chances import on_link_scale
-from logitlab.analysis.own_group import widened
+from logitlab.analysis.own_group import allowance_for_sd, widened
 from logitlab.models.multilevel.posterior import Posterior
 from logitlab.numerics.arrays import Codes, Floats
 from logitlab.numerics.distributions import critical_value
@@ -67,23 +67,18 @@ def _effects(
     plan: Plan, cohort: Cohort, posterior: Posterior | None, score: float
 ) -> tuple[Tabulated, Floats, Floats, Floats | float, Floats | float]:
     """Each unit's grid, its weights (nodes × units) and the distances to its limits; then what the parameters'
-    errors do to the effect: the drift of its mean, and the variance that a new group gains from that of its SD."""
+    errors do to the effect: the drift of its mean, and the variance that it gains from the error of its SD."""
     count = plan.units.count
     if posterior is None or posterior.table is None:
         grid = np.full(count, _SHIFTS[0]), np.full(count, _SHIFTS[1] - _SHIFTS[0]), np.zeros((count, len(_SHIFTS)))
         return Tabulated(*grid), np.outer(_SHIFTS == 0, np.ones(count)), np.zeros((2, count)), 0.0, 0.0
     (group,), (term,), codes = plan.fitted.estimate.groups, posterior.terms, np.empty(count, np.intp)
     codes[cohort.units] = cohort.predictors.groups[0].codes
-    whole, new = posterior.table.take(codes), (codes >= len(group.mode)) | (plan.target == "population")
+    whole = posterior.table.take(codes)
     distances = np.abs(whole.at_scores(np.array([[-score, score]])) - term.mean[codes]).T
     table = whole.trimmed(_NEGLIGIBLE)
-    return (
-        table,
-        np.ascontiguousarray(table.weights.T),
-        distances,
-        term.drift[codes, 0],
-        new * np.sum(group.factor_root**2),
-    )
+    unsure = allowance_for_sd(group, np.ones((1, count)), term.covariance[codes, 0, 0], score)
+    return table, np.ascontiguousarray(table.weights.T), distances, term.drift[codes, 0], unsure
 
 
 def _thinned(
