@@ -15,75 +15,11 @@ from logitlab.reading.table import Table
 
 SAVED = sorted(Path(__file__).parent.glob("saved/version_*/*.json"))
 
-_FORMULA_PIECES = [
-    "x",
-    "z",
-    "f",
-    "n",
-    "y",
-    "k",
-    "g",
-    "+",
-    "+",
-    "+",
-    "-",
-    "*",
-    ":",
-    "/",
-    "^",
-    ".",
-    "0",
-    "1",
-    "2",
-    "0.5",
-    "1e308",
-    "(",
-    ")",
-    ")",
-    ")",
-    ",",
-    "|",
-    "||",
-    "&",
-    "!",
-    "==",
-    "<",
-    "%in%",
-    "~",
-    "=",
-    "'a'",
-    "`x`",
-    "TRUE",
-    "I(",
-    "log(",
-    "exp(",
-    "sqrt(",
-    "factor(",
-    "poly(",
-    "ns(",
-    "scale(",
-    "offset(",
-    "surface(",
-    "cbind(",
-    "percent(",
-    "c(",
-    ",ref=",
-    ",df=",
-    ",raw=",
-    ",knots=",
-    ",Boundary.knots=",
-    ",center=",
-    ",scale=",
-    ",base=",
-    "(1|g)",
-    "(x|g)",
-    "x>",
-    ",2)",
-    ",3)",
-    "x)",
-    "z)",
-    "f)",
-]
+_FORMULA_PIECES = (
+    "x z f n y k g + + + - * : / ^ . 0 1 2 0.5 1e308 ( ) ) ) , | || & ! == < %in% ~ = 'a' `x` TRUE I( log( exp( sqrt( "
+    "factor( poly( ns( scale( offset( surface( cbind( percent( c( ,ref= ,df= ,raw= ,knots= ,Boundary.knots= ,center= "
+    ",scale= ,base= (1|g) (x|g) x> ,2) ,3) x) z) f)"
+)
 _RESPONSES = ("y ~ ", "y ~ x + ", "cbind(k, n - k) ~ ", "", "")
 _TABLE_PIECES = (
     *',,,;;\t\n\n\n\n"% .|#-:012',
@@ -107,7 +43,7 @@ def use_formula(data):
     if data and data[0] == 255:
         text = data[1:].decode(errors="replace")
     else:
-        text = _joined(_RESPONSES, data[:1]) + _joined([f"{piece} " for piece in _FORMULA_PIECES], data[1:])
+        text = _joined(_RESPONSES, data[:1]) + _joined([f"{piece} " for piece in _FORMULA_PIECES.split()], data[1:])
     spec = learn_sample(text, _rows(), Roles()).spec
     assert build(spec, read_rows(spec, _rows().frame)).design.width == len(spec.names)
 

@@ -148,6 +148,30 @@ def require_count(option: str, value: Any, least: int = 1, most: int = 10_000_00
     raise OptionError(f"{option}= must be a whole number from {least:,} to {most:,}, not {value!r}.")
 
 
+def require_flag(option: str, value: Any) -> bool:
+    """Return True or False."""
+    if getattr(value, "ndim", 0) or value not in (True, False):
+        raise OptionError(f"{option}= must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def require_names(option: str, value: Any) -> list[str]:
+    """Return a list of texts, given one text, several or None."""
+    names = (
+        [] if value is None else [value] if isinstance(value, str) or not isinstance(value, Iterable) else list(value)
+    )
+    if not all(isinstance(name, str) for name in names):
+        raise OptionError(f"{option}= takes a name or a list of names, not {quoted(value)}.")
+    return names
+
+
+def require_mapping(option: str, value: Any, example: str) -> dict[str, Any]:
+    """Return a dict with texts as keys, which is empty for None."""
+    if value is not None and not (hasattr(value, "keys") and all(isinstance(key, str) for key in dict(value))):
+        raise OptionError(f"{option}= takes a dict such as {example}, not {quoted(value)}.")
+    return {} if value is None else dict(value)
+
+
 def require_extra(module: str, extra: str, purpose: str) -> Any:
     """Import a library that comes with one of the package's extras."""
     try:

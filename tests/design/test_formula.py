@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import unruly
 from hypothesis import given
 from hypothesis import strategies as st
 from support import attempt, close, simulated
@@ -125,3 +126,8 @@ EXPRESSIONS = st.recursive(
 def test_any_formula_gives_a_fit_or_a_clear_error(formula):
     fit, error, _ = attempt(lambda: ll.fit(formula, simulated(60)))
     assert error is not None or np.isfinite(fit.se).all()
+
+
+@given(st.binary(max_size=8))
+def test_any_formula_gives_a_design_or_a_clear_error(data):
+    attempt(lambda: unruly.use_formula(data))

@@ -3,9 +3,11 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from hypothesis import given
+import unruly
+from hypothesis import example, given
 from hypothesis import strategies as st
-from support import attempt, simulated
+from saved.store import answers
+from support import attempt, close, simulated
 
 import logitlab as ll
 from logitlab.models import saving
@@ -58,22 +60,46 @@ def test_bad_files_are_explained(saved, change, words):
         ll.load("bad.json")
 
 
-def slots(node):
-    for key, child in list(node.items() if isinstance(node, dict) else enumerate(node))[:12]:
-        yield node, key
-        if isinstance(child, dict | list):
-            yield from slots(child)
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@given(st.binary(min_size=4, max_size=7))
+@example(b"x'#'")
+@example(b"5\x8d\xe3\x1b")
+@example(b"\xces!\xe9")
+@example(b"\xb9\xd9g\xc7")
+def test_an_edit_with_a_fresh_checksum_gives_a_model_or_a_clear_error(edits):
+    attempt(lambda: unruly.use_model(edits, "edited.json"))
 
 
-@given(place=st.integers(0, 10_000), value=st.sampled_from([None, 0, -1, 3, 1e308, "", "x", [], {}, [1], True]))
-def test_an_edit_with_a_fresh_checksum_gives_a_model_or_a_clear_error(saved, place, value):
-    document = json.loads(Path("model.json").read_text())
-    places = list(slots(document["model"]))
-    node, key = places[place % len(places)]
-    node[key] = value
-    Path("edited.json").write_text(json.dumps(document | {"sha256": saving._digest(document["model"])}))
-    predicted, error, _ = attempt(lambda: ll.load("edited.json").predict(simulated(5)))
-    assert error is not None or len(predicted) == 5
+@pytest.mark.parametrize("path", unruly.SAVED, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_a_stored_model_opens_and_predicts_as_when_it_was_saved(path):
+    rows = pd.read_csv(path.with_suffix(".csv"))
+    found = answers(ll.load(path), rows)
+    close(found, rows[found.columns], rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["plain", "multilevel", "calibrated", "quasi_likelihood", "bayesian", "published"])
+def test_the_format_has_not_changed_without_a_new_version(name):
+    stored = Path(unruly.SAVED[0].parents[1], f"version_{saving.FORMAT_VERSION}", f"{name}.json")
+    ll.load(stored).save("again.json")
+    assert json.loads(Path("again.json").read_text())["model"] == json.loads(stored.read_text())["model"]
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "y ~ I(2 * flag) + x:flag",
+        'y ~ I(f == "a") + factor(n) + I(x > 0)',
+        'y ~ I(f %in% c("a", "b")) + poly(z, 1) + poly(x, 2, raw = TRUE)',
+        "y ~ 0 + f + ns(x, knots = 0) + offset(1)",
+        "cbind(k, n - k) ~ x + I(2 * x) + (1 | f/w) + (0 + flag | n)",
+        "y ~ 1",
+    ],
+)
+def test_every_kind_of_term_survives_saving(formula):
+    frame = simulated().eval("flag = z > 3")
+    fit = attempt(lambda: ll.fit(formula, frame))[0]
+    fit.save("model.json")
+    pd.testing.assert_frame_equal(ll.load("model.json").predict(frame), fit.predict(frame))
 
 
 def test_saving_never_replaces_the_data_and_leaves_nothing_behind():

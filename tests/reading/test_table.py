@@ -1,8 +1,10 @@
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
+import unruly
 import xlwt
 from hypothesis import given
 from hypothesis import strategies as st
@@ -49,6 +51,7 @@ SAVED = {
     "empty columns": "\n".join(f",{line},," for line in LINES),
     "trailing commas below the header": "\n".join([LINES[0], *(line + "," for line in LINES[1:])]),
     "header again": "\n".join(LINES[:4] + LINES[:1] + LINES[4:]),
+    "fenced": f"```\n{TEXT}```\n",
     "footnote": TEXT + "\nSource: field notes\n",
 }
 
@@ -95,7 +98,16 @@ def test_a_last_row_of_totals_is_left_out(row):
 
 @pytest.mark.parametrize(
     "text",
-    ["x,y\n1,1\n1,0\n2,0\n4,1", "site,k,n\nAisne,1,9\nOise,2,9\nSomme,5,9", "a,b\nall,1\ntotal,2\nall,1\ntotal,3"],
+    [
+        "dose,k\n1,1\n2,1\n3,2\n6,4",
+        "cut,k,n\nnone,1,10\nsome,4,10\nhalf,5,10\ntotal,9,10",
+        "size,k,n\nsmall,1,10\nlarge,4,10\nhuge,5,10\naverage,9,10",
+        "state,k,n\nMN,1,9\nWI,4,9\nND,2,9\nIA,3,9\nSD,5,9",
+        "cut,dose,k,n\n" + "none,1,2,10\nhalf,2,3,10\ntotal,3,4,10\n" * 3 + "none,1,2,10",
+        "x,y\n1,1\n1,0\n2,0\n4,1",
+        "site,k,n\nAisne,1,9\nOise,2,9\nSomme,5,9",
+        "a,b\nall,1\ntotal,2\nall,1\ntotal,3",
+    ],
 )
 def test_a_last_row_of_data_stays(text):
     assert len(read(text)) == text.count("\n")
@@ -157,17 +169,87 @@ def test_unreadable_files(name):
         ll.read_table(name)
 
 
-@given(st.lists(st.sampled_from([*',;\t\n\n"% .', "\r\n", "1", "0", "234", "a", "é", "NA", "Total", "-"]), max_size=40))
-def test_any_text_gives_a_table_or_a_clear_error(pieces):
-    table, error, _ = attempt(lambda: read("".join(pieces)))
-    assert error is not None or len(table) > 0
+@given(st.binary(max_size=40))
+def test_any_text_gives_a_table_or_a_clear_error(data):
+    attempt(lambda: unruly.use_table(data, "table.csv"))
 
 
 def test_a_label_in_merged_cells_belongs_to_each_row():
-    CLEAN.assign(site=list("aaabbb")).set_index(["site", "dose"]).to_excel("t.xlsx", merge_cells=True, startcol=2)
+    CLEAN.assign(site=list("aaabbb")).set_index(["site", "dose"]).to_excel(
+        "t.xlsx", merge_cells=True, startrow=3, startcol=2
+    )
     pd.testing.assert_frame_equal(ll.read_table("t.xlsx"), CLEAN.assign(site=list("aaabbb")))
 
 
 @pytest.mark.parametrize("name", ["µg", "°C", "温度", "Δt", "вес", "m²"])
 def test_one_special_character_in_utf8(name):
     assert list(read(f"{name},y\n1,0\n")) == [name, "y"]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [*LINES[:4], "Total north,,5,32", *LINES[4:], "Total south,,19,41", "Grand Total,,24,73"],
+        [LINES[0], "Subtotal,,5,32", *LINES[1:4], "Subtotal,,19,41", *LINES[4:]],
+        [LINES[0], "Total,1246.375,24,73", *LINES[1:]],
+        [*LINES, "Total (6 sites),,24,73"],
+        [*LINES, "Mean,207.7,4,12.2", "SD,503,3.5,3.9", "n,6,6,6"],
+        [LINES[0], ",(mg),count,count", *LINES[1:]],
+        [LINES[0], "---,---,---,---", *LINES[1:]],
+    ],
+)
+def test_rows_that_describe_the_others_are_left_out(lines):
+    with pytest.warns(ll.LogitlabWarning, match="(?i)left out"):
+        pd.testing.assert_frame_equal(read("\n".join(lines)), CLEAN)
+
+
+def test_a_first_row_with_gaps_is_not_a_row_of_units():
+    assert len(read("site,x,z\na,n.d.,n.d.\nb,1,2\nc,3,4\n")) == 3
+
+
+@pytest.mark.parametrize(
+    "codes",
+    [
+        [f"1.{plot}" for plot in range(1, 12)],
+        ["1E3", "10E2", "2E1"],
+        ["0x1", "0x01", "0x2"],
+        ["12345678901234567890", "12345678901234567891", "3"],
+    ],
+)
+def test_codes_that_would_merge_as_numbers_stay_apart(codes):
+    plots = np.repeat(codes, 200).tolist()
+    assert read("plot,y\n" + "".join(f"{plot},1\n" for plot in plots))["plot"].tolist() == plots
+
+
+def test_measurements_spelled_in_two_ways_stay_numbers():
+    table = read("a,b,c\n1.5,1E3,01\n1.50,1E4,02\n2.25,1E5,10\n")
+    assert table.to_dict("list") == {"a": [1.5, 1.5, 2.25], "b": [1e3, 1e4, 1e5], "c": [1, 2, 10]}
+    with pytest.warns(ll.LogitlabWarning, match='both "01" and "1"'):
+        assert read("plot,y\n01,0\n1,1\n2,1\n")["plot"].tolist() == [1, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "rows"),
+    [
+        ("sp,y,c\na,no,x\nb,yes,x\n\nc,no,x\nd,no,3\n", ["sp", "y", "c"], 4),
+        ("x,y,\nlow,no,check\nhigh,yes,\n2,no,\n3,no,\n", ["x", "y", "column_3"], 4),
+        ("调查表\n种类,结果\n松,死\n杉,活\n松,活\n", ["种类", "结果"], 3),
+        ("# dead,dose\n1,0\n2,1\n", ["# dead", "dose"], 2),
+        ('"x" "y"\n"1" 0.5 1\n"2" 0.7 0\n', ["column_1", "x", "y"], 2),
+        ("day,y\n2020-01-02,0\n2020-01-03,1\n0000-01-01,1\n", ["day", "y"], 3),
+    ],
+)
+def test_the_header_is_found(text, names, rows):
+    table = read(text)
+    assert (list(table), len(table)) == (names, rows)
+
+
+def test_a_sheet_of_remarks_and_a_stray_cell_are_passed_over():
+    book = openpyxl.Workbook()
+    book.active["A1"] = "Collected in May"
+    sheet = book.create_sheet("data")
+    for row in [list(CLEAN), *CLEAN.to_numpy().tolist()]:
+        sheet.append(row)
+    sheet["F200000"] = " "
+    book.save("t.xlsx")
+    pd.testing.assert_frame_equal(ll.read_table("t.xlsx"), CLEAN)

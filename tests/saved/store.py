@@ -5,16 +5,15 @@ from pathlib import Path
 import logitlab as ll
 from logitlab.models.saving import FORMAT_VERSION
 
-pines = ll.example("pines")
-stands = pines["stand"].unique()
-few = pines[pines["stand"].isin(stands[:12])]
-trees = pines[pines["stand"].isin([*stands[:2], stands[12]])].groupby("stand").head(3)
-growth = ll.example("growth")
 MULTILEVEL = "dead ~ log(dbh) + (1 | stand)"
 
 
 def models():
     """Each model's name, the fit, and the rows to predict."""
+    pines, growth = ll.example("pines"), ll.example("growth")
+    stands = pines["stand"].unique()
+    few = pines[pines["stand"].isin(stands[:12])]
+    trees = pines[pines["stand"].isin([*stands[:2], stands[12]])].groupby("stand").head(3)
     plain = 'positive ~ poly(temp, 2) + ns(ph, 2) + scale(salt) + factor(salt > 3, ref = "TRUE")'
     yield "plain", ll.fit(plain, growth, trials="tubes", link="probit", dispersion="quasi"), growth[::41]
     multilevel = ll.fit(MULTILEVEL, few, interval="years")
@@ -28,9 +27,15 @@ def models():
     yield "published", ll.from_coefficients(MULTILEVEL, coef, variances={"stand": 0.8}), trees
 
 
+def answers(fit, rows):
+    """What the file alone decides. Limits are left out, since a later release may compute better ones."""
+    typical = fit.predict(rows, target="typical" if "stand" in fit._fitted.spec.group_levels else None)
+    return fit.predict(rows)[["probability"]].join(typical[["link", "link_se"]]).astype(float)
+
+
 if __name__ == "__main__":
     folder = Path(__file__).parent / f"version_{FORMAT_VERSION}"
     folder.mkdir(exist_ok=True)
     for name, fit, rows in models():
         fit.save(folder / f"{name}.json")
-        rows.join(fit.predict(rows)[["probability", "lower", "upper"]]).to_csv(folder / f"{name}.csv", index=False)
+        rows.join(answers(fit, rows)).to_csv(folder / f"{name}.csv", index=False)

@@ -125,7 +125,7 @@ def _code_terms(terms: Terms, variable_shapes: tuple[Shape, ...]) -> Coding:
         if len(names) + width > MOST_COLUMNS:
             raise DataError(
                 f"{term.label} makes {width:,} columns, which takes the model past the limit of {MOST_COLUMNS:,}. If "
-                f"it labels plots or individuals, remove it or make it a group term, as in (1 | {labels[0]})."
+                f"it labels plots or individuals, remove it or make it a group term, as in (1 | {term.columns[0]})."
             )
         as_codes = width >= _FEWEST_CODED and all(shapes[label].is_factor for label in labels)
         coded.append(CodedTerm(term, tuple(choices), len(names), as_codes))

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from logitlab.design.syntax import spell_name
-from logitlab.errors import DataError, Note, counted, listing, quoted, row_list, suggestion
+from logitlab.errors import DataError, Note, OptionError, counted, listing, quoted, row_list, suggestion
 from logitlab.numerics.arrays import Codes, Floats, Ints, Mask, RowIndex
 from logitlab.reading.cells import STAND_IN, are_numbers, is_number, label, read_numbers, tidy
 from logitlab.reading.table import PERCENT_COLUMNS, repeated_name
@@ -85,6 +85,8 @@ def _loosely(level: str) -> str:
 
 def find_column(frame: pd.DataFrame, name: str) -> pd.Series:
     """The column of that name, whatever spaces pad its header."""
+    if not isinstance(name, str):
+        raise OptionError(f"The name of a column is needed here, not {quoted(name)}.")
     try:
         found = frame[name]
     except KeyError:

@@ -288,6 +288,8 @@ class Evaluator:
             sorted(float(self._setting(item)) for item in _items(given[key])) if key in given else None
             for key in ("knots", "Boundary.knots")
         )
+        if inner is not None and len(inner) >= _MOST_SPLINE_DF:
+            raise FormulaError(f"ns() takes at most {_MOST_SPLINE_DF - 1} knots. A handful is usually enough.")
         if ends is not None and len(ends) != 2:
             raise FormulaError(f"Boundary.knots in {call.label} takes two numbers, as in c(0, 30).")
 

@@ -36,6 +36,8 @@ from logitlab.numerics.matrix import Design
 from logitlab.reading.cells import tidy
 from logitlab.reading.table import Table
 
+# With fewer rows, a level for each may be meant, and is reported as separation.
+_FEWEST_IDENTIFIED = 30
 FRACTIONAL_WEIGHTS = "are not whole numbers. They are taken as frequencies"
 
 
@@ -133,8 +135,22 @@ def learn_sample(
     if not 0 < np.add.reduce(response.events) < np.add.reduce(response.trials):
         raise DataError(only_one_outcome(used.node, "has only events" if response.events.any() else "has no event"))
     spec, predictors, doubts = learn(text, dot, used.rows, response.weights, constants)
+    if constants is None and response.spec.kind == "binary" and response.weights is None:
+        _refuse_identifiers(spec, used.rows.count)
     notes += doubts + weight_doubts(roles, response.weights)
     return Learned(spec, response.spec, sample_of(used, predictors, response), notes)
+
+
+def _refuse_identifiers(spec: DesignSpec, rows: int) -> None:
+    """A level for each single trial explains everything, and finding that out by fitting is slow."""
+    if rows < _FEWEST_IDENTIFIED:
+        return
+    for node in spec.formula.fixed.variables:
+        if spec.shapes[node.label].is_factor and len(spec.shapes[node.label].suffixes) == rows:
+            raise DataError(
+                f"{node.label} has a level of its own in each of the {rows:,} rows, so it identifies them, and its "
+                f"effects cannot be estimated. Remove it; after a dot, write . - {node.label}."
+            )
 
 
 def build_sample(

@@ -51,9 +51,9 @@ class Roles:
 
 def read_amounts(frame: pd.DataFrame, value: str | float) -> Floats:
     """The values of an option that takes a column's name or a number."""
-    if isinstance(value, str):
-        return np.array(read_column(frame, value, numeric=True))
-    return np.full(len(frame), float(value))
+    if isinstance(value, int | float | np.number):
+        return np.full(len(frame), float(value))
+    return np.array(read_column(frame, value, numeric=True))
 
 
 def read_exposure(frame: pd.DataFrame, interval: str | float, positions: Ints | None) -> Floats:

@@ -32,6 +32,8 @@ FORMAT = "logitlab model"
 # The fields of `_Model`, and of every type within it, are the format. A change to them needs a new version
 # here, a migration from the last one, and a stored file of each among the tests.
 FORMAT_VERSION = 1
+# The square of a smaller one would be zero.
+_LEAST_SD = 1e-160
 
 
 @dataclass(frozen=True)
@@ -173,6 +175,7 @@ def _is_sound_estimate(estimate: Estimate, spec: DesignSpec) -> bool:
         if not (
             group.factor.shape == (q, q)
             and np.isfinite(group.factor).all()
+            and not 0 < group.factor[0, 0] < _LEAST_SD
             and group.factor_root.shape == (q, q, directions)
             and len(group.mode) <= size
             and group.mode.shape[1:] == (q,)

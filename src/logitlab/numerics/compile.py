@@ -2,18 +2,46 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
+from pickle import UnpicklingError
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core import caching, event
+
+from logitlab.version import __version__
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+
+class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    """numba's cache, except that a full disk or a file cut short costs a compilation and not the fit."""
+
+    _FAULTS = (OSError, EOFError, UnpicklingError)
+
+    def _index_key(self, *arguments: Any) -> Any:
+        # numba looks only at a kernel's own file, so after an upgrade it could keep an older callee.
+        return *super()._index_key(*arguments), __version__
+
+    def load_overload(self, *arguments: Any) -> Any:
+        with suppress(*self._FAULTS):
+            return super().load_overload(*arguments)
+        with suppress(OSError):
+            self.flush()
+        return None
+
+    def save_overload(self, *arguments: Any) -> None:
+        try:
+            super().save_overload(*arguments)
+        except self._FAULTS:
+            with suppress(OSError):
+                self.flush()  # The index is written first, and may now name an older kernel's file.
 
 
 def _declare(function: F, **options: Any) -> F:
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
     try:
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)  # As enable_caching() does with numba's own class.
     except RuntimeError:  # No cache folder is writable, so each process compiles for itself.
         _CompileNotice.message = (
             "logitlab: compiling its kernels. Set NUMBA_CACHE_DIR to a writable folder to keep them."
