@@ -21,11 +21,19 @@ def test_exp_and_log_agree_with_numpy_over_their_whole_range():
     def both(x, u):
         return np.array([elementary.exp(v) for v in x]), np.array([elementary.log1p_unit(v) for v in u])
 
+    @numba.njit(fastmath={"contract", "reassoc"})
+    def others(x, u):
+        return np.array([elementary.expm1(v) for v in x]), np.array([elementary.log1p(v) for v in u])
+
     x = np.concatenate([np.linspace(-708, 709, 200_001), np.linspace(-1, 1, 20_001)])
     u = np.concatenate([np.linspace(1e-9, 1, 200_001), np.logspace(-300, 0, 2000)])
     exp, log = both(x, u)
     assert ulps(exp, np.exp(x)) <= 2
     assert ulps(log, np.log1p(u)) <= 4
+    wide = np.concatenate([np.logspace(-300, 300, 100_001), np.linspace(0.5, 5, 100_001)])
+    expm1, log1p = others(-wide.clip(max=800), wide)
+    assert ulps(expm1, np.expm1(-wide)) <= 3
+    assert ulps(log1p, np.log1p(wide)) <= 4
     assert both(np.array([-709.0, -1e9, -np.inf]), u)[0].tolist() == [0, 0, 0]
 
 

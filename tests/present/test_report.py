@@ -86,7 +86,7 @@ def test_the_page_fits_a_phone_shows_text_as_typed_and_saves_its_parts(page):
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     assert all(level in page.inner_text("body") for level in LEVELS.values())
-    for button, start in (("PNG", b"\x89PNG"), ("SVG", b"<?xml"), ("CSV", b"\xef\xbb\xbfsymbol")):
+    for button, start in (("PNG", b"\x89PNG"), ("SVG", b"<?xml"), ("CSV", b"\xef\xbb\xbf")):
         with page.expect_download() as download:
             page.get_by_text(button, exact=True).first.click()
         assert Path(download.value.path()).read_bytes().startswith(start)

@@ -19,7 +19,7 @@ from logitlab.numerics.distributions import chi_squared_p
 
 CRITERIA = ("aic", "aicc", "bic")
 # A column lies in another model's span if no more than this share of it is left over.
-_NESTED = 1e-7
+_NESTED = 1e-6
 
 
 def compare(fits: Sequence[Fitted], criterion: str = "aic") -> pd.DataFrame:
@@ -146,15 +146,15 @@ def _nested_test(larger: Fitted, fits: Sequence[Fitted], names: list[str]) -> tu
     for place in candidates:
         smaller = fits[place]
         df = larger.estimate.parameters - smaller.estimate.parameters
-        if df > 0 and (span := _span_within(smaller, larger)) is not None:
-            return (names[place], *_test(smaller, larger, span, df))
+        if df > 0 and _is_nested(smaller, larger):
+            return (names[place], *_test(smaller, larger, df))
     return None, np.nan, np.nan, np.nan
 
 
-def _test(smaller: Fitted, larger: Fitted, span: Floats, df: int) -> tuple[float, float, float]:
+def _test(smaller: Fitted, larger: Fitted, df: int) -> tuple[float, float, float]:
     estimate, wald = larger.estimate, not uses_likelihood(larger)
     if wald or larger.method.penalized:
-        statistic = Restrictions(larger, wald).loss(span)
+        statistic = Restrictions(larger, wald).loss(_span_within(smaller, larger))
     else:
         statistic = max(2 * ((estimate.loglik or 0.0) - (smaller.estimate.loglik or 0.0)), 0.0)
     statistic /= 1.0 if wald else estimate.dispersion
@@ -177,30 +177,27 @@ def _holds(outer: GroupTerm, inner: GroupTerm) -> bool:
     )
 
 
-def _span_within(smaller: Fitted, larger: Fitted) -> Floats | None:
-    """The smaller model's columns as combinations of the larger's; None unless it is a special case of it."""
-    inner, outer = smaller.sample, larger.sample
-    groups = larger.spec.formula.groups
+def _is_nested(smaller: Fitted, larger: Fitted) -> bool:
+    """Whether the smaller model is a special case of the larger, however its formula is written."""
+    inner, outer, groups = smaller.sample, larger.sample, larger.spec.formula.groups
     if (
         smaller.link != larger.link
         or not np.array_equal(inner.outcome(larger.link).arrays[4], outer.outcome(larger.link).arrays[4])
         or not all(any(_holds(own, group) for own in groups) for group in smaller.spec.formula.groups)
     ):
-        return None
-    basis, own = problem_of(larger).basis, problem_of(smaller).basis
-    inverse = np.linalg.inv(basis.design.gram())
-
-    def combination(column: Floats) -> Floats | None:
-        working = inverse @ basis.design.transposed_times(column)
-        inside = np.linalg.norm(column - basis.design.times(working)) <= _NESTED * np.linalg.norm(column)
-        return basis.transform @ working if inside else None
-
+        return False
     shift = np.subtract(*(np.zeros(s.rows) if s.offset is None else s.offset for s in (inner, outer)))
-    if shift.any() and (larger.method.penalized or not uses_likelihood(larger) or combination(shift) is None):
-        return None
-    columns = []
-    for unit in np.eye(own.design.width):
-        if (found := combination(own.design.times(unit))) is None:
-            return None
-        columns.append(found)
-    return np.transpose(columns)
+    if shift.any() and (larger.method.penalized or not uses_likelihood(larger)):
+        return False
+    # If a sum of its columns with unrelated multipliers lies in the larger's span, each of them does.
+    own, design = problem_of(smaller).basis.design, problem_of(larger).basis.design
+    mixture = own.times(2.0 + np.sin(np.arange(own.width, dtype=np.float64)), shift)
+    left = mixture - design.times(np.linalg.solve(design.gram(), design.transposed_times(mixture)))
+    return bool(np.abs(left).max() <= _NESTED * np.abs(mixture).mean())
+
+
+def _span_within(smaller: Fitted, larger: Fitted) -> Floats:
+    """The smaller model's columns as combinations of the larger's."""
+    basis, own = problem_of(larger).basis, problem_of(smaller).basis.design
+    products = [basis.design.transposed_times(own.times(unit)) for unit in np.eye(own.width)]
+    return np.asarray(basis.transform @ np.linalg.solve(basis.design.gram(), np.transpose(products)))

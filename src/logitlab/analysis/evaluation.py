@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from logitlab.analysis.classification import Rule, read_threshold
+from logitlab.analysis.clusters import fitted_clusters, labelled_clusters
 from logitlab.analysis.grid import as_shown
 from logitlab.analysis.result import Result
 from logitlab.analysis.roc import Roc, Scored, average_precision, classify, roc_of
@@ -84,7 +85,8 @@ def evaluate(
         table, (sample, notes) = new, build_sample(fitted.spec, fitted.response, new, fitted.options.roles)
         if fitted.data is not None and _same_rows(sample, fitted.sample):
             return evaluate(fitted, None, threshold, by, target, level)
-    scored = score(fitted, sample, chosen, reweighted=new is None)
+    clusters = fitted_clusters(sample) if new is None else labelled_clusters(fitted, new, sample)
+    scored = replace(score(fitted, sample, chosen, reweighted=new is None), clusters=clusters)
     result = annotated_evaluation(fitted, scored, rule, level, notes)
     return (
         result
@@ -107,7 +109,9 @@ def annotated_evaluation(fitted: Fitted, scored: Scored, rule: Any, level: float
         notes.append(
             Note("The threshold was chosen on these same rows. validate(threshold=...) chooses it within each fold.")
         )
-    if fitted.estimate.groups or fitted.options.roles.cluster:
+    if any(codes.min() < codes.max() for codes in scored.clusters):
+        notes.append(Note("The AUC's limits allow for the groups. Those of the calibration bins do not."))
+    elif fitted.estimate.groups or fitted.options.roles.cluster:
         notes.append(Note("The AUC's limits take the rows as independent, so with groups they are too narrow."))
     return evaluation_of(scored, rule, fitted.event_label, level, tuple(notes))
 

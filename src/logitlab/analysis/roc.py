@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 from logitlab.analysis.classification import Rule, cells, rates
+from logitlab.analysis.clusters import clustered_error
 from logitlab.analysis.limits import tails
 from logitlab.analysis.result import Result
 from logitlab.design.columns import column_of
 from logitlab.design.sample import Roles, learn_sample
 from logitlab.errors import DataError, Note, OptionError, counted, require_count
-from logitlab.numerics.arrays import Floats
+from logitlab.numerics.arrays import Codes, Floats
 from logitlab.numerics.distributions import critical_value, two_sided_p
 from logitlab.numerics.ranking import Ranking, Tally
 from logitlab.numerics.replicates import MOST_REPLICATES, run_replicates
@@ -29,15 +30,20 @@ _CURVE_POINTS = 400
 
 @dataclass(frozen=True)
 class Scored:
-    """Scores with each row's events and non-events. `weights` turn those two counts into the population's."""
+    """Scores with each row's events and non-events. `weights` turn those two counts into the population's.
+
+    `clusters` has each row's cluster in every grouping whose rows are not independent.
+    """
 
     scores: Floats
     events: Any
     others: Any
     weights: tuple[float, float] = (1.0, 1.0)
+    clusters: tuple[Codes, ...] = ()
 
     def take(self, rows: Any) -> "Scored":
-        return Scored(self.scores[rows], self.events[rows], self.others[rows], self.weights)
+        clusters = tuple(codes[rows] for codes in self.clusters)
+        return Scored(self.scores[rows], self.events[rows], self.others[rows], self.weights, clusters)
 
     @cached_property
     def ranking(self) -> Ranking:
@@ -183,10 +189,11 @@ class Roc(Result):
             gap = own - others - np.average(own - others, weights=counts)
             variance += np.average(gap**2, weights=counts) / max(np.sum(counts) - 1, 1)
         difference, se = self.auc - second.ranking.area()[0], float(np.sqrt(variance))
-        reach, z = critical_value(self.level) * se, difference / se if se > 0 else None
-        return self.shown(
-            AucTest(difference, difference - reach, difference + reach, z, None if z is None else float(two_sided_p(z)))
-        )
+        clusters = first.clusters or second.clusters
+        se, df = (clusters and clustered_error(_influences(first) - _influences(second), clusters)) or (se, None)
+        reach, z = critical_value(self.level, df) * se, difference / se if se > 0 else None
+        p = None if z is None else float(two_sided_p(z, df))
+        return self.shown(AucTest(difference, difference - reach, difference + reach, z, p))
 
 
 def table_of(columns: dict[str, Any]) -> pd.DataFrame:
@@ -221,6 +228,12 @@ def _placements(scored: Scored) -> tuple[Floats, Floats]:
     )[place]
 
 
+def _influences(scored: Scored) -> Floats:
+    """Each row's share of the AUC's error."""
+    parts = zip((scored.events, scored.others), _placements(scored), strict=True)
+    return np.asarray(sum(counts * (own - np.average(own, weights=counts)) / np.sum(counts) for counts, own in parts))
+
+
 def _coarse(tally: Tally) -> Tally:
     if len(tally.scores) <= _MOST_CANDIDATES:
         return tally
@@ -253,7 +266,8 @@ def roc_of(scored: Scored, level: float = 0.95, notes: tuple[Note, ...] = ()) ->
     auc, se = scored.ranking.area()
     if np.isnan(se):
         return Roc(auc, None, None, None, level, scored, notes=notes)
-    reach = critical_value(level) * se
+    se, df = (scored.clusters and clustered_error(_influences(scored), scored.clusters)) or (se, None)
+    reach = critical_value(level, df) * se
     return Roc(auc, se, max(auc - reach, 0.0), min(auc + reach, 1.0), level, scored, notes=notes)
 
 

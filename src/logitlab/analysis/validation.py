@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from logitlab.analysis.classification import Rule, read_threshold
+from logitlab.analysis.clusters import fitted_clusters
 from logitlab.analysis.evaluation import Evaluation, evaluation_of, measures_of, population_weights, score
 from logitlab.analysis.grid import fitted_rows
 from logitlab.analysis.result import Result
@@ -124,7 +125,8 @@ def validate(
     )
     if not any(fold.scored for fold in done):
         raise ConvergenceError(f'No fold could be scored: {failures}. Use fewer terms, more folds, or method="firth".')
-    own = evaluation_of(score(fitted, sample, "population", reweighted=True), rule, fitted.event_label)
+    scored = replace(score(fitted, sample, "population", reweighted=True), clusters=fitted_clusters(sample))
+    own = evaluation_of(scored, rule, fitted.event_label)
     held_out = evaluation_of(*_pooled(done, sample), fitted.event_label)
     names = [*_SHOWN, *_SHOWN_AT_THRESHOLD]
     sides = {"fitted": own.table["value"], "held_out": held_out.table["value"]}
@@ -194,7 +196,8 @@ def _scored(model: Fitted, sample: Sample, rows: Ints, copies: Floats, weights: 
         chances = chances_of(model, sample.predictors.take(rows), "population", exposure).probability
     else:  # A pass over all rows is quicker than gathering a tenth of them.
         chances = model.link.probability(sample.design.times(model.estimate.coef, sample.offset)[rows], exposure)
-    return Scored(chances, copies * events, copies * (trials - events), weights)
+    clusters = tuple(codes[rows] for codes in fitted_clusters(sample))
+    return Scored(chances, copies * events, copies * (trials - events), weights, clusters)
 
 
 def _estimable(sample: Sample, training: Floats, held: Ints, rank: int) -> Mask:
@@ -214,7 +217,8 @@ def _pooled(done: list[_Fold], sample: Sample) -> tuple[Scored, Floats]:
     if repeats > 1 + 1e-9:
         events, others = events / repeats, others / repeats
     thresholds = np.repeat([threshold for _, threshold in parts], [len(own.scores) for own, _ in parts])
-    return Scored(scores, events, others, parts[0][0].weights), thresholds
+    clusters = tuple(map(np.concatenate, zip(*(own.clusters for own, _ in parts), strict=True)))
+    return Scored(scores, events, others, parts[0][0].weights, clusters), thresholds
 
 
 def _notes(fitted: Fitted, scheme: Scheme, table: pd.DataFrame, failures: str) -> tuple[Note, ...]:

@@ -31,9 +31,33 @@ def _power_of_two(_context: Any, _rounded: Any) -> Any:
     return types.float64(types.float64), generate
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def _exponent_field(_context: Any, _x: Any) -> Any:
+    def generate(_target: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        integer, small = (_target.get_value_type(kind) for kind in (types.int64, types.int32))
+        field = builder.lshr(builder.bitcast(arguments[0], integer), integer(52))
+        return builder.sitofp(builder.trunc(field, small), arguments[0].type)
+
+    return types.float64(types.float64), generate
+
+
 @scalar
 def exp(x: float) -> float:
     """e^x for x up to 709, to two units in the last place; 0 below -708."""
+    excess, power = _exp_parts(x)
+    return 0.0 if x < _UNDERFLOW else (1.0 + excess) * power
+
+
+@scalar
+def expm1(x: float) -> float:
+    """e^x - 1, with all its digits near 0."""
+    excess, power = _exp_parts(x)
+    return -1.0 if x < _UNDERFLOW else excess * power + (power - 1.0)
+
+
+@scalar
+def _exp_parts(x: float) -> tuple[float, float]:
+    """q and 2^k such that e^x = (1 + q) 2^k."""
     rounded = x * _LOG2_E + _ROUNDER
     k = rounded - _ROUNDER
     r = (x - k * _LN2_HIGH) - k * _LN2_LOW
@@ -43,7 +67,7 @@ def exp(x: float) -> float:
     odd = (((((c[0] * s + c[2]) * s + c[4]) * s + c[6]) * s + c[8]) * s + c[10]) * s + c[12]
     even = ((((c[1] * s + c[3]) * s + c[5]) * s + c[7]) * s + c[9]) * s + c[11]
     power: float = _power_of_two(rounded)
-    return 0.0 if x < _UNDERFLOW else (1.0 + r * (odd + r * even)) * power
+    return r * (odd + r * even), power
 
 
 @scalar
@@ -57,3 +81,11 @@ def log1p_unit(x: float) -> float:
     even = ((((c[0] * t + c[2]) * t + c[4]) * t + c[6]) * t + c[8]) * t + c[10]
     odd = (((c[1] * t + c[3]) * t + c[5]) * t + c[7]) * t + c[9]
     return z * (even + s * odd) + (_LN2 if halved else 0.0)
+
+
+@scalar
+def log1p(x: float) -> float:
+    """log(1 + x) for x from 0 to 1e300."""
+    twos: float = _exponent_field(1.0 + x) - 1023.0
+    mantissa: float = (1.0 + x) * _power_of_two(_ROUNDER - twos)
+    return twos * _LN2 + log1p_unit(x if x < 1.0 else mantissa - 1.0)

@@ -8,17 +8,18 @@ import math
 
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.compile import kernel, scalar, step
-from logitlab.numerics.elementary import exp, log1p_unit
+from logitlab.numerics.elementary import exp, expm1, log1p, log1p_unit
 
 LOGIT, PROBIT, CLOGLOG = 0, 1, 2
 
 _Four = tuple[float, float, float, float]
+_Six = tuple[float, float, float, float, float, float]
 _LOG_ROOT_2PI = 0.5 * math.log(2.0 * math.pi)
 _ROOT_HALF = math.sqrt(0.5)
 # erfc underflows at 37.5 SD. From 30 on, five terms of the continued fraction for Mills' ratio are exact.
 _FAR_TAIL = 30.0
-# Keeps exp(eta) and its cube finite under cloglog. 1 - p has underflowed long before.
-_CLOGLOG_CAP = 200.0
+# Below minus this, log P is a straight line in eta under logit and cloglog. Above it, cloglog's 1 - p is 0.
+_CAP = 200.0
 # Below this, P = t p to full precision, and the general form would divide by an underflowing P.
 _NEGLIGIBLE = 1e-100
 
@@ -41,14 +42,8 @@ def logit_row(eta: float, events: float, trials: float) -> _Four:
 
 
 @step
-def _log_survival(link: int, eta: float) -> _Four:
+def _probit_log_survival(eta: float) -> _Four:
     """log(1 - p) and its first three derivatives."""
-    if link == LOGIT:
-        value, score, curvature, slope = logit_row(eta, 0.0, 1.0)
-        return value, score, -curvature, -slope
-    if link == CLOGLOG:
-        value = -exp(eta if eta < _CLOGLOG_CAP else _CLOGLOG_CAP)
-        return value, value, value, value
     log_density = -0.5 * eta * eta - _LOG_ROOT_2PI
     if eta > _FAR_TAIL:
         excess = 1.0 / (eta + 2.0 / (eta + 3.0 / (eta + 4.0 / (eta + 5.0 / (eta + 6.0 / eta)))))
@@ -62,39 +57,60 @@ def _log_survival(link: int, eta: float) -> _Four:
     return value, -hazard, -hazard * excess, -hazard * (excess * (excess + hazard) - 1.0)
 
 
-@step
-def general_row(
-    link: int, eta: float, events: float, trials: float, exposure: float
-) -> tuple[float, float, float, float, float, float]:
-    """Any link and exposure: the four values of `logit_row`, then the expected information and its slope.
+@scalar
+def _log_chance(b: _Four) -> _Four:
+    """a = log P and its derivatives from those of b = log(1 - P). With r = (1 - P)/P, a' = -r b'."""
+    survival, inverse = exp(b[0]), -1.0 / expm1(b[0])
+    r, relative = survival * inverse, b[1] * inverse
+    a1 = -r * b[1]
+    a3 = -r * b[3] + 3.0 * a1 * b[2] * inverse + a1 * relative * relative * (1.0 + survival)
+    return -log1p(r), a1, -r * b[2] + a1 * relative, a3
 
-    With b = log(1 - P) and a = log P = log(1 - e^b), and r = (1 - P)/P: a' = -r b', and the rest by the chain rule.
-    """
-    b0, b1, b2, b3 = _log_survival(link, eta)
-    b0, b1, b2, b3 = exposure * b0, exposure * b1, exposure * b2, exposure * b3
-    if b0 < -_NEGLIGIBLE:
-        survival = exp(b0)
-        chance = 1.0 - survival if survival < 0.5 else -math.expm1(b0)
-        a0 = -log1p_unit(survival / chance) if survival < 0.5 else math.log(chance)
-        r = survival / chance
-        a1 = -r * b1
-        relative = b1 / chance
-        a2 = -r * b2 + a1 * relative
-        a3 = -r * b3 + 3.0 * a1 * b2 / chance + a1 * relative * relative * (1.0 + survival)
-    elif link == PROBIT:
-        a0, a1, a2, a3 = _log_survival(link, -eta)
-        a0, a1, a3 = a0 + math.log(exposure), -a1, -a3
-    else:
-        a0, a1, a2, a3 = eta + math.log(exposure), 1.0, 0.0, 0.0
+
+@scalar
+def _binomial(a: _Four, b: _Four, events: float, trials: float) -> _Six:
     others = trials - events
     return (
-        events * a0 + others * b0,
-        events * a1 + others * b1,
-        -(events * a2 + others * b2),
-        -(events * a3 + others * b3),
-        -trials * a1 * b1,
-        -trials * (a2 * b1 + a1 * b2),
+        events * a[0] + others * b[0],
+        events * a[1] + others * b[1],
+        -(events * a[2] + others * b[2]),
+        -(events * a[3] + others * b[3]),
+        -trials * a[1] * b[1],
+        -trials * (a[2] * b[1] + a[1] * b[2]),
     )
+
+
+@scalar
+def _times(b: _Four, exposure: float) -> _Four:
+    return exposure * b[0], exposure * b[1], exposure * b[2], exposure * b[3]
+
+
+@step
+def _probit_row(eta: float, events: float, trials: float, exposure: float) -> _Six:
+    b = _times(_probit_log_survival(eta), exposure)
+    if b[0] < -_NEGLIGIBLE:
+        return _binomial(_log_chance(b), b, events, trials)
+    a0, a1, a2, a3 = _probit_log_survival(-eta)
+    return _binomial((a0 + math.log(exposure), -a1, a2, -a3), b, events, trials)
+
+
+@scalar
+def general_row(link: int, eta: float, events: float, trials: float, exposure: float) -> _Six:
+    """Any link and exposure: the four values of `logit_row`, then the expected information and its slope.
+
+    Only probit has branches, so a loop under either other link vectorizes.
+    """
+    if link == PROBIT:
+        return _probit_row(eta, events, trials, exposure)
+    held = eta if eta > -_CAP else -_CAP
+    if link == LOGIT:
+        value, score, curvature, slope = logit_row(held, 0.0, 1.0)
+    else:
+        value = score = -exp(held if held < _CAP else _CAP)
+        curvature = slope = -value
+    b = _times((value, score, -curvature, -slope), exposure)
+    a0, a1, a2, a3 = _log_chance(b)
+    return _binomial((a0 + (eta - held), a1, a2, a3), b, events, trials)
 
 
 @step

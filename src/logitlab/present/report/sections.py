@@ -86,6 +86,7 @@ def _problems(content: Content) -> list[Part]:
 def _equation(content: Content) -> list[Part]:
     lines, meaning, symbols = equation_parts(content.fitted)
     table = pd.DataFrame(symbols, columns=["symbol", "estimate", "belongs to"])
+    table["estimate"] = table["estimate"].str.replace("-", "\u2212")  # A hyphen would start a formula in a spreadsheet.
     return [Verbatim(lines), meaning, Grid(table), Heading("It assumes that"), Bullets(assumptions(content.fitted))]
 
 

@@ -10,6 +10,6 @@ def _group_effects(result: GroupEffects) -> list[Block]:
     how = (
         f"Posterior means, with {level} credible limits."
         if result.drawn
-        else f"Conditional modes, with {level} limits that take the model's parameters as known."
+        else f"Conditional modes, with {level} limits that allow for the error in the model's parameters."
     )
     return [f"Each group's departure from the coefficients, on the {result.scale} scale. {how}", Grid(result.table, 30)]
