@@ -274,7 +274,8 @@ def roc_of(scored: Scored, level: float = 0.95, notes: tuple[Note, ...] = ()) ->
 def roc_of_arrays(observed: Any, score: Any, event: object, trials: Any, weights: Any, level: float) -> Roc:
     """`observed` follows the rules for a model's response."""
     given = {"observed": observed, "score": score, "trials": trials, "weights": weights}
-    if any(isinstance(values, str | pd.DataFrame) or getattr(values, "ndim", 1) > 1 for values in given.values()):
+    wide = any(isinstance(values, str | pd.DataFrame) or getattr(values, "ndim", 1) > 1 for values in given.values())
+    if wide or observed is None or score is None:
         raise OptionError(
             'll.roc takes single columns of values, as in ll.roc(data["dead"], predicted["probability"]).'
         )

@@ -25,6 +25,7 @@ from logitlab.errors import (
     counted,
     listing,
     require_choice,
+    require_names,
 )
 from logitlab.models.estimate import Estimate
 from logitlab.models.fitted import Fitted
@@ -115,7 +116,7 @@ class _Search:
         self.tried: dict[frozenset[int], _Candidate | str] = {}
         self.margins = [{j for j, other in enumerate(self.terms) if term.contains(other)} for term in self.terms]
         self.start = self._with_margins(fitted.spec.terms)
-        kept = [term for text in keep for term in read_formula(f"~ {text}").fixed.terms]
+        kept = [term for text in require_names("keep", keep) for term in read_formula(f"~ {text}").fixed.terms]
         if not sample.intercept:  # The first factor, or else the first term, stands in for it.
             factors = [t for t in self.terms if any(self.pool.spec.shapes[v.label].is_factor for v in t.variables)]
             kept += (factors or list(self.terms))[:1]
@@ -207,6 +208,8 @@ def _pool_of(fitted: Fitted, scope: str | None) -> _Pool:
     options = replace(with_fixed_nodes(fitted.options, fitted.estimate), robust=None)
     spec, sample = fitted.spec, fitted.sample
     start: Estimate | None = fitted.estimate
+    if scope is not None and not isinstance(scope, str):
+        raise OptionError('scope= takes the terms that may be added, as text such as "~ .^2".')
     if scope is not None or spec.aliased:
         text = spec.formula.rewritten()
         if scope is not None:

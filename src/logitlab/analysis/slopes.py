@@ -13,7 +13,7 @@ from logitlab.analysis.grid import levels_of, predictor_named, range_of, values_
 from logitlab.analysis.result import Result
 from logitlab.design.coding import written_out
 from logitlab.design.syntax import Name
-from logitlab.errors import DataError, Note
+from logitlab.errors import DataError, Note, require_names
 from logitlab.models.fitted import Fitted
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.distributions import two_sided_p
@@ -44,7 +44,7 @@ def marginal_effects(
 ) -> MarginalEffects:
     averager, spec = averager_for(fitted, scale, target, interval), fitted.spec
     in_terms = [name for name in spec.sources if any(name in term.columns for term in spec.terms)]
-    asked = [variables] if isinstance(variables, str) else variables
+    asked = None if variables is None else require_names("variables", variables)
     names = in_terms if asked is None else [predictor_named(spec, name, "variables=") for name in asked]
     slopes, rows = _Slopes(averager), []
     for name in names:

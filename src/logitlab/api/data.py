@@ -1,12 +1,13 @@
 """The public calls that read data and convert between scales."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from logitlab.errors import OptionError, warn
+from logitlab.errors import OptionError, quoted, warn
 from logitlab.files import PathLike
 from logitlab.reading.table import read_file
 
@@ -40,8 +41,17 @@ def read_table(
     return table.frame
 
 
+def _numbers(values: Any) -> Any:
+    """Arrays and Series of numbers as they are, so that the answer has their type."""
+    if values is not None and not isinstance(values, str):
+        with suppress(TypeError, ValueError, OverflowError):
+            plain = np.asarray(values)
+            return values if hasattr(values, "shape") and plain.dtype.kind in "biuf" else plain.astype(float)[()]
+    raise OptionError(f"A number, or an array or Series of numbers, is needed here, not {quoted(values)}.")
+
+
 def _probabilities(values: Any) -> Any:
-    values = np.asarray(values, dtype=float) if isinstance(values, list | tuple) else values
+    values = _numbers(values)
     if np.any((values < 0) | (values > 1)):
         raise OptionError("A probability lies between 0 and 1. Divide percentages by 100.")
     return values
@@ -70,7 +80,7 @@ def inverse_logit(log_odds: Any) -> Any:
     """
     from scipy import special
 
-    return special.expit(log_odds)
+    return special.expit(_numbers(log_odds))
 
 
 def odds(probability: Any) -> Any:

@@ -15,7 +15,7 @@ from logitlab.api.inverse import InverseCalls
 from logitlab.api.multilevel import MultilevelCalls
 from logitlab.api.publish import present
 from logitlab.api.variances import VarianceCalls
-from logitlab.errors import warn
+from logitlab.errors import require_mapping, warn
 from logitlab.files import PathLike
 from logitlab.models.fitting import fit_table
 from logitlab.models.options import read_options
@@ -280,4 +280,7 @@ def from_coefficients(
     from logitlab.models.published import from_equation
 
     options = read_options(link=link, trials=trials, interval=interval)
-    return Fit(from_equation(formula, coef, vcov, variances or {}, levels or {}, ranges or {}, options))
+    variances = require_mapping("variances", variances, '{"stand": 1.5}')
+    levels = require_mapping("levels", levels, '{"sex": ["f", "m"]}')
+    ranges = require_mapping("ranges", ranges, '{"dose": (0, 10)}')
+    return Fit(from_equation(formula, coef, vcov, variances, levels, ranges, options))

@@ -15,7 +15,7 @@ from logitlab.analysis.targets import read_target
 from logitlab.api.fit import Fit
 from logitlab.api.publish import publish
 from logitlab.errors import Note, OptionError, counted, require_extra, require_fraction
-from logitlab.files import PathLike, writing
+from logitlab.files import PathLike, as_path, writing
 from logitlab.interop.layers import Layer, open_layers
 from logitlab.interop.mapper import TILE, Mapper
 from logitlab.models.options import name_or_number
@@ -80,7 +80,7 @@ def predict_raster(
     rasterio = require_extra("rasterio", "raster", "Making a map")
     if not isinstance(fit, Fit):
         raise OptionError("predict_raster takes a fit first. Open a saved model with ll.load(path).")
-    if Path(path).suffix.lower() not in (".tif", ".tiff"):
+    if as_path(path).suffix.lower() not in (".tif", ".tiff"):
         raise OptionError(f"A map is written as GeoTIFF, so {path} needs a name that ends in .tif.")
     fitted, interval = fit._fitted, name_or_number("interval", interval)
     level = None if level is None else require_fraction("level", level)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from logitlab.errors import OptionError
+from logitlab.errors import OptionError, require_flag
 from logitlab.models.estimate import Estimate
 from logitlab.models.method import Criterion, Method, Problem, criterion_of, estimate_at, not_converged
 from logitlab.numerics import newton
@@ -35,6 +35,9 @@ class Firth(Method):
     flic: bool = False
     name = "firth"
     penalized = True
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "flic", require_flag("flic", self.flic))
 
     @property
     def title(self) -> str:

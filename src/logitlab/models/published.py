@@ -44,6 +44,8 @@ def from_equation(
     text += "".join(
         f" + (1 | {':'.join(map(spell_name, name.split(':')))})" for name in variances if name not in written
     )
+    if not all(map(pd.api.types.is_list_like, levels.values())):
+        raise OptionError('levels= takes a list of levels for each factor, as in {"sex": ["f", "m"]}.')
     known = {name: tuple(map(label, values)) for name, values in levels.items()}
     spec = _spec(text, known, ranges)
     given = _names_of(coef, spec.names)
@@ -140,7 +142,10 @@ def _covariance_root(option: str, matrix: Floats) -> Floats:
 
 def _root(vcov: Any, given: list[str], expected: tuple[str, ...]) -> Floats:
     if isinstance(vcov, Mapping | pd.DataFrame):
-        frame = pd.DataFrame(vcov)
+        try:
+            frame = pd.DataFrame(vcov)
+        except ValueError as error:
+            raise OptionError("vcov= takes a square matrix, or a frame with the coefficients' names.") from error
         given = _names_of(dict.fromkeys(frame.columns), expected)
         vcov = frame.reindex(frame.columns) if set(frame.index) == set(frame.columns) else frame
     order = [given.index(name) for name in expected]

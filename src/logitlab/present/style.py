@@ -1,5 +1,6 @@
 """The one style of all plots, applied to each figure and never to matplotlib's global state."""
 
+import inspect
 import math
 import textwrap
 from collections.abc import Callable, Mapping
@@ -53,11 +54,16 @@ def draw(result: Any, kind: str | None = None, ax: Any = None, **options: Any) -
         raise NotApplicableError(
             f"A {type(result).__name__} has no picture. Plot a result such as fit.effect(x) or fit.check()."
         )
-    if kind is not None and kind not in pictures:
+    if kind is not None and not (isinstance(kind, str) and kind in pictures):
         raise OptionError(
             f"kind= must be {listing(map(quoted, pictures), most=12, last='or')} here, not {quoted(kind)}."
         )
-    return pictures[kind or next(iter(pictures))](result, ax, **options)
+    drawing = pictures[kind or next(iter(pictures))]
+    try:
+        inspect.signature(drawing).bind(result, ax, **options)
+    except TypeError as error:
+        raise OptionError(f"This picture does not take {listing(f'{name}=' for name in options)}.") from error
+    return drawing(result, ax, **options)
 
 
 def panels(
@@ -71,7 +77,9 @@ def panels(
         figure: Any = Picture(figsize=(width * columns, height * rows), layout="constrained")
         axes = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
     elif not isinstance(ax, Axes):
-        axes = list(getattr(ax, "flat", ax))
+        axes = list(getattr(ax, "flat", ax)) if hasattr(ax, "__iter__") else [ax]
+        if not all(isinstance(one, Axes) for one in axes):
+            raise OptionError(f"ax= takes matplotlib axes, as plt.subplots() gives them, not a {type(ax).__name__}.")
         if len(axes) < count:
             raise OptionError(f"This picture has {count} panels. Give ax= that many axes, or one to be divided.")
         figure = axes[0].get_figure(root=True)

@@ -174,7 +174,7 @@ def balance_study(
 
 
 def _read_correction(correction: str | None, options: Options) -> str | None:
-    if correction in (None, "none"):
+    if correction is None or str(correction) == "none":
         return None
     require_choice("correction", correction, ("none", "prior", "weighting"))
     if correction == "prior" and options.link_name != "logit":

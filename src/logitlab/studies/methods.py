@@ -15,7 +15,16 @@ from logitlab.analysis.variances import variance_table
 from logitlab.design.columns import Factor
 from logitlab.design.formula import INTERCEPT
 from logitlab.design.sample import learn_sample
-from logitlab.errors import ConvergenceError, LogitlabError, Note, OptionError, listing, quoted, require_fraction
+from logitlab.errors import (
+    ConvergenceError,
+    LogitlabError,
+    Note,
+    OptionError,
+    listing,
+    quoted,
+    require_fraction,
+    require_names,
+)
 from logitlab.models.fitted import Fitted
 from logitlab.models.fitting import fit_table
 from logitlab.models.options import METHODS, Options
@@ -53,9 +62,7 @@ class MethodComparison(Result):
 def compare_methods(
     formula: str, table: Table, options: Options, methods: Sequence[str] | None, threshold: float | None
 ) -> MethodComparison:
-    names = list(
-        dict.fromkeys(DEFAULT_METHODS if methods is None else [methods] if isinstance(methods, str) else methods)
-    )
+    names = list(dict.fromkeys(DEFAULT_METHODS if methods is None else require_names("methods", methods)))
     if not names or any(name not in _KNOWN for name in names):
         raise OptionError(f"methods= takes some of {listing(map(quoted, _KNOWN), most=20)}.")
     spec, _, sample, notes = learn_sample(formula, table, options.roles)

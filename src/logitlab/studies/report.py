@@ -20,7 +20,7 @@ from logitlab.analysis.summary import Summary, summarize
 from logitlab.analysis.validation import Validation, default_scheme, validate
 from logitlab.analysis.variances import clustering, variance_components
 from logitlab.design.spec import Labelled
-from logitlab.errors import LogitlabError
+from logitlab.errors import LogitlabError, require_mapping
 from logitlab.models.fitted import Fitted
 from logitlab.models.published import ANY_VALUE
 from logitlab.numerics.seeds import read_seed
@@ -71,7 +71,8 @@ def _or_why_not(compute: Callable[[], T]) -> T | str:
 
 def content_of(fitted: Fitted, seed: int | None, per: Mapping[str, float] | None = None) -> Content:
     seed, figures = read_seed(seed), fitted.known_statistics
-    steps = round_steps(fitted) | dict(per or {})
+    per = require_mapping("per", per, '{"dose": 10}')
+    steps = round_steps(fitted) | per
     # A mistake in per= is the caller's to hear of, and not a part that does not apply.
     overview = overview_of(fitted, steps) if per else _or_why_not(lambda: overview_of(fitted, steps))
     validation = _or_why_not(lambda: validate(fitted, _scheme(fitted), seed))

@@ -10,7 +10,7 @@ import pandas as pd
 from logitlab.design.columns import case_doubt
 from logitlab.design.new_groups import distinct_rows
 from logitlab.design.sample import read_amounts
-from logitlab.errors import DataError, Note, OptionError, quoted, require_choice, row_list
+from logitlab.errors import DataError, Note, OptionError, quoted, require_choice, require_names, row_list
 from logitlab.models.options import name_or_number
 from logitlab.numerics.arrays import Floats, Ints
 from logitlab.reading.table import Table
@@ -47,7 +47,7 @@ def stand_metrics(trees: Table, inventory: Inventory) -> tuple[pd.DataFrame, lis
     frame, (side, girth, land) = trees.frame, _SYSTEMS[inventory.units]
     if not len(frame):
         raise DataError("There are no trees. Give one row for each living tree.")
-    names = [inventory.stand] if isinstance(inventory.stand, str) else list(inventory.stand or ())
+    names = require_names("stand", inventory.stand)
     stands = [complete_labels(frame, name) for name in names]
     _, stand = distinct_rows(stands, len(frame))
     diameter = _measured(frame, inventory.diameter) * _unit("diameter_unit", inventory.diameter_unit, _METRES)

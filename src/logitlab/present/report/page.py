@@ -7,7 +7,6 @@ import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
-from pathlib import Path
 from platform import python_version
 from typing import Any
 
@@ -20,7 +19,7 @@ from matplotlib.figure import Figure
 import logitlab.present.plots
 import logitlab.present.results  # noqa: F401
 from logitlab.errors import NotApplicableError, OptionError
-from logitlab.files import PathLike, writing
+from logitlab.files import PathLike, as_path, writing
 from logitlab.present.document import Block, describe, with_notes
 from logitlab.present.export import as_csv
 from logitlab.present.html import templates
@@ -128,7 +127,7 @@ def _csv_address(frame: pd.DataFrame) -> str:
 
 
 def check_path(path: PathLike) -> None:
-    if Path(path).suffix.lower() not in (".html", ".htm"):
+    if as_path(path).suffix.lower() not in (".html", ".htm"):
         raise OptionError(f"A report is a web page, so its name must end in .html, unlike {path}.")
 
 
