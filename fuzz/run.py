@@ -5,6 +5,8 @@ LogitlabError stops the run, and its input is saved in the working folder; give 
 """
 
 import contextlib
+import importlib
+import pkgutil
 import sys
 import tempfile
 import warnings
@@ -12,10 +14,15 @@ from pathlib import Path
 
 import atheris
 
+from logitlab import numerics
+
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-# numba cannot compile instrumented code, so the kernels stay as they are.
-with atheris.instrument_imports(include=["logitlab"], exclude=["logitlab.numerics"]):
+# numba cannot compile instrumented code, so the kernels are imported first, as they are.
+for module in pkgutil.iter_modules(numerics.__path__):
+    importlib.import_module(f"{numerics.__name__}.{module.name}")
+
+with atheris.instrument_imports(include=["logitlab"]):
     import unruly
 
     import logitlab as ll

@@ -253,3 +253,18 @@ def test_a_sheet_of_remarks_and_a_stray_cell_are_passed_over():
     sheet["F200000"] = " "
     book.save("t.xlsx")
     pd.testing.assert_frame_equal(ll.read_table("t.xlsx"), CLEAN)
+
+
+def test_a_code_typed_as_text_among_numbers_stays_apart():
+    pd.DataFrame({"plot": [1.1, 1.2, 1.9, "1.10"], "y": range(4)}).to_excel("t.xlsx", index=False)
+    assert ll.read_table("t.xlsx")["plot"].tolist() == ["1.1", "1.2", "1.9", "1.10"]
+
+
+@pytest.mark.parametrize("name", ["t.xlsx", "t.ods", "t.parquet"])
+def test_a_damaged_file_gives_a_table_or_a_clear_error(name):
+    CLEAN.to_parquet(name) if name == "t.parquet" else CLEAN.to_excel(name, index=False)
+    whole, refused = Path(name).read_bytes(), 0
+    for at in np.linspace(0, len(whole) - 1, 150).astype(int):
+        Path(name).write_bytes(whole[:at] + b"\xee" + whole[at + 1 :])
+        refused += attempt(lambda: ll.read_table(name))[1] is not None
+    assert refused > 10

@@ -14,7 +14,7 @@ from cyclopts import Parameter
 
 import logitlab as ll
 from logitlab.errors import Note, OptionError, printable
-from logitlab.files import refuse_overwrite, writing
+from logitlab.files import as_path, refuse_overwrite, writing
 
 Format = Literal["text", "json", "csv", "html"]
 _FORMAT_OF_SUFFIX: dict[str, Format] = {".json": "json", ".csv": "csv", ".txt": "text", ".html": "html", ".htm": "html"}
@@ -31,8 +31,8 @@ class Output:
         """Refuse, before any work, to write over an input, twice to one file, or under a misleading name."""
         targets = [path for path in (self.output, *also) if path is not None]
         for path in targets:
-            refuse_overwrite(path, [Path(source).expanduser() for source in inputs if source])
-        if len({path.resolve() for path in targets}) < len(targets):
+            refuse_overwrite(path, [as_path(source) for source in inputs if source])
+        if len({os.path.realpath(as_path(path)) for path in targets}) < len(targets):
             raise OptionError("Two outputs have the same name. Give each its own.")
         if self.output and self.output.suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet"):
             raise OptionError(f"logitlab does not write {self.output.suffix} files. Use .csv, which spreadsheets open.")

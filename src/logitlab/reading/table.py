@@ -12,7 +12,17 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logitlab.errors import DataError, Note, OptionError, counted, listing, quoted, require_choice, suggestion
+from logitlab.errors import (
+    DataError,
+    Note,
+    OptionError,
+    counted,
+    listing,
+    printable,
+    quoted,
+    require_choice,
+    suggestion,
+)
 from logitlab.files import PathLike, as_path
 from logitlab.numerics.threads import over_columns
 from logitlab.reading.cells import MISSING_WORDS, are_numbers, is_number, label, read_numbers, tidy_all
@@ -124,7 +134,9 @@ def read_file(
     except OSError as error:
         raise DataError(f"Cannot read {file}: {error.strerror or error}. Give a file that you may open.") from error
     words = missing if missing is None or pd.api.types.is_list_like(missing) else [missing]
-    frame, notes = _Finisher(found, None if words is None else tuple(map(label, words)), keep_codes).finish()
+    frame, notes = _Finisher(
+        found, None if words is None else tuple(printable(label(word)) for word in words), keep_codes
+    ).finish()
     return Table(frame, notes, str(file.resolve()))
 
 
@@ -133,7 +145,7 @@ def _read_parquet(file: Path) -> pd.DataFrame:
 
     try:
         return _to_pandas(pyarrow.parquet.read_table(file))
-    except pa.ArrowException as error:
+    except (pa.ArrowException, LookupError, TypeError, ValueError) as error:  # The last are from pandas's metadata.
         raise DataError(f"Cannot read {file} as Parquet ({error}). Write it again, or save it as CSV.") from error
 
 

@@ -12,11 +12,13 @@ import python_calamine as calamine
 
 from logitlab.errors import DataError, Note, listing, quoted, suggestion
 from logitlab.reading.cells import MISSING_WORDS, are_numbers, label, read_numbers, tidy_all
+from logitlab.reading.codes import looks_like_codes
 from logitlab.reading.layout import MOST_CELLS, SAMPLE_ROWS, Sheet, column_names, find_header, title_notes
 
 SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 # A full Excel sheet of 1,048,576 rows and 40 columns unpacks to about 1.5 GB.
 MOST_UNPACKED_BYTES = 2_000_000_000
+_GAPS = {"", *MISSING_WORDS}
 _DAMAGE = (calamine.CalamineError, zipfile.BadZipFile, NotImplementedError, OverflowError, ValueError)
 
 
@@ -102,6 +104,11 @@ def _filled_rows(sheet: calamine.CalamineSheet, merges: bool) -> list[list[Any]]
     return list(rows.values())
 
 
+def _are_codes(cells: Sequence[Any]) -> bool:
+    """Plot 1.10 must be typed as text, and then stands among numbers."""
+    return looks_like_codes(pa.array(list(set(map(label, set(cells))) - _GAPS), pa.string()), eager=False)
+
+
 def _column(name: str, cells: Sequence[Any], decimal: str | None) -> pa.Array:
     """Numbers or dates if the cells are, and otherwise their texts."""
     if cells.count("") == len(cells):
@@ -113,7 +120,8 @@ def _column(name: str, cells: Sequence[Any], decimal: str | None) -> pa.Array:
         # Only the typed-in texts are open to doubt about their decimal mark, so they are read apart.
         at = [position for position, cell in enumerate(cells) if isinstance(cell, str)]
         texts = tidy_all(pa.array([cells[position] for position in at]))
-        if set(texts.filter(~are_numbers(texts)).to_pylist()) <= {"", *MISSING_WORDS}:
+        numeric = are_numbers(texts)
+        if set(texts.filter(~numeric).to_pylist()) <= _GAPS and not (numeric.any() and _are_codes(cells)):
             values = np.array([0.0 if isinstance(cell, str) else cell for cell in cells], dtype=np.float64)
             values[at] = read_numbers(texts, name, decimal).values
             return pa.array(values, from_pandas=True)
