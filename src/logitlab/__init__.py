@@ -20,9 +20,9 @@ if TYPE_CHECKING:
     from logitlab.api.data import odds as odds
     from logitlab.api.data import read_table as read_table
     from logitlab.api.fit import Fit as Fit
-    from logitlab.api.fit import fit as fit
-    from logitlab.api.fit import from_coefficients as from_coefficients
-    from logitlab.api.fit import load as load
+    from logitlab.api.fitting import fit as fit
+    from logitlab.api.fitting import from_coefficients as from_coefficients
+    from logitlab.api.fitting import load as load
     from logitlab.api.plot import plot as plot
     from logitlab.api.several import compare as compare
     from logitlab.api.several import select as select
@@ -60,7 +60,8 @@ if TYPE_CHECKING:
 _HOMES = {
     "analysis.schemes": "blocks bootstrap folds holdout spatial_blocks",
     "api.data": "inverse_logit logit odds read_table",
-    "api.fit": "Fit fit from_coefficients load",
+    "api.fit": "Fit",
+    "api.fitting": "fit from_coefficients load",
     "api.plot": "plot",
     "api.several": "compare select",
     "api.checking": "roc",

@@ -61,7 +61,7 @@ def test_targets_with_group_terms():
 
 def test_a_published_equation_solves_without_limits():
     model = ll.from_coefficients(
-        "y ~ log10(dose) + sex", {"(Intercept)": -9, "log10(dose)": 3, "sexM": 3}, levels={"sex": "FM"}
+        "y ~ log10(dose) + sex", {"(Intercept)": -9, "log10(dose)": 3, "sexM": 3}, levels={"sex": ["F", "M"]}
     )
     roots = model.solve("dose", 0.5)
     close(roots["estimate"], [1000, 100])

@@ -11,7 +11,8 @@ from logitlab.analysis.classification import Rule, read_threshold
 from logitlab.analysis.clusters import fitted_clusters, labelled_clusters
 from logitlab.analysis.grid import as_shown
 from logitlab.analysis.result import Result
-from logitlab.analysis.roc import Roc, Scored, average_precision, classify, roc_of
+from logitlab.analysis.roc import Roc, roc_of
+from logitlab.analysis.scored import Scored, average_precision, classify
 from logitlab.analysis.targets import chances_of, read_target
 from logitlab.design.columns import Factor, read_labels
 from logitlab.design.sample import Sample, build_sample

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logitlab.analysis.roc import Scored
+from logitlab.analysis.scored import Scored
 from logitlab.design.columns import Factor
 from logitlab.numerics.arrays import Floats, Mask
 

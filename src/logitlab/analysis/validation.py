@@ -13,8 +13,8 @@ from logitlab.analysis.clusters import fitted_clusters
 from logitlab.analysis.evaluation import Evaluation, evaluation_of, measures_of, population_weights, score
 from logitlab.analysis.grid import fitted_rows
 from logitlab.analysis.result import Result
-from logitlab.analysis.roc import Scored
 from logitlab.analysis.schemes import Blocks, Scheme, Split, folds
+from logitlab.analysis.scored import Scored
 from logitlab.analysis.targets import chances_of
 from logitlab.design.expressions import Evaluator
 from logitlab.design.sample import Sample

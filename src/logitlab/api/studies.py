@@ -7,9 +7,9 @@ from typing import Any
 from logitlab.api.publish import publish
 from logitlab.models.options import read_options
 from logitlab.reading.table import as_table
-from logitlab.studies import balance as balancing
+from logitlab.studies import balance as balance_shares
+from logitlab.studies import balancing, percent
 from logitlab.studies import methods as comparing
-from logitlab.studies import percent
 
 
 def balance(
@@ -61,7 +61,7 @@ def balance_study(
     weights: str | None = None,
     link: str = "logit",
     executor: Executor | None = None,
-) -> balancing.BalanceStudy:
+) -> balance_shares.BalanceStudy:
     """Learn what the share of zeros does to a model, taking the data as the population and their fit as the truth.
 
     Parameters
@@ -91,7 +91,7 @@ def balance_study(
     """
     options = read_options(event=event, trials=trials, weights=weights, link=link, method=method)
     settings = (size, zeros, replicates, seed, correction, threshold, executor)
-    return publish(balancing.balance_study(formula, as_table(data), options, *settings))
+    return publish(balance_shares.balance_study(formula, as_table(data), options, *settings))
 
 
 def linear_vs_logistic(

@@ -10,9 +10,6 @@ import numpy as np
 import pandas as pd
 
 from logitlab.analysis.result import Result
-from logitlab.design.columns import has_column
-from logitlab.design.sample import Roles, learn_sample
-from logitlab.design.syntax import spell_name
 from logitlab.errors import (
     ConvergenceError,
     DataError,
@@ -30,25 +27,16 @@ from logitlab.models.resampling import as_single_trials
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.replicates import MOST_REPLICATES, run_replicates
 from logitlab.numerics.seeds import read_seed
-from logitlab.reading.cells import label
 from logitlab.reading.table import Table
+from logitlab.studies.balancing import largest_size, sample_sizes
 from logitlab.studies.subsampling import Fits, Population, Scenario, fit_samples
+from logitlab.studies.verdict import verdict_of
 
 _MOST_POPULATION = 20_000_000
 _MOST_KEPT_VALUES = 100_000_000
 _BINS = 40
 _DISCARDING_REPLICATES = 40
 _CELLS = ("tp", "fp", "tn", "fn", "sensitivity", "specificity")
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Balanced(Result):
-    """The `sample`, the `rest` of the rows, and the event's share of the data, to give `fit` as `prevalence=`."""
-
-    sample: pd.DataFrame
-    rest: pd.DataFrame
-    prevalence: float
-    seed: int
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -75,50 +63,6 @@ class BalanceStudy(Result):
     @property
     def table(self) -> pd.DataFrame:
         return self.estimates
-
-
-def _sizes(size: int, share_of_zeros: float, zeros: int, ones: int) -> tuple[int, int]:
-    """The non-events and the events of a sample, if the data can supply them."""
-    wanted = round(size * share_of_zeros)
-    if wanted > zeros or size - wanted > ones:
-        low, high = max(size - ones, 0) / size, min(zeros, size) / size
-        shares = f", or at this size a share of zeros from {low:.3g} to {high:.3g}" * (low <= high)
-        raise OptionError(
-            f"A sample of {size:,} with {100 * share_of_zeros:.3g}% zeros needs {wanted:,} zeros and "
-            f"{size - wanted:,} ones, and the data have {zeros:,} and {ones:,}. The largest they can supply is "
-            f"size={_largest(share_of_zeros, zeros, ones)}{shares}."
-        )
-    if not 0 < wanted < size:
-        raise OptionError(f"A sample of {size:,} with that share would have only one outcome. Use a larger size.")
-    return wanted, size - wanted
-
-
-def _largest(share_of_zeros: float, zeros: int, ones: int) -> int:
-    return int(min(zeros / share_of_zeros, ones / (1 - share_of_zeros)) + 1e-9)
-
-
-def balance(table: Table, response: str, share: float, event: object, seed: int | None, size: int | None) -> Balanced:
-    if not isinstance(response, str):
-        raise OptionError("response takes the name of the column that holds the outcome.")
-    share, seed = require_fraction("share", share), read_seed(seed)
-    formula = f"{spell_name(response) if has_column(table.frame, response) else response} ~ 1"
-    _, kind, sample, notes = learn_sample(formula, table, Roles(None if event is None else label(event)))
-    if kind.kind != "binary":
-        raise DataError("Only rows of one trial each can be balanced. Counts are already weighted by their trials.")
-    zeros, ones = (sample.table_rows[sample.events == outcome] for outcome in (0, 1))
-    size = _largest(1 - share, len(zeros), len(ones)) if size is None else require_count("size", size, 2, 2**62)
-    wanted, random, chosen = (
-        _sizes(size, 1 - share, len(zeros), len(ones)),
-        np.random.default_rng(seed),
-        np.zeros(len(table.frame), bool),
-    )
-    for rows, count in zip((zeros, ones), wanted, strict=True):
-        chosen[random.choice(rows, count, replace=False)] = True
-    if wanted[0] == len(zeros) or wanted[1] == len(ones):
-        notes.append(
-            Note("The sample has all rows of the rarer outcome. To validate on the rest, leave some with size=.")
-        )
-    return Balanced(table.frame[chosen], table.frame[~chosen], len(ones) / sample.rows, seed, notes=tuple(notes))
 
 
 def balance_study(
@@ -149,10 +93,10 @@ def balance_study(
         raise OptionError(
             'The prior correction shifts the intercept, and this model has none. Use correction="weighting".'
         )
-    for share in sorted(shares, key=lambda share: _largest(share, population.zeros, population.ones)):
-        _sizes(size, share, population.zeros, population.ones)
+    for share in sorted(shares, key=lambda share: largest_size(share, population.zeros, population.ones)):
+        sample_sizes(size, share, population.zeros, population.ones)
     scenarios = {
-        share: Scenario(population, *_sizes(size, share, population.zeros, population.ones), correction)
+        share: Scenario(population, *sample_sizes(size, share, population.zeros, population.ones), correction)
         for share in shares
     }
     summaries = [
@@ -165,7 +109,7 @@ def balance_study(
     if not tally["fitted"].gt(1).any():
         raise ConvergenceError('Hardly any sample gave a fit. Use a larger size, fewer terms, or method="firth".')
     discarding = _discarding(population, seed, executor)
-    verdict = _verdict(
+    verdict = verdict_of(
         estimates, discarding, population, size, fitted.spec.names[int(fitted.sample.intercept) :] or fitted.spec.names
     )
     notes = (*fitted.notes, *_notes(tally, scenarios))
@@ -275,48 +219,6 @@ def _discarding(population: Population, seed: int, executor: Executor | None) ->
         figures[f"sensitivity_{name}"] = np.mean(chance[population.zeros :] >= threshold)
         figures[f"specificity_{name}"] = np.mean(chance[: population.zeros] < threshold)
     return pd.Series(figures, name="value", dtype=float)
-
-
-def _verdict(
-    estimates: pd.DataFrame, figures: pd.Series, population: Population, size: int, slopes: Sequence[str]
-) -> str:
-    """Precision is judged by the fits' own errors: draws that take much of a class vary too little to show it."""
-    own = np.exp(
-        np.log(estimates[estimates["term"].isin(slopes)].pivot(index="zeros", columns="term", values="mean_se")).mean(
-            axis=1
-        )
-    )
-    best, worst, rarer = own.idxmin(), own.idxmax(), min(population.zeros, population.ones)
-    text = f"At a fixed size of {size:,} rows, {100 * best:.3g}% zeros gives the smallest standard errors"
-    text += (
-        f"; at {100 * worst:.3g}% they are {100 * (own.max() / own.min() - 1):.0f}% larger." if best != worst else "."
-    )
-    surplus, measure = (
-        population.sample.rows - 2 * rarer,
-        "sensitivity" if population.zeros > population.ones else "specificity",
-    )
-    if surplus < 0.1 * population.sample.rows:
-        return f"{text} The data already collected are about balanced, so nothing is gained by discarding rows."
-    if np.isnan(figures["se_ratio"]):
-        return (
-            f"{text} With the data already collected, a balanced sample was too small to fit at all, so keep every row."
-        )
-    plain, balanced, moved = (100 * figures[f"{measure}_{name}"] for name in ("all", "balanced", "moved"))
-    text += (
-        f" With the data already collected, throwing away {surplus:,} {'zeros' if measure == 'sensitivity' else 'ones'}"
-        f" to balance them {'raises' if figures['se_ratio'] >= 1 else 'lowers'} the standard errors by "
-        f"{100 * abs(figures['se_ratio'] - 1):.0f}%. It takes {measure} at a threshold of {population.threshold:g} "
-        "from "
-        f"{plain:.0f}% to {balanced:.0f}%, while keeping every row and moving the threshold to "
-        f"{figures['moved_threshold']:.2g} gives {moved:.0f}%"
-    )
-    if balanced - plain < 1:
-        return f"{text}. Balancing gains nothing here, so keep every row."
-    share = (moved - plain) / (balanced - plain)
-    advice = " Keep every row, and move the threshold." * bool(share > 0.8 and figures["se_ratio"] >= 1)
-    return (
-        f"{text}, which is {'all' if share > 0.995 else f'{100 * max(share, 0):.0f}%'} of that gain for free.{advice}"
-    )
 
 
 def _notes(tally: pd.DataFrame, scenarios: dict[float, Scenario]) -> list[Note]:

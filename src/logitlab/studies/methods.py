@@ -10,7 +10,8 @@ import pandas as pd
 from logitlab.analysis.checks.fit_tests import binned_chi_squared, hosmer_lemeshow_bins
 from logitlab.analysis.evaluation import Evaluation, by_group, evaluation_of, score
 from logitlab.analysis.result import Result
-from logitlab.analysis.roc import classify, roc_of
+from logitlab.analysis.roc import roc_of
+from logitlab.analysis.scored import classify
 from logitlab.analysis.variances import variance_table
 from logitlab.design.columns import Factor
 from logitlab.design.formula import INTERCEPT

@@ -102,20 +102,14 @@ def _predictors(fitted: Fitted) -> list[str]:
 
 
 def round_steps(fitted: Fitted) -> dict[str, float]:
-    """For each numeric predictor, a power of ten that is a fair part of its range, so that its ratio is readable."""
+    """For each numeric predictor, the power of ten just under its interquartile range, to make ratios readable."""
     steps, spec = {}, fitted.spec
     for name in _predictors(fitted):
-        source, own = spec.sources[name], [node for node in spec.formula.fixed.variables if name in node.columns]
-        transformed = len(own) == 1 and own[0].children and spec.shapes[own[0].label].suffixes == ("",)
-        if isinstance(source, Labelled) or source == ANY_VALUE or transformed or levels_of(spec, name):
+        source = spec.sources[name]
+        if isinstance(source, Labelled) or source == ANY_VALUE or levels_of(spec, name):
             continue
-        width = source.high - source.low
-        whole = (
-            width <= 30
-            and source.low % 1 == source.high % 1 == 0
-            and (width > 1 or len(typical_values(fitted, name)) < 3)
-        )
-        steps[name] = 1.0 if whole or not width else float(10 ** np.floor(np.log10(width / 3)))
+        spread = float(np.ptp(typical_values(fitted, name))) or source.high - source.low or 1.0
+        steps[name] = float(10 ** np.floor(np.log10(spread) + 1e-9))
     return steps
 
 

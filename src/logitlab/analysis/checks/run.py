@@ -79,7 +79,7 @@ def check(
         predictive = predictive_check(fitted, seed)
         p = predictive.table["p"].dropna()
         tests["posterior predictive"] = Test(
-            p=min(float(p.min()) * len(p), 1.0), remark="The least of its p, times their number."
+            p=min(float(p.min()) * len(p), 1.0), remark="The least p among its statistics, allowing for their number."
         )
     overdispersed = is_overdispersed(tests["overdispersion"])
     curvature, inflation = terms.curvature(part, in_part, overdispersed), terms.inflation(fitted)
@@ -174,7 +174,7 @@ def _has_whole_counts(fitted: Fitted) -> bool:
 def _tests(fitted: Fitted, observed: Observed, groups: int, reference: Reference | None) -> dict[str, Test]:
     sample, binned = observed.sample, fit_tests.hosmer_lemeshow(observed, groups)
     by_row, df = float(sample.weighted(observed.pearson**2).sum()), sample.nobs - sample.design.width
-    spread = Test(remark="Rows of one trial cannot show it. If they come in groups, add a group term.")
+    spread = Test(remark="Rows of one trial cannot show it.")
     if sample.groups or sample.clusters is not None or fitted.options.roles.quasi:
         why = (
             "It assumes independent rows."

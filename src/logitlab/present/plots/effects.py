@@ -21,6 +21,7 @@ def _effect(result: Effect, ax: Any, data: bool = True) -> Figure:
     figure, (ax,) = panels(ax)
     table, entries = result.table, {}
     x, value = table.iloc[:, 0], "probability" if result.scale == "probability" else "link"
+    top = _top(result, data) if value == "probability" else 1.0
     places = {level: place for place, level in enumerate(dict.fromkeys(x))} if result.discrete else None
     strata = [("", table)] if result.by is None else list(table.groupby(table.columns[1], sort=False))
     for position, (level, rows) in enumerate(strata):
@@ -41,7 +42,7 @@ def _effect(result: Effect, ax: Any, data: bool = True) -> Figure:
                 points, means = (
                     own[own["by"] == level] if split else own for own in (result.observed, result.smoother)
                 )
-                _draw_data(ax, points, means, places, dodge * split, style["color"] if split else GREY)
+                _draw_data(ax, points, means, places, dodge * split, style["color"] if split else GREY, top)
     entries = {} if result.by is None else entries
     if data and result.smoother is not None:
         shape = {"marker": "x", "linestyle": ""} if places else {"linestyle": "--", "linewidth": 1}
@@ -58,10 +59,7 @@ def _effect(result: Effect, ax: Any, data: bool = True) -> Figure:
     elif result.logarithmic:
         use_log_axis(ax)
     if value == "probability":
-        drawn = [table["upper"], table[value]]
-        if data and result.observed is not None and result.smoother is not None:
-            drawn += [result.smoother["share"], result.observed["share"][result.observed["share"] % 1 > 0]]
-        scale_probability(ax, pd.concat(drawn).max())
+        ax.set_ylim(-0.05 * top, 1.05 * top)
     name_axes(ax, result.x, f"{sentence_case(result.scale)} of {result.event}", sentence_case(result.conditions))
     return figure
 
@@ -74,22 +72,24 @@ def _across(values: pd.Series, places: dict[Any, int] | None) -> Any:
     return (values.map(places) if places else values).to_numpy(float)
 
 
-def _draw_data(ax: Axes, points: pd.DataFrame, means: pd.DataFrame, places: Any, dodge: float, colour: str) -> None:
+def _draw_data(
+    ax: Axes, points: pd.DataFrame, means: pd.DataFrame, places: Any, dodge: float, colour: str, top: float
+) -> None:
     across = _across(points["x"], places) + dodge
     if places:
         across = across + np.random.default_rng(0).uniform(-0.07, 0.07, len(across))
         ax.plot(_across(means["x"], places) + dodge + 0.1, means["share"], "x", color=colour, zorder=3)
     else:
         ax.plot(means["x"].to_numpy(float), means["share"], "--", color=colour, linewidth=1, zorder=3)
-    draw_shares(ax, across, points["share"].to_numpy(), points["trials"].to_numpy(), colour)
+    draw_shares(ax, across, points["share"].to_numpy(), points["trials"].to_numpy(), colour, top)
 
 
-def draw_shares(ax: Axes, x: Any, share: Any, trials: Any, colour: str) -> None:
-    """Observed shares sized by their trials. Zeros and ones are spread a little outside the axis, so none hides."""
+def draw_shares(ax: Axes, x: Any, share: Any, trials: Any, colour: str, top: float = 1.0) -> None:
+    """Observed shares sized by their trials. Zeros and ones are spread just below 0 and above `top`, so none hides."""
     if not len(x):
         return
     if np.isin(share, (0, 1)).all():
-        share = share + (2 * share - 1) * np.random.default_rng(1).uniform(0, _JITTER, len(share))
+        share = top * (share + (2 * share - 1) * np.random.default_rng(1).uniform(0, _JITTER, len(share)))
     sizes = 12 if np.ptp(trials) == 0 else 8 + 40 * trials / trials.max()
     ax.scatter(x, share, sizes, colour, alpha=float(np.clip(6 / np.sqrt(len(x)), 0.12, 0.55)), linewidths=0, zorder=2)
 
@@ -99,7 +99,11 @@ def use_log_axis(ax: Axes) -> None:
     ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
 
 
-def scale_probability(ax: Axes, highest: float) -> None:
-    """The whole range, unless the event is so rare that the curve would lie flat along the bottom."""
-    top = 1.0 if not 0 < highest < 0.4 else 1.15 * highest
-    ax.set_ylim(-0.05 * top, 1.05 * top)
+def _top(result: Effect, data: bool) -> float:
+    """1, unless the event is so rare that the curve would lie flat along the bottom."""
+    drawn = [result.table["upper"], result.table["probability"]]
+    if data and result.observed is not None and result.smoother is not None:
+        shares = result.observed["share"]
+        drawn += [result.smoother["share"], *[shares] * (not shares.isin((0, 1)).all())]
+    highest = float(pd.concat(drawn).max())
+    return 1.15 * highest if 0 < highest < 0.4 else 1.0

@@ -112,7 +112,10 @@ def _curves(content: Content) -> list[Part]:
         return _absent(str(content.effects or "The model has no predictors."))
     with_data = any(effect.observed is not None for effect in content.effects)
     text = "Each shows the model's probability with its 95% limits, at the stated values of the other predictors."
-    text += " The points are the data, which vary in all predictors at once." * with_data
+    text += (
+        " The points are the data, with events along the top. The dashed line is their local mean; it holds no other "
+        "predictor fixed, so it need not follow the curve."
+    ) * with_data
     text += f" Only the first {MOST_CURVES} predictors are drawn." * (len(content.fitted.spec.sources) > MOST_CURVES)
     return [
         text,
@@ -189,15 +192,17 @@ def _closer_look(content: Content) -> list[Part]:
     if content.thresholds is not None:
         parts += [Heading("What the threshold does for a rare outcome"), *_rare(content.thresholds)]
     if content.summary.sampling is not None:
-        run = content.summary.sampling
-        parts += [Heading("Did the sampler converge?"), *describe(run), Gallery(all_pictures(run))]
+        run: Any = content.summary.sampling
+        answer = "Yes: the chains agree (R-hat near 1), and none diverged." if run.converged else "No. See the notes."
+        parts += [Heading("Did the sampler converge?"), answer, *describe(run), Gallery(all_pictures(run))]
     return parts or [
         "Nothing more is called for: the data have no groups, proportions or rare event, and the fit is not Bayesian."
     ]
 
 
 def _groups(groups: Groups) -> list[Part]:
-    parts: list[Part] = ["The SD is on the scale of the coefficients.", Grid(groups.variances)]
+    limits = {"lower": "sd, lower limit", "upper": "sd, upper limit"}
+    parts: list[Part] = ["The SD is on the scale of the coefficients.", Grid(groups.variances.rename(columns=limits))]
     if not isinstance(groups.clustering, str):
         for name, row in groups.clustering.iterrows():
             text = f"Differences among levels of {name} make up {percent(row['icc'], 2)} of the unexplained variation."

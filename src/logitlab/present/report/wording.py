@@ -83,6 +83,8 @@ def ratio_sentences(ratios: OddsRatios) -> list[str]:
     for ratio, lower, upper, comparison in ratios.table[:_MOST_SENTENCES].itertuples(index=False):
         step = re.fullmatch(r"(.*) \+ ([0-9.e+-]+)( at .*)?", comparison)
         opening = f"Where {step[1]} is higher by {step[2]}{step[3] or ''}" if step else f"For {comparison}"
+        if move := re.fullmatch(r"(.*) from (\S+) to (\S+)( at .*)?", comparison):
+            opening = f"Where {move[1]} is {move[3]} and not {move[2]}{move[4] or ''}"
         text = f"{opening}, {subject} {_change(ratio)}"
         if lower < 1 < upper:
             text += f", but the data allow anything from {_change(lower)} to {_change(upper)}"

@@ -6,7 +6,8 @@ from logitlab.analysis.boundary import Boundary
 from logitlab.errors import counted
 from logitlab.present.document import Block, Facts, Grid, Heading, describe, percent
 from logitlab.present.results.checking import measure_words
-from logitlab.studies.balance import Balanced, BalanceStudy
+from logitlab.studies.balance import BalanceStudy
+from logitlab.studies.balancing import Balanced
 from logitlab.studies.methods import MethodComparison
 from logitlab.studies.percent import Comparison, LinearVsLogistic
 

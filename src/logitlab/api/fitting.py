@@ -1,0 +1,153 @@
+"""The calls that make a fit."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from logitlab.api.fit import Fit
+from logitlab.errors import require_mapping, warn
+from logitlab.files import PathLike
+from logitlab.models.fitting import fit_table
+from logitlab.models.options import read_options
+from logitlab.models.partitioned.source import as_partitions
+from logitlab.models.saving import load_model
+from logitlab.reading.table import as_table, optional_table
+
+
+def fit(
+    formula: str,
+    data: Any,
+    *,
+    event: object = None,
+    trials: str | float | None = None,
+    weights: str | None = None,
+    link: str = "logit",
+    method: Any = None,
+    dispersion: str = "binomial",
+    interval: str | float | None = None,
+    prevalence: float | None = None,
+    robust: Any = None,
+) -> Fit:
+    """Fit a logistic model.
+
+    Parameters
+    ----------
+    formula : str
+        The model in R's notation, such as `"dead ~ log(dose) * sex"`.
+    data : table or path
+        A file, a pandas or polars frame, a pyarrow table, or a dict of columns. A Dask frame or a folder of
+        Parquet files is read in partitions.
+    event : optional
+        The value of the response to model. Needed unless the response is 0/1, true/false, yes/no or
+        present/absent.
+    trials : str or int, optional
+        For counts or proportions, the column with the number of trials, or that number.
+    weights : str, optional
+        The column that says how many times each row occurred.
+    link : {"logit", "probit", "cloglog"}
+    method : str or method object, optional
+        "ml", "firth", "quadrature", "laplace", "mql1", "mql2", "pql1", "pql2" or "bayes"; or an object with the
+        method's own options: `Firth`, `Ridge`, `Quadrature`, `Mql`, `Pql`, `Gee` or `Bayes`. By default maximum
+        likelihood, with group terms by quadrature where that applies.
+    dispersion : {"binomial", "quasi"}
+        "quasi" estimates the extra-binomial scale.
+    interval : str or float, optional
+        The time for which each row was exposed. The model then describes one unit of time.
+    prevalence : float, optional
+        The event's share of the population, if the sample was balanced or case-control.
+    robust : {"HC0", "HC1", "HC3"} or Cluster, optional
+        Sandwich standard errors. Limits and tests are then Wald's.
+
+    Raises
+    ------
+    SeparationError
+        If some coefficients are infinite.
+
+    Examples
+    --------
+    >>> fit = ll.fit("observed ~ voc + factor(year)", ll.example("sightability"))
+    >>> list(fit.coef.index)
+    ['(Intercept)', 'voc', 'factor(year)2022', 'factor(year)2023']
+    """
+    options = read_options(
+        event=event,
+        trials=trials,
+        weights=weights,
+        link=link,
+        method=method,
+        dispersion=dispersion,
+        interval=interval,
+        prevalence=prevalence,
+        robust=robust,
+    )
+    if (partitions := as_partitions(data)) is None:
+        fitted = fit_table(formula, as_table(data), options)
+    else:
+        from logitlab.models.partitioned.fitting import fit_partitions
+
+        fitted = fit_partitions(formula, partitions, options)
+    warn(fitted.notes)
+    return Fit(fitted)
+
+
+def load(path: PathLike, data: Any = None) -> Fit:
+    """Open a model that `Fit.save` wrote.
+
+    Parameters
+    ----------
+    path : str or path
+    data : table or path, optional
+        The rows that it was fitted to, for the calls that need them.
+
+    Examples
+    --------
+    >>> ll.fit("observed ~ voc", ll.example("sightability")).save("model.json")
+    >>> ll.load("model.json").nobs
+    150
+    """
+    return Fit(load_model(path, optional_table(data)))
+
+
+def from_coefficients(
+    formula: str,
+    coef: Any,
+    vcov: Any = None,
+    variances: Mapping[str, Any] | None = None,
+    levels: Mapping[str, Sequence[Any]] | None = None,
+    link: str = "logit",
+    *,
+    ranges: Mapping[str, Sequence[float]] | None = None,
+    trials: str | float | None = None,
+    interval: str | float | None = None,
+) -> Fit:
+    """Make a fit from a published equation, to predict, calibrate or project with.
+
+    Parameters
+    ----------
+    formula : str
+    coef : dict or Series
+        Each coefficient under its name in the formula.
+    vcov : frame or matrix, optional
+        Their covariance; a bare matrix is in the order of `coef`. Without it limits are missing.
+    variances : dict, optional
+        For each grouping column, the variance of its effect, or the covariance matrix of several.
+    levels : dict, optional
+        For each factor, its levels with the reference first. For a response of words, the non-event and the event.
+    link : {"logit", "probit", "cloglog"}
+    ranges : dict, optional
+        For numeric predictors, the least and greatest value that the equation was fitted to.
+    trials, interval : str or float, optional
+        As in `fit`, for the rows given to `calibrate` and `evaluate`.
+
+    Examples
+    --------
+    >>> model = ll.from_coefficients("dead ~ dose", {"(Intercept)": -2, "dose": 0.5})
+    >>> model.predict({"dose": [4]})["probability"].tolist()
+    [0.5]
+    """
+    from logitlab.models.published import from_equation
+
+    options = read_options(link=link, trials=trials, interval=interval)
+    variances = require_mapping("variances", variances, '{"stand": 1.5}')
+    levels = require_mapping("levels", levels, '{"sex": ["f", "m"]}')
+    ranges = require_mapping("ranges", ranges, '{"dose": (0, 10)}')
+    return Fit(from_equation(formula, coef, vcov, variances, levels, ranges, options))
