@@ -24,8 +24,11 @@ PLANE = NORMAL, NORMAL[np.arange(2000) * 1237 % 2000]
 
 
 def study(replicates, *designs):
+    """`replicates` is one number, or one for each design."""
+
     def register(function):
-        STUDIES[function.__name__] = function, replicates, dict(zip(DESIGNS, designs, strict=True))
+        plans = zip(np.broadcast_to(replicates, len(DESIGNS)).tolist(), designs, strict=True)
+        STUDIES[function.__name__] = function, dict(zip(DESIGNS, plans, strict=True))
         return function
 
     return register
@@ -210,7 +213,7 @@ def two_effects(random, groups, size, intercept, terms):
     }
 
 
-@study(150, *GROUPS)
+@study((150, 150, 40), *GROUPS)
 def slopes(random, *design):
     return two_effects(random, *design, "(x | g)")
 
@@ -235,13 +238,13 @@ def projection(random, groups, size, intercept):
     return found
 
 
-@study(200, *ROWS)
+@study((200, 200, 100), *ROWS)
 def checks(random, rows, intercept):
     check = ll.fit(PLAIN, independent(random, rows, intercept)[0]).check(seed=int(random.integers(2**31)))
     return {"Test of Hosmer and Lemeshow": check.hosmer_lemeshow.p < ALPHA, "Test by `check()`": alarmed(check)}
 
 
-@study(30, *GROUPS)
+@study((30, 30, 12), *GROUPS)
 def group_checks(random, groups, size, intercept):
     fit = ll.fit(MIXED, grouped(random, random.normal(size=groups), size, intercept)[0])
     return {"Test by `check()`, `(1 | g)`": alarmed(fit.check(seed=int(random.integers(2**31))))}
@@ -254,11 +257,11 @@ def alarmed(check):
 
 def run(name, design):
     """Each row's share in every replicate that gave a fit, and the number that did not."""
-    function, replicates, designs = STUDIES[name]
-    shares, refused = defaultdict(list), 0
+    function, plans = STUDIES[name]
+    (replicates, settings), shares, refused = plans[design], defaultdict(list), 0
     for seed in np.random.SeedSequence(zlib.crc32(f"{name}:{design}".encode())).spawn(replicates):
         try:
-            found = function(np.random.default_rng(seed), *designs[design])
+            found = function(np.random.default_rng(seed), *settings)
         except (ll.SeparationError, ll.ConvergenceError):
             refused += 1
             continue
@@ -275,9 +278,15 @@ def percent(shares):
 def main(wanted):
     warnings.simplefilter("ignore", ll.LogitlabWarning)
     for name, _, only in (word.partition(":") for word in wanted or STUDIES):
-        runs, replicates = [run(name, design) for design in ([only] if only else DESIGNS)], STUDIES[name][1]
+        designs = [only] if only else DESIGNS
+        runs = [run(name, design) for design in designs]
+        replicates = [f"{STUDIES[name][1][design][0]:,}" for design in designs]
         for row in runs[0][0]:
-            cells = [row.replace("|", r"\|"), *(percent(shares[row]) for shares, _ in runs), f"{replicates:,}"]
+            cells = [
+                row.replace("|", r"\|"),
+                *(percent(shares[row]) for shares, _ in runs),
+                " / ".join(replicates[:1] if len(set(replicates)) == 1 else replicates),
+            ]
             print(f"| {' | '.join(cells)} |", flush=True)
         if any(refused for _, refused in runs):
             print(f"{name}: no fit in {', '.join(str(refused) for _, refused in runs)} replicates", flush=True)
