@@ -124,6 +124,9 @@ PARTS = {
         "quadrature": fitting(GROUPED),
         "quadrature, interval": fitting(GROUPED, interval="years"),
         "pql2": fitting(GROUPED, method="pql2"),
+        "bayes, a tenth of the rows": lambda rows: fitting("status ~ dbh + species", method=ll.Bayes(seed=1))(
+            max(rows // 10, 1000)
+        ),
     },
     "calls": {
         "summary": calling(lambda fit, _: repr(fit)),
@@ -167,6 +170,9 @@ PARTS = {
         ),
         "linear_vs_logistic": calling(lambda _, frame: ll.linear_vs_logistic("k ~ surface(dbh, area)", frame, "n")),
         "compare_methods": calling(lambda _, frame: ll.compare_methods(GROUPED, frame, **DEAD)),
+        "stand_metrics": calling(
+            lambda _, frame: ll.stand_metrics(frame, "plot", diameter_unit="cm", area=400, area_unit="m2")
+        ),
         "report": calling(lambda fit, _: fit.report(f"{FOLDER}/r.html", seed=1)),
     },
     "files": {

@@ -191,3 +191,9 @@ def test_the_equation_ties_each_symbol_to_its_estimate_and_keeps_names_as_text()
     assert r"\$x\textasciicircum{}\$" in latex
     assert latex.isascii()
     assert latex.count("{") == latex.count("}")
+
+
+def test_a_ratio_that_overflows_still_draws():
+    ratios = ll.fit("y ~ I(x / 1e12)", simulated()).odds_ratios()
+    assert ratios.table["odds_ratio"].iloc[0] == np.inf
+    ll.plot(ratios).savefig("forest.png")

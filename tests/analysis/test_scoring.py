@@ -2,7 +2,18 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import metrics
-from support import SHARED, as_single_trials, close, data, each_of, each_reference, fit_reference, repeated, simulated
+from support import (
+    SHARED,
+    as_single_trials,
+    close,
+    data,
+    each_of,
+    each_reference,
+    fit_reference,
+    needs_shared,
+    repeated,
+    simulated,
+)
 
 import logitlab as ll
 
@@ -155,3 +166,11 @@ def test_folds_that_fail_are_reported():
         assert ll.fit("y ~ x + f", frame).validate(ll.blocks("site")).failed == 2
     frame.loc[frame["site"] == 4, "y"] = 0
     assert "1 fold held one class" in ll.fit("y ~ x", frame).validate(ll.blocks("site")).notes[0]
+
+
+@needs_shared
+def test_a_multilevel_model_is_scored_for_new_groups_by_default():
+    frame = data("methods/data/peatland_sim.csv")
+    fit = ll.fit("dead ~ I(1/dbh_mm) + balrat + g + g_b + dw + (1 | stand)", frame)
+    close([fit.evaluate().auc, fit.evaluate(target="group").auc], [0.77, 0.89], 0, 0.005)
+    assert fit.validate(seed=1).scheme == "10 folds of whole levels of stand"

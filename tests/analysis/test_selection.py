@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from scipy import stats
-from support import SHARED, close, each_reference, fit_reference, needs_shared, shared_json, simulated
+from support import SHARED, close, data, each_reference, fit_reference, needs_shared, shared_json, simulated
 
 import logitlab as ll
 
@@ -118,3 +118,22 @@ def test_the_hard_cases_of_comparison():
         *(fit("missing_rows", formula, lambda frame: frame.dropna()) for formula in (reduced["formula"], None))
     )
     close(table["statistic"].iloc[1], reduced["lr_statistic"], 1e-6)
+
+
+@needs_shared
+def test_fits_with_group_terms_are_compared_by_one_approximation():
+    small, large = "severe ~ time + (1 | patient)", "severe ~ treatment * time + (1 | patient)"
+    toenail = data("toenail.csv")
+    exact, approximate = (
+        ll.fit(large, toenail),
+        [ll.fit(formula, toenail, method="laplace") for formula in (small, large)],
+    )
+    close(approximate[1].aic - exact.aic, 4.8, 0, 0.05)
+    close(ll.compare(approximate[0], exact)["aic"], [fit.aic for fit in approximate])
+    close(ll.select(exact, "all").table.set_index("formula").loc[small, "aic"], ll.fit(small, toenail).aic, 0, 0.01)
+
+
+def test_a_variance_is_tested_with_allowance_for_its_boundary():
+    frame = simulated().assign(g=lambda rows: rows["x"].rank() // 40)
+    table = ll.compare(ll.fit("y ~ z", frame), ll.fit("y ~ z + (1 | g)", frame))
+    close(table["p"].iloc[1], stats.chi2.sf(table["statistic"].iloc[1], 1) / 2, 1e-9, 0)

@@ -24,7 +24,7 @@ from logitlab.numerics.smoothing import evenly
 # Rows whose linear predictors fall in one of this many bins are merged, which errs by about 1e-7.
 _BINS = 4096
 # The most rows, times the settings that they are averaged under, that are taken one by one.
-_MOST_EXACT = 8_000_000
+_MOST_EXACT = 4_000_000
 _MOST_DRAWS, _MOST_ROWS_WITH_DRAWS = 1000, 1500
 
 

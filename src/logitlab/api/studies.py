@@ -87,7 +87,7 @@ def balance_study(
     --------
     >>> study = ll.balance_study("dead ~ deficit", ll.example("mortality"), replicates=200, seed=1)
     >>> print(study.verdict)
-    At a fixed size of 1,000 rows, 50% zeros gives the smallest standard errors ...
+    At a fixed size of 1,000 rows, 50% zeros gives the smallest standard errors...
     """
     options = read_options(event=event, trials=trials, weights=weights, link=link, method=method)
     settings = (size, zeros, replicates, seed, correction, threshold, executor)

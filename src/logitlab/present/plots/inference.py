@@ -31,12 +31,12 @@ def forest(ax: Any, labels: Sequence[str], table: pd.DataFrame, value: str, null
     figure, (ax,) = panels(ax, size=(6.4, 1.1 + 0.33 * len(table)))
     rows = np.arange(len(table))
     values = table[[value, "lower", "upper"]].to_numpy()
-    drawable = values[np.isfinite(values) & ((values > 0) | (null == 0))]
+    drawable = values[(np.abs(values) < 1e100) & ((values > 1e-100) | (null == 0))]
     ax.axvline(null, color=GREY, linewidth=1)
     ax.hlines(
-        rows, *np.clip(values[:, 1:].T, min(drawable.min(), null), max(drawable.max(), null)), BLUE, linewidth=1.8
+        rows, *np.clip(values[:, 1:].T, drawable.min(initial=null), drawable.max(initial=null)), BLUE, linewidth=1.8
     )
-    ax.plot(table[value], rows, "o", color=BLUE)
+    ax.plot(table[value].where(np.isin(table[value], drawable)), rows, "o", color=BLUE)
     ax.set_yticks(rows, [plain(text, 42) for text in labels[: len(table)]])
     ax.set_ylim(len(table) - 0.4, -0.6)
     ax.grid(False, axis="y")
