@@ -63,6 +63,8 @@ def test_bad_files_are_explained(saved, change, words):
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @given(st.binary(min_size=4, max_size=7))
 @example(b"x'#'")
+@example(b"\xd2Z\xda)")
+@example(b"\x08\xb4")
 @example(b"5\x8d\xe3\x1b")
 @example(b"\xces!\xe9")
 @example(b"\xb9\xd9g\xc7")

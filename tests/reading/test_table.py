@@ -234,6 +234,7 @@ def test_measurements_spelled_in_two_ways_stay_numbers():
         ("sp,y,c\na,no,x\nb,yes,x\n\nc,no,x\nd,no,3\n", ["sp", "y", "c"], 4),
         ("x,y,\nlow,no,check\nhigh,yes,\n2,no,\n3,no,\n", ["x", "y", "column_3"], 4),
         ("调查表\n种类,结果\n松,死\n杉,活\n松,活\n", ["种类", "结果"], 3),
+        ("name,meaning\n" + 'a,"AGE IN 1971, 0: NO, 1: YES; 2 or more"\n' * 3, ["name", "meaning"], 3),
         ("# dead,dose\n1,0\n2,1\n", ["# dead", "dose"], 2),
         ('"x" "y"\n"1" 0.5 1\n"2" 0.7 0\n', ["column_1", "x", "y"], 2),
         ("day,y\n2020-01-02,0\n2020-01-03,1\n0000-01-01,1\n", ["day", "y"], 3),

@@ -31,6 +31,8 @@ from logitlab.reading.cells import label
 
 # Well within the whole numbers that a float holds exactly.
 MOST_TRIALS = 10**15
+# Over a shorter interval, the chance of an event underflows to zero.
+_SHORTEST = 1e-100
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ def read_exposure(frame: pd.DataFrame, interval: str | float, positions: Ints | 
     """The intervals of the rows at `positions`, all of which must be positive."""
     times = read_amounts(frame, interval)
     times = times if positions is None else times[positions]
-    wrong = np.flatnonzero(~((times > 0) & (times < np.inf)))
+    wrong = np.flatnonzero(~((times > _SHORTEST) & (times < 1 / _SHORTEST)))
     if len(wrong):
         raise DataError(
             f"The interval {quoted(interval)} is zero, negative or missing in "

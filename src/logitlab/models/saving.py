@@ -169,6 +169,7 @@ def _is_sound_design(spec: DesignSpec) -> bool:
 
 
 def _is_sound_estimate(estimate: Estimate, spec: DesignSpec) -> bool:
+    run = estimate.draws and estimate.draws.run
     width, directions = len(spec.names), estimate.root.shape[1]
     for term, size, group in zip(spec.formula.groups, _group_sizes(spec), estimate.groups, strict=True):
         q = len(spec.effect_names(term))
@@ -190,6 +191,7 @@ def _is_sound_estimate(estimate: Estimate, spec: DesignSpec) -> bool:
         and estimate.dispersion >= 0
         and (estimate.df is None or estimate.df > 0)
         and (estimate.draws is None or estimate.draws.suits(spec))
+        and (run is None or np.isin(run.diverging, (0, 1)).all())
     )
 
 

@@ -107,7 +107,9 @@ def _find_delimiter(lines: list[str]) -> str:
 
     best = max(_DELIMITERS, key=merit)
     spaced = len(texts[-1].split()) > 1 and any(map(is_number, texts[-1].split()))
-    if spaced and merit(" ") > max(merit(best), 1.5):
+    widths = {len(row) for row in csv.reader(lines, delimiter=best, skipinitialspace=True) if row}
+    splits_evenly = len(widths) == 1 and widths != {1}
+    if spaced and not splits_evenly and merit(" ") > max(merit(best), 1.5):
         return " "
     return best if merit(best) else _UNUSED
 
