@@ -106,8 +106,16 @@ def read_numbers(texts: pa.Array, column: str, decimal: str | None = None, doubt
     for mark, other, chosen in ((".", ",", point & ~as_comma), (",", ".", as_comma)):
         plain = pc.replace_substring_regex(texts.filter(chosen), f"[{other}{_GROUPING}%+]", "")
         plain = pc.replace_substring(pc.replace_substring(plain, mark, "."), "\u2212", "-")
-        values[chosen] = plain.cast(pa.float64()).to_numpy()
+        values[chosen] = as_floats(plain)
     return Numbers(np.where(percent, values / 100, values), percent)
+
+
+def as_floats(texts: pa.Array) -> Floats:
+    """Texts that are numbers in Python's own spelling."""
+    try:
+        return np.asarray(texts.cast(pa.float64()))
+    except pa.ArrowInvalid:  # Older pyarrow refuses 1e999, where Python gives infinity.
+        return np.array(list(map(float, texts.to_pylist())))
 
 
 def _ambiguity(column: str, text: str) -> DataError:

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from logitlab.errors import Note, quoted
 from logitlab.numerics.arrays import Floats
-from logitlab.reading.cells import MISSING_WORDS, matches
+from logitlab.reading.cells import MISSING_WORDS, as_floats, matches
 
 # More digits than a float holds.
 _LONG = "[0-9]{16,}"
@@ -34,7 +33,7 @@ def looks_like_codes(texts: pa.Array, eager: bool) -> bool:
     if matches(texts, f"^({_LONG}|{_PADDED})$" if eager else f"^{_LONG}$").any():
         return True
     if matches(texts, f"^{_LETTERED}$").all():
-        return len(pc.unique(texts.cast(pa.float64()))) < len(texts)
+        return len(np.unique(as_floats(texts))) < len(texts)
     if not matches(texts, f"^{_DOTTED}$").all():
         return False
     typed = set(texts.to_pylist())
