@@ -96,6 +96,10 @@ def test_tests_that_do_not_apply_say_why():
     assert "too few events or trials each" in " ".join(repr(check).split())
 
 
+def test_a_model_that_fits_every_cell_exactly_has_no_test_of_fit():
+    assert ll.fit("y ~ f * factor(w)", simulated()).check(**QUICK).table["p"].isna().all()
+
+
 def test_quantile_residuals_are_normal_under_the_model():
     fit = ll.fit("k ~ x + z + f", simulated(3000), trials="n")
     assert stats.kstest(fit.residuals(seed=1).table["quantile"], "norm").pvalue > 0.05

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from multilevel_data import grouped_rows
+from multilevel_data import grouped_rows, huge_counts
 from scipy import optimize, stats
 from support import close, each_of, fit_reference
 
@@ -13,7 +13,7 @@ import logitlab as ll
 from logitlab.models.bayes.draws import Draws
 from logitlab.models.fitting import problem_of
 from logitlab.models.multilevel.layout import lay_out
-from logitlab.models.multilevel.search import point_of
+from logitlab.models.multilevel.starts import point_of
 
 ROWS = grouped_rows()
 
@@ -164,3 +164,11 @@ def test_the_caterpillar_ranks_and_names_the_groups():
     close(axes[1].lines[-1].get_xdata(), slopes["estimate"])
     assert [label.get_text().replace("\\", "") for label in axes[1].get_yticklabels()] == slopes["level"].tolist()
     close(ll.plot(effects, "qq").axes[0].lines[-1].get_ydata(), stats.norm.ppf((np.arange(30) + 0.5) / 30))
+
+
+def test_a_well_known_groups_effect_is_as_uncertain_as_the_intercept():
+    frame, effects = huge_counts(10**6)
+    table = ll.fit("k ~ x + (1 | g)", frame, trials="n").group_effects.table
+    assert (table["se"] < 0.01).all()
+    reach = stats.norm.ppf(0.975) * effects.std() / np.sqrt(len(effects))
+    close(table[["lower", "upper"]], (effects - effects.mean())[:, None] + [-reach, reach], 0, 0.005)

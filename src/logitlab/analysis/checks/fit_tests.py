@@ -16,6 +16,7 @@ from logitlab.numerics.likelihood import Outcome
 # Chi-squared holds over patterns if they have this many trials on average and most expect one of each outcome.
 _TRIALS_A_PATTERN = 5
 _WELL_FILLED = 0.8
+_NOTHING_LEFT = "The model has a coefficient for every distinct prediction, so there is nothing left to test."
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -68,6 +69,8 @@ def hosmer_lemeshow(observed: Observed, groups: int) -> Test:
     if used < 3:
         return Test(remark="There are too few distinct predictions to form three groups.", groups=used, table=table)
     statistic = binned_chi_squared(bins)
+    if statistic < 1e-12:
+        return Test(remark=_NOTHING_LEFT, groups=used, table=table)
     remark = f"{used} groups were used, not {groups}, since tied predictions are never split." * (used < groups)
     return Test(statistic, used - 2, float(chi_squared_p(statistic, used - 2)), remark, used, table)
 
@@ -94,9 +97,7 @@ def le_cessie(observed: Observed) -> Test:
     """The unweighted sum of squares of le Cessie and van Houwelingen, as Hosmer et al. (1997) give it."""
     total, variance = _left_by_the_fit(observed, 1 - 2 * observed.chance)
     if not variance:
-        return Test(
-            remark="The model has a coefficient for every distinct prediction, so there is nothing left to test."
-        )
+        return Test(remark=_NOTHING_LEFT)
     z = total / variance**0.5
     return Test(z, None, float(two_sided_p(z)))
 
