@@ -169,7 +169,7 @@ def _is_sound_design(spec: DesignSpec) -> bool:
 
 
 def _is_sound_estimate(estimate: Estimate, spec: DesignSpec) -> bool:
-    run = estimate.draws and estimate.draws.run
+    run = None if estimate.draws is None else estimate.draws.run
     width, directions = len(spec.names), estimate.root.shape[1]
     for term, size, group in zip(spec.formula.groups, _group_sizes(spec), estimate.groups, strict=True):
         q = len(spec.effect_names(term))
