@@ -244,7 +244,7 @@ def checks(random, rows, intercept):
     return {"Test of Hosmer and Lemeshow": check.hosmer_lemeshow.p < ALPHA, "Test by `check()`": alarmed(check)}
 
 
-@study((30, 30, 12), *GROUPS)
+@study(30, *GROUPS)
 def group_checks(random, groups, size, intercept):
     fit = ll.fit(MIXED, grouped(random, random.normal(size=groups), size, intercept)[0])
     return {"Test by `check()`, `(1 | g)`": alarmed(fit.check(seed=int(random.integers(2**31))))}

@@ -53,3 +53,12 @@ def dense_laplace(fit, frame, events="k", trials="n"):
         terms.append((u[places] @ group.factor.T, group.factor @ blocks @ group.factor.T))
         first += part.shape[1]
     return value, terms
+
+
+def huge_counts(trials, slope=0.0):
+    """Twenty groups whose effects are all but known. Their slopes of x differ by `slope` times their intercepts."""
+    random = np.random.default_rng(0)
+    g, x = np.repeat(np.arange(20), 6), random.normal(size=120)
+    own = random.normal(0, 0.8, 20)
+    events = random.binomial(trials, special.expit(-1 + 0.5 * x + own[g] * (1 + slope * x)))
+    return pd.DataFrame({"g": g, "x": x, "k": events, "n": trials}), own

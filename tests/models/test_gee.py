@@ -60,6 +60,16 @@ def test_a_saved_fit_predicts_the_same_and_refuses_a_group(frame):
         fit.predict(target="group")
 
 
+def test_a_correlation_that_runs_away_points_to_independence():
+    random = np.random.default_rng(33)
+    own, w, z = random.normal(size=(3, 20))
+    rows = {"g": np.repeat(range(20), 25), "w": w.repeat(25), "z": z.repeat(25), "x": random.normal(size=500)}
+    rows["y"] = random.binomial(1, ll.inverse_logit((w + 1.5 * own - 3).repeat(25) + rows["x"]))
+    with pytest.raises(ll.ConvergenceError, match="did not settle.*independence"):
+        ll.fit("y ~ x + w + z", rows, method=ll.Gee("g"))
+    close(ll.fit("y ~ x + w + z", rows, method=ll.Gee("g", "independence")).coef, ll.fit("y ~ x + w + z", rows).coef)
+
+
 def test_bad_clusters_are_explained(frame):
     with pytest.raises(ll.DataError, match="at least two clusters"):
         ll.fit("y ~ x", frame.assign(plot=1), method=ll.Gee("plot"))

@@ -25,7 +25,7 @@ from logitlab.analysis.group_effects import group_effects
 from logitlab.analysis.variances import variance_table
 from logitlab.models.fitting import problem_of, refit
 from logitlab.models.multilevel.layout import lay_out
-from logitlab.models.multilevel.search import point_of
+from logitlab.models.multilevel.starts import point_of
 from logitlab.numerics import secant, sparse
 
 ROWS = grouped_rows()

@@ -249,7 +249,7 @@ def test_what_cannot_be_fitted_is_explained(frame):
         ll.fit("y ~ x + (1 | stand) + (1 | f)", frame, method="pql2")
     with pytest.raises(ll.ConvergenceError, match="cannot tell its variances apart"):
         ll.fit("y ~ x + (1 | stand) + (1 | same)", frame.assign(same=-frame["stand"]), method="pql1")
-    with pytest.raises(ll.DataError, match="tree.*one binary observation"):
+    with pytest.raises(ll.DataError, match="tree has one 0/1 row in each"):
         ll.fit("y ~ x + (1 | tree)", frame.assign(tree=frame.index), method="mql1")
     with pytest.raises(ll.SeparationError, match='f = "c".*bayes'):
         ll.fit("y ~ f + (1 | stand)", frame.assign(y=frame["y"] * (frame["f"] != "c")), method="pql2")

@@ -4,6 +4,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
+from multilevel_data import huge_counts
 from scipy import special
 from support import attempt, close, data, needs_shared, repeated
 
@@ -301,3 +302,12 @@ def test_limits_hold_their_estimate_when_deaths_are_very_rare():
     assert 0 == drawn["lower"] < 0.975 < drawn["survivors"] < drawn["upper"] == 1
     chance = model.calibrate(safe := rows | {"x": [-100.0]}).predict(safe).iloc[0]
     assert chance["lower"] < chance["probability"] == chance["upper"]
+
+
+def test_a_new_stands_limits_are_students_where_the_sd_is_estimated():
+    frame, effects = huge_counts(10**6)
+    model = ll.fit("k ~ x + (1 | g)", frame, trials="n")
+    found = last(ll.project(model, {"g": ["new"], "x": [0.0]}, 1))[["upper", "lower"]]
+    # Student's limits for one more value of a normal sample, with the SD of maximum likelihood.
+    reach = special.stdtrit(19, 0.975) * effects.std() * np.sqrt(1 + 1 / 20)
+    close(np.diff(special.logit(1 - found)) / 2, reach, 0.02)

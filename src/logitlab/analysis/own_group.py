@@ -59,7 +59,7 @@ def allowance_for_sd(group: GroupEstimate, effects: Floats, variance: Floats, sc
     varies, factor = prior > 0, score**2 + 1
     prior = np.where(varies, prior, 1.0)
     added = factor * square / np.sqrt(1 + factor**2 * square / (4 * prior)) * np.minimum(variance / prior, 1.0) ** 3
-    return np.where(varies, added, square)
+    return np.asarray(np.where(varies, added, square))
 
 
 class OwnEffects:

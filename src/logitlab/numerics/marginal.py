@@ -28,6 +28,8 @@ _LONGEST_MOVE = 10.0
 _NOISE = 1e-11
 # The last precision predicts the next mode well while no loading changes by more than this share.
 _NEARBY = 0.3
+# A design of up to so many bytes is sorted once. Otherwise every pass must shuffle the rows, which misses the cache.
+_MOST_COPIED = 128_000_000
 
 
 @kernel
@@ -77,7 +79,7 @@ class Marginal:
     """The marginal likelihood. A point is the coefficients and then the loadings at `entries`.
 
     The `covariates` are in the cells' order. So are the design and the outcome, unless `order` says how to sort
-    them, which saves a second copy of the design.
+    them. A large design is then left as it is, which saves a second copy.
     It starts each search for the mode from the last one, so one thread at a time may use it.
     """
 
@@ -90,6 +92,8 @@ class Marginal:
         entries: Ints,
         order: Ints | None = None,
     ) -> None:
+        if order is not None and design.dense.nbytes <= _MOST_COPIED:
+            design, outcome, order = design.take(order), outcome.take(order), None
         self.design, self.offset, self.effects = design, outcome.offset, effects
         link, events, trials, _, exposure = outcome.arrays
         self._order = order

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 
@@ -34,6 +35,16 @@ def unpacked(entries: Floats, sizes: Sequence[int]) -> list[Floats]:
     return matrices
 
 
+def congruence(matrices: Sequence[Floats]) -> Floats:
+    """The map Y → MYM' on packed matrices, with one M for each. It keeps them semidefinite."""
+    blocks = [(own @ cells(len(own)) @ own.T)[:, *np.tril_indices(len(own))].T for own in matrices]
+    whole, start = np.zeros((sum(map(len, blocks)),) * 2), 0
+    for block in blocks:
+        whole[start : start + len(block), start : start + len(block)] = block
+        start += len(block)
+    return whole
+
+
 def clipped_root(matrix: Floats) -> Floats:
     """A root of the nearest positive semidefinite matrix, with a zero column for each rank that it lacks."""
     if len(matrix) == 1:
@@ -42,13 +53,38 @@ def clipped_root(matrix: Floats) -> Floats:
     return np.asarray(vectors[:, ::-1] * np.sqrt(np.where(values > _ROUNDING * values[-1], values, 0.0))[::-1])
 
 
-def nearest_valid(target: Floats, metric: Floats, sizes: Sequence[int]) -> Floats:
-    """The packed semidefinite matrices that minimize (x - target)' metric (x - target).
+def lower_factor(matrix: Floats) -> tuple[Floats, Floats]:
+    """A lower triangular L with no negative diagonal, and an orthogonal Q, such that matrix Q = L."""
+    if len(matrix) == 1:
+        return np.abs(matrix), np.copysign(1.0, matrix)
+    turn, upper = np.linalg.qr(matrix.T)
+    signs = np.where(upper.diagonal() < 0, -1.0, 1.0)
+    return upper.T * signs + 0.0, turn * signs
 
-    By the alternating direction method of multipliers, in coordinates where clipping eigenvalues is the projection.
-    """
+
+def nearest_valid(target: Floats, metric: Floats, sizes: Sequence[int]) -> Floats:
+    """The packed semidefinite matrices that minimize (x - target)' metric (x - target)."""
     if all((m[0, 0] if len(m) == 1 else np.linalg.eigvalsh(m)[0]) >= 0 for m in unpacked(target, sizes)):
         return target
+    ends = np.cumsum([0, *(len(cells(size)) for size in sizes)])
+    back = congruence([_balancer(metric[a:b, a:b], size) for (a, b), size in zip(pairwise(ends), sizes, strict=True)])
+    return back @ _projected(np.linalg.solve(back, target).astype(np.float64), back.T @ metric @ back, sizes)
+
+
+def _balancer(metric: Floats, size: int) -> Floats:
+    """An S such that this metric is about the same in every direction of Y, where X = SYS.
+
+    The information on a covariance matrix X is close to tr(AXAX) for some A, and S is the inverse root of that. A
+    variance near zero can be known many orders of magnitude better than the others, which would stall the search.
+    """
+    stack = cells(size)
+    square = unpacked(metric @ np.einsum("aii->a", stack) / stack.sum(axis=(1, 2)), [size])[0]
+    values, vectors = np.linalg.eigh(square)
+    return np.asarray(vectors * np.maximum(np.abs(values), _ROUNDING * np.abs(values).max()) ** -0.25 @ vectors.T)
+
+
+def _projected(target: Floats, metric: Floats, sizes: Sequence[int]) -> Floats:
+    """By the alternating direction method of multipliers, in which clipping eigenvalues is the projection."""
     norms = [cells(size).sum(axis=(1, 2)) for size in sizes]
     blocks = np.split(metric.diagonal(), np.cumsum(list(map(len, norms)))[:-1])
     penalty = np.concatenate([norm * np.mean(block / norm) for norm, block in zip(norms, blocks, strict=True)])

@@ -6,8 +6,10 @@ from logitlab.errors import Note, listing
 from logitlab.models.estimate import Estimate, GroupEstimate
 from logitlab.models.method import Problem
 from logitlab.models.multilevel.layout import Block, Layout, suits_quadrature
-from logitlab.models.multilevel.search import OVERLAPPING, Summit, lower_factor
+from logitlab.models.multilevel.search import Summit
+from logitlab.models.multilevel.starts import OVERLAPPING
 from logitlab.numerics.arrays import Floats
+from logitlab.numerics.semidefinite import lower_factor
 
 # The Laplace approximation is badly biased below this many trials to a group, and also where most groups have one
 # outcome only and their SD is above this.

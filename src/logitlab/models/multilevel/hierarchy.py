@@ -7,13 +7,11 @@ from itertools import pairwise
 import numpy as np
 
 from logitlab.design.spec import Grouping
-from logitlab.errors import DataError, OptionError, quoted
+from logitlab.errors import OptionError, quoted
+from logitlab.models.multilevel.terms import orthonormalize
 from logitlab.numerics.arrays import Codes, Floats
 from logitlab.numerics.cells import enclosing
 from logitlab.numerics.nested_covariance import Tier
-
-# An effect with less than this share of its length left, once the earlier ones are projected out, repeats them.
-_COLLINEAR = 1e-11
 
 
 @dataclass(frozen=True)
@@ -54,17 +52,6 @@ def find_levels(groups: Sequence[Grouping]) -> tuple[list[Level], list[Tier]]:
 
 def _level(name: str, groups: Sequence[Grouping]) -> Level:
     terms = tuple(place for place, group in enumerate(groups) if group.name == name)
-    transforms = tuple(_orthonormalizer(groups[term]) for term in terms)
-    effects = np.concatenate([t.T @ groups[term].effects for term, t in zip(terms, transforms, strict=True)])
-    return Level(name, terms, groups[terms[0]].codes, groups[terms[0]].size, effects, transforms)
-
-
-def _orthonormalizer(group: Grouping) -> Floats:
-    triangle = np.linalg.qr(group.effects.T, mode="r") / np.sqrt(len(group.codes))
-    lengths = np.linalg.norm(triangle, axis=0)
-    if len(triangle) < len(lengths) or (np.abs(triangle.diagonal()) <= _COLLINEAR * lengths).any():
-        raise DataError(
-            f"An effect that varies by {quoted(group.name)} is zero in every row, or is a combination of the others, "
-            "so its variance cannot be estimated. Remove it from the group term."
-        )
-    return np.linalg.inv(triangle * np.sign(triangle.diagonal())[:, None]).astype(np.float64)
+    effects = [np.empty(groups[term].effects.shape) for term in terms]
+    transforms = tuple(orthonormalize(groups[t], slice(None), out).T for t, out in zip(terms, effects, strict=True))
+    return Level(name, terms, groups[terms[0]].codes, groups[terms[0]].size, np.concatenate(effects), transforms)

@@ -14,7 +14,7 @@ from logitlab.numerics.arrays import Floats
 from logitlab.numerics.cholesky import inverse_root
 from logitlab.numerics.linearized import linearize, unit_products
 from logitlab.numerics.nested_covariance import NestedCovariance, times, turned
-from logitlab.numerics.semidefinite import cells, clipped_root, nearest_valid, unpacked
+from logitlab.numerics.semidefinite import cells, clipped_root, congruence, nearest_valid, unpacked
 
 # A free scale this small means that the group effects have absorbed every row's outcome.
 _LEAST_SCALE = 1e-8
@@ -167,14 +167,17 @@ class Igls:
 
     def _scored(self, variances: Floats, covariance: NestedCovariance) -> tuple[Floats, Floats]:
         """One scoring step for the variances, kept to valid ones; and a root of their covariance, 2F⁻¹."""
-        traces, information = covariance.traces(self._directions)
+        sizes = self.sizes + [1] * self.problem.quasi
+        axes, directions = self._principal_axes(variances, sizes)
+        variances = np.linalg.solve(axes, variances).astype(np.float64)
+        traces, information = covariance.traces(directions)
         # RIGLS counts each direction of the coefficients' error as one more residual.
         columns = np.eye(len(covariance.gram))
         if self.reml:
             columns[:-1, :-1] = _coefficient_root(covariance).T
         columns = columns[0 if self.reml else -1 :]
         squares = []
-        for stack, (solved, _) in zip(self._directions, covariance.solved(), strict=True):
+        for stack, (solved, _) in zip(directions, covariance.solved(), strict=True):
             flat = (columns @ solved).reshape(len(solved), -1)
             squares.append(stack.reshape(len(stack), -1) @ (flat @ flat.T).ravel())
         score = np.concatenate(squares) - traces
@@ -185,7 +188,23 @@ class Igls:
         if root is None or (np.sum(root**2, axis=1) * information.diagonal()).max() > _MOST_INFLATION:
             raise Breakdown("these data cannot tell its variances apart")
         target = variances + root @ (score @ root)
-        return nearest_valid(target, information, self.sizes + [1] * self.problem.quasi), np.sqrt(2) * root
+        return axes @ nearest_valid(target, information, sizes), np.sqrt(2) * axes @ root
+
+    def _principal_axes(self, variances: Floats, sizes: list[int]) -> tuple[Floats, list[Floats]]:
+        """The packed map from the covariances' principal axes, and each level's directions along those.
+
+        Large counts fix a variance near zero so sharply that, on any other axes, rounding would hide the rest.
+        """
+        if max(sizes) == 1:
+            return np.eye(len(sizes)), self._directions
+        axes = congruence([np.linalg.eigh(matrix).eigenvectors for matrix in unpacked(variances, sizes)])
+        directions, start = [], 0
+        for level, stack in zip(self.levels, self._directions, strict=True):
+            count = sum(len(cells(len(transform))) for transform in level.transforms)
+            own = axes[start : start + count, start : start + count]
+            directions.append(np.concatenate([np.einsum("ab,aij->bij", own, stack[:count]), stack[count:]]))
+            start += count
+        return axes, directions
 
     def _with_scale(
         self, variances: Floats, unexplained: float, score: Floats, traces: Floats, information: Floats

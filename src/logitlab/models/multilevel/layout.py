@@ -7,7 +7,8 @@ import numpy as np
 from logitlab.design.spec import Grouping
 from logitlab.errors import DataError, NotApplicableError, counted, listing
 from logitlab.models.method import Problem
-from logitlab.numerics.arrays import Floats, Ints, RowIndex
+from logitlab.models.multilevel.terms import ALIASED, orthonormalize, require_replication
+from logitlab.numerics.arrays import Floats, Ints
 from logitlab.numerics.cells import compacted, dot, find_cells, lies_within
 from logitlab.numerics.effects import arrange_effects
 from logitlab.numerics.marginal import Marginal
@@ -15,8 +16,6 @@ from logitlab.numerics.sparse import MOST_DENSE, TooDenseError
 
 # The cost of a row grows with the square of its effects, and the parameters with it.
 MOST_EFFECTS = 20
-# An effect with a smaller share of its own is a combination of the others.
-_ALIASED = 1e-10
 # Up to this SD on the link scale, a change of 1 is neither huge nor negligible.
 _ORDINARY_SD = 10.0
 
@@ -76,7 +75,7 @@ class Layout:
             ]
             for other in twins:
                 cosine = dot(covariates[block.effects[0]], covariates[other.effects[0]]) / covariates.shape[1]
-                if 1 - cosine**2 > _ALIASED:
+                if 1 - cosine**2 > ALIASED:
                     overlaps[place] = max(overlaps[place], (1 - cosine**2) ** -0.5)
         return overlaps
 
@@ -118,7 +117,7 @@ def lay_out(problem: Problem) -> Layout:
     for place in sorted(range(len(terms)), key=lambda place: names.index(terms[place].name)):
         term = terms[place]
         own, groups = range(first, first + len(term.effects)), cells.groups[names.index(term.name)].astype(np.intp)
-        mixing = _orthonormalize(term, in_order, covariates[own.start : own.stop])
+        mixing = orthonormalize(term, in_order, covariates[own.start : own.stop])
         places = design.width + len(entries) + np.arange(len(own) ** 2).reshape(len(own), -1)
         mixed = _count_mixed(term, *np.array([np.bincount(groups, part) for part in counts]))
         blocks[place] = Block(term, mixing, own, places, used[term.name], groups, mixed)
@@ -136,39 +135,10 @@ def lay_out(problem: Problem) -> Layout:
     return Layout(marginal, tuple(blocks[place] for place in range(len(terms))))
 
 
-def _orthonormalize(term: Grouping, in_order: RowIndex, out: Floats) -> Floats:
-    """Write the working covariates in sorted order, so that a raw year is as harmless as a centred one."""
-    out[:] = term.effects[:, in_order]
-    mixing, rows = np.eye(len(out)), out.shape[1]
-    for j, column in enumerate(out):
-        before = dot(column, column)
-        for k in 2 * list(range(j)):  # The second round removes what rounding left of the first.
-            share = dot(column, out[k]) / rows
-            column -= share * out[k]
-            mixing[j] -= share * mixing[k]
-        remainder = dot(column, column)
-        if not remainder > _ALIASED**2 * before:
-            raise DataError(
-                f"A slope that varies by {term.name} belongs to a column that is zero in every row, or that the "
-                "term's other columns determine, so its variance cannot be estimated. Remove it from the group term."
-            )
-        column /= np.sqrt(remainder / rows)
-        mixing[j] /= np.sqrt(remainder / rows)
-    return mixing
-
-
 def _count_mixed(term: Grouping, events: Floats, trials: Floats) -> int:
     """How many groups have both outcomes; an error where the groups say nothing of a variance."""
     name, mixed = term.name, int(np.count_nonzero((events > 0) & (events < trials)))
-    if len(trials) < 2:
-        raise DataError(
-            f"{name} has only one group in the rows used, so its variance cannot be estimated. Remove its group term."
-        )
-    if not mixed and trials.max() <= 1:
-        raise DataError(
-            f"{name} has one 0/1 row in each of its {counted(len(trials), 'group')}, so its variance cannot be "
-            "estimated. Remove its group term, or group by a column whose values repeat."
-        )
+    require_replication(name, trials, varied=bool(mixed))
     if not mixed and (term.effects.min(axis=1) >= 0).any():
         raise DataError(
             f"Within each of the {counted(len(trials), 'group')} of {name} the outcome never varies, so the variance "

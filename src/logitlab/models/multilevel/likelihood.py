@@ -10,7 +10,8 @@ from logitlab.models.ml import finite_optimum
 from logitlab.models.multilevel.findings import estimate_of
 from logitlab.models.multilevel.layout import lay_out, suits_quadrature
 from logitlab.models.multilevel.profiles import Profiles
-from logitlab.models.multilevel.search import cold_starts, find_summit, point_of
+from logitlab.models.multilevel.search import find_summit
+from logitlab.models.multilevel.starts import cold_starts, point_of
 from logitlab.numerics.quadrature import MOST_NODES
 
 # A variance near zero settles with three nodes, but its upper limit does not. For one effect, and for two.

@@ -6,21 +6,22 @@ from typing import ClassVar
 
 import numpy as np
 
-from logitlab.errors import ConvergenceError, DataError, Note, OptionError, require_count
+from logitlab.errors import ConvergenceError, Note, OptionError, require_count
 from logitlab.models.estimate import Estimate, GroupEstimate
 from logitlab.models.method import Method, Problem
 from logitlab.models.ml import finite_optimum
 from logitlab.models.multilevel.igls import Breakdown, Igls, Pass, State
-from logitlab.models.multilevel.search import lower_factor
+from logitlab.models.multilevel.terms import require_replication
 from logitlab.numerics.anderson import Anderson
 from logitlab.numerics.arrays import Floats
-from logitlab.numerics.semidefinite import cells, clipped_root, unpacked
+from logitlab.numerics.semidefinite import cells, clipped_root, lower_factor, unpacked
 
 _MOST_STEPS = 1000
 # Convergence is linear, so the error may be some tens of times the last change.
 _TOLERANCE = 1e-10
-# With very large counts, rounding stops the changes from falling. This is as large as they may then be.
-_ROUNDING_TOLERANCE, _PATIENCE = 1e-7, 10
+# With very large counts, rounding stops the changes from falling. It grows with the trials, and they may then be as
+# large as this share of those, kept within these bounds.
+_ROUNDING_PER_TRIAL, _ROUNDING_BOUNDS, _PATIENCE = 1e-15, (1e-7, 1e-3), 10
 # MQL1 only provides the start of the other methods.
 _START_TOLERANCE, _MOST_START_STEPS = 0.02, 30
 # No row's linear predictor moves further in a step. Without this, PQL2 often diverges on rare events.
@@ -58,7 +59,9 @@ class _QuasiLikelihood(Method):
 
     def estimate(self, problem: Problem) -> Estimate:
         model = Igls(problem, self.reml)
-        _require_replication(model)
+        for level in model.levels:
+            trials = np.bincount(level.codes, problem.outcome.trials).astype(np.float64)
+            require_replication(level.name, trials[trials > 0])
         state = model.start(finite_optimum(problem).point)
         if self.name != "mql1":
             with suppress(Breakdown):
@@ -122,19 +125,12 @@ class Pql(_QuasiLikelihood):
     _penalized = True
 
 
-def _require_replication(model: Igls) -> None:
-    for level in model.levels:
-        trials = np.bincount(level.codes, model.problem.outcome.trials)
-        if np.count_nonzero(trials) < 2 or trials.max() <= 1:
-            cause = "only one group" if np.count_nonzero(trials) < 2 else "only one binary observation to a group"
-            raise DataError(f"{level.name} has {cause}, so its variance cannot be estimated. Remove its group term.")
-
-
 def _iterate(model: Igls, state: State, tolerance: float, most_steps: int) -> tuple[State, int]:
     """Repeat the pass until nothing changes; return the state and the number of steps."""
     flat, point = state.flat(), model.expansion_point(state)
     anderson, accelerated, least, best_step = Anderson(len(flat)), 0, np.inf, 0
     relaxation, previous = 1.0, np.zeros(len(flat))
+    rounding = np.clip(_ROUNDING_PER_TRIAL * model.problem.outcome.trials.sum(), *_ROUNDING_BOUNDS)
     for step in range(1, most_steps + 1):
         with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
             state = model.advance(state, point).state
@@ -146,7 +142,7 @@ def _iterate(model: Igls, state: State, tolerance: float, most_steps: int) -> tu
             raise Breakdown("its estimates grew without limit")
         if change < least:
             least, best_step = change, step
-        if change < tolerance or (change < _ROUNDING_TOLERANCE and step > best_step + _PATIENCE):
+        if change < tolerance or (change < rounding and step > best_step + _PATIENCE):
             return state, step
         if change < _NEAR and accelerated < _MOST_ACCELERATED:
             proposed, accelerated = anderson.next_point(proposed, residual), accelerated + 1

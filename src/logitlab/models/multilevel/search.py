@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 
 from logitlab.errors import ConvergenceError, listing
-from logitlab.models.estimate import Estimate
-from logitlab.models.method import Problem, not_converged
+from logitlab.models.method import not_converged
 from logitlab.models.multilevel.layout import Layout
+from logitlab.models.multilevel.starts import off_zero
 from logitlab.numerics import newton, secant
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.cholesky import inverse_root
@@ -27,15 +27,15 @@ _MOST_NODES_FOR_TWO = 67
 # errors of the groups add up, so the allowance grows with them.
 _SETTLED, _SETTLED_FOR_TWO = 5e-5, 3e-4
 _GROUPS_PER_ALLOWANCE = 500
-# Standard deviations on the link scale, per SD of the covariate: where a search starts, the least at which it
-# may start (zero is always a stationary point), and the most that can be told from infinity.
-_START_INTERCEPT, _START_SLOPE, _LEAST_START, LARGEST_SD = 0.8, 0.4, 0.15, 60.0
-# Beyond this overlap, two covariates are nearly equal.
-OVERLAPPING = 10.0
+# The largest SD on the link scale, per SD of the covariate, that can be told from infinity.
+LARGEST_SD = 60.0
 # A loading is zero when it is this near, both in itself and in standard errors.
 _ZERO = 1e-3
 # Curvature below this share of the largest among the loadings is within the error of the differences.
 _FLAT = 2e-6
+# The largest counts as no more than this for each group effect. A loading at zero gains curvature with every trial,
+# and would dwarf those of the others, which gain it only with more groups.
+_STIFFEST = 1e3
 
 
 @dataclass(frozen=True)
@@ -53,57 +53,6 @@ class Summit:
     nodes: int
     flat: Floats | None
     unsettled: float
-
-
-def lower_factor(matrix: Floats) -> tuple[Floats, Floats]:
-    """A lower triangular L with no negative diagonal, and an orthogonal Q, such that matrix Q = L."""
-    if len(matrix) == 1:
-        return np.abs(matrix), np.copysign(1.0, matrix)
-    turn, upper = np.linalg.qr(matrix.T)
-    signs = np.where(upper.diagonal() < 0, -1.0, 1.0)
-    return upper.T * signs + 0.0, turn * signs
-
-
-def point_of(layout: Layout, problem: Problem, estimate: Estimate) -> Floats:
-    """An estimate in working coordinates, with ordinary variances in place of any that it lacks."""
-    point = np.zeros(layout.size)
-    point[: layout.width] = problem.basis.to_working(estimate.coef)
-    alike = [len(group.factor) for group in estimate.groups] == [len(block.mixing) for block in layout.blocks]
-    for place, block in enumerate(layout.blocks):
-        if alike:
-            loadings = np.linalg.solve(block.mixing.T, estimate.groups[place].factor)
-            point[block.entries] = lower_factor(loadings.astype(np.float64))[0]
-        else:
-            point[block.entries] = _usual_loadings(len(block.mixing))
-    return point
-
-
-def _usual_loadings(size: int) -> Floats:
-    return np.diag([_START_INTERCEPT] + [_START_SLOPE] * (size - 1))
-
-
-def cold_starts(layout: Layout, coef: Floats) -> list[Floats]:
-    """Ordinary variances, and a plain fit's working coefficients, which those would have flattened.
-
-    Independent effects of nearly equal covariates, as in (year || g), can differ only if both are huge. That is a
-    second peak, which no search from ordinary variances finds.
-    """
-    point, overlaps = np.zeros(layout.size), layout.overlaps()
-    for block in layout.blocks:
-        point[block.entries] = _usual_loadings(len(block.mixing))
-    point[: layout.width] = coef * np.sqrt(1 + 0.3 * (point @ point))
-    if overlaps.max() < OVERLAPPING:
-        return [point]
-    huge = point.copy()
-    for block, overlap in zip(layout.blocks, overlaps, strict=True):
-        huge[block.entries] *= overlap
-    return [point, huge]
-
-
-def off_zero(layout: Layout, point: Floats) -> Floats:
-    moved, places = point.copy(), layout.diagonals
-    moved[places] = np.where(np.abs(point[places]) < _LEAST_START / 10, _LEAST_START, point[places])
-    return moved
 
 
 def find_summit(layout: Layout, starts: list[Floats], nodes: int | None, first_nodes: int = 1) -> Summit:
@@ -190,7 +139,7 @@ class _Search:
             if not np.isfinite(value):
                 break
             self.information = secant.made_positive(information)
-            found = _root_of(information, width)
+            found = _root_of(information, width, self.layout.marginal.effects.pattern.size)
             if found is None:
                 continue
             root, weak, curvature = found
@@ -224,7 +173,7 @@ class _Search:
         return point
 
 
-def _root_of(information: Floats, width: int) -> tuple[Floats, Floats, float] | None:
+def _root_of(information: Floats, width: int, effects: int) -> tuple[Floats, Floats, float] | None:
     """A root of the inverse that leaves out flat directions, the weakest direction, and its curvature past flat.
 
     None if the coefficients themselves are not at a maximum.
@@ -235,7 +184,7 @@ def _root_of(information: Floats, width: int) -> tuple[Floats, Floats, float] | 
     shared = fixed.T @ information[:width, width:]
     curvatures, vectors = np.linalg.eigh(information[width:, width:] - shared.T @ shared)
     directions = np.concatenate([-fixed @ shared @ vectors, vectors])
-    floor = _FLAT * max(curvatures[-1], 100.0)
+    floor = _FLAT * np.clip(curvatures[-1], 100.0, _STIFFEST * effects)
     root = np.zeros(information.shape)
     root[:width, :width] = fixed
     root[:, width:] = directions * (curvatures > floor) / np.sqrt(np.maximum(curvatures, floor))

@@ -84,7 +84,7 @@ class Law:
             allowance_for_sd(group, effects, variance, _SCORE), square, np.zeros(len(used)), where=square > 0
         )
         shares[len(self._known[term]) :] -= _SCORE**2 - 2
-        return np.sqrt(np.maximum(shares, 0.0)), np.linalg.qr(errors.T, mode="r")
+        return np.sqrt(np.maximum(shares, 0.0)), np.linalg.qr(errors.T).R.astype(np.float64)
 
     def _conditioned(self, term: int, groups: Sequence[Grouping], posterior: Posterior) -> _Term:
         """Crossed terms are drawn independently given the parameters, which makes their limits slightly wide."""
