@@ -191,8 +191,9 @@ def _is_nested(smaller: Fitted, larger: Fitted) -> bool:
         return False
     # If a sum of its columns with unrelated multipliers lies in the larger's span, each of them does.
     own, design = problem_of(smaller).basis.design, problem_of(larger).basis.design
-    mixture = own.times(2.0 + np.sin(np.arange(own.width, dtype=np.float64)), shift)
-    left = mixture - design.times(np.linalg.solve(design.gram(), design.transposed_times(mixture)))
+    mixture = own.times(np.asarray(2 + np.sin(np.arange(own.width)), np.float64), shift)
+    nearest = np.linalg.solve(design.gram(), design.transposed_times(mixture)).astype(np.float64)
+    left = np.subtract(mixture, design.times(nearest))
     return bool(np.abs(left).max() <= _NESTED * np.abs(mixture).mean())
 
 

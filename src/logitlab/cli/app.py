@@ -1,5 +1,6 @@
 """The `logitlab` command: its list of commands, and how errors and warnings reach the user."""
 
+import gc
 import os
 import re
 import sys
@@ -93,4 +94,8 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
-    sys.exit(run(sys.argv[1:]))
+    # Importing makes objects by the hundred thousand and frees none, and at exit none needs collecting.
+    gc.set_threshold(200_000)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)
