@@ -33,6 +33,7 @@ CALLS = {
     "balance": lambda: (ll.balance, ROWS, "y"),
     "stand_metrics": lambda: (ll.stand_metrics, ll.example("pines")[:50]),
     "Firth": lambda: (ll.Firth,),
+    "Pql": lambda: (ll.Pql, 1),
     "Bayes": lambda: (ll.Bayes,),
     "predict": lambda: (plain().predict,),
     "simulate": lambda: (plain().simulate,),

@@ -21,11 +21,16 @@ PARTS = dd.from_pandas(DATA, npartitions=4)
 def test_few_distinct_probabilities_give_the_exact_evaluation(formula, options, threshold):
     fit = ll.fit(formula, simulated(500, seed=1), **options)
     ours, theirs = (fit.evaluate(data, threshold, by="site") for data in (PARTS, DATA))
-    assert (ours.auc_error, ours.notes) == (0, theirs.notes)
+    assert ours.auc_error == 0
     pd.testing.assert_frame_equal(ours.table, theirs.table, rtol=1e-6)
     pd.testing.assert_frame_equal(ours.calibration, theirs.calibration)
     pd.testing.assert_frame_equal(ours.groups.drop(columns="auc_error"), theirs.groups)
-    close([ours.roc.lower, ours.roc.upper], [theirs.roc.lower, theirs.roc.upper])
+    if "|" in formula:
+        assert (ours.roc.lower, ours.notes[:-1]) == (None, theirs.notes[:-1])
+        assert "no limits" in ours.notes[-1]
+    else:
+        assert ours.notes == theirs.notes
+        close([ours.roc.lower, ours.roc.upper], [theirs.roc.lower, theirs.roc.upper])
 
 
 @pytest.mark.parametrize("formula", ["y ~ x + z", "y ~ z"])

@@ -32,6 +32,7 @@ _CALIBRATION_BINS = 10
 _MOST_GROUP_CURVES = 40
 # A probability nearer than this to 0 or 1 is taken as this near, so that one miss leaves the log loss finite.
 _NEAREST = 1e-15
+IGNORES_GROUPS = Note("The AUC's limits take the rows as independent, so with groups they are too narrow.")
 FITTED_ROWS = Note(
     "These are the rows that the model was fitted to, so the figures flatter it. validate() holds rows out."
 )
@@ -113,7 +114,7 @@ def annotated_evaluation(fitted: Fitted, scored: Scored, rule: Any, level: float
     if any(codes.min() < codes.max() for codes in scored.clusters):
         notes.append(Note("The AUC's limits allow for the groups. Those of the calibration bins do not."))
     elif fitted.estimate.groups or fitted.options.roles.cluster:
-        notes.append(Note("The AUC's limits take the rows as independent, so with groups they are too narrow."))
+        notes.append(IGNORES_GROUPS)
     return evaluation_of(scored, rule, fitted.event_label, level, tuple(notes))
 
 

@@ -8,7 +8,15 @@ import numpy as np
 import pandas as pd
 
 from logitlab.analysis.classification import Rule, read_threshold
-from logitlab.analysis.evaluation import FITTED_ROWS, Evaluation, annotated_evaluation, by_group, check_by, score
+from logitlab.analysis.evaluation import (
+    FITTED_ROWS,
+    IGNORES_GROUPS,
+    Evaluation,
+    annotated_evaluation,
+    by_group,
+    check_by,
+    score,
+)
 from logitlab.analysis.partitioned import without_rows
 from logitlab.analysis.partitioned_bins import Bins
 from logitlab.analysis.targets import read_target
@@ -16,7 +24,7 @@ from logitlab.design.columns import Factor, find_column, has_column, read_labels
 from logitlab.design.sample import build_sample, sample_of
 from logitlab.design.spec import build, read_known_columns
 from logitlab.design.used_rows import Dropped, UsedRows
-from logitlab.errors import require_fraction
+from logitlab.errors import Note, require_fraction
 from logitlab.models.fitted import Fitted
 from logitlab.models.partitioned.passes import Passes
 from logitlab.models.partitioned.source import Partitions
@@ -61,6 +69,11 @@ def evaluate_partitions(
     notes = dropped.notes() if is_new else [FITTED_ROWS]
     result = annotated_evaluation(fitted, bins[0].scored, rule, level, notes)
     result = replace(result, auc_error=float(bins[0].auc_errors[0]))
+    if result.roc is not None and (fitted.estimate.groups or fitted.options.roles.cluster):
+        # The bins do not keep the groups, and limits that ignore them would be far too narrow.
+        notes = [note for note in result.notes if note != IGNORES_GROUPS]
+        notes.append(Note("The AUC has no limits, since allowing for the groups needs the data in memory."))
+        result = replace(result, roc=replace(result.roc, se=None, lower=None, upper=None), notes=tuple(notes))
     if by is None:
         return result
     grouped = bins[1]._replace(groups=_in_order(bins[1].groups, find_column(header, by)))

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from logitlab.errors import ConvergenceError, Note, OptionError, require_count
+from logitlab.errors import ConvergenceError, Note, require_count, require_flag
 from logitlab.models.estimate import Estimate, GroupEstimate
 from logitlab.models.method import Method, Problem
 from logitlab.models.ml import finite_optimum
@@ -44,9 +44,7 @@ class _QuasiLikelihood(Method):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "order", require_count("order", self.order, 1, 2))
-        if self.reml not in (True, False):
-            raise OptionError(f"reml= must be True or False, not {self.reml!r}.")
-        object.__setattr__(self, "reml", bool(self.reml))
+        object.__setattr__(self, "reml", require_flag("reml", self.reml))
 
     @property
     def name(self) -> str:
