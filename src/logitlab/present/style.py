@@ -13,7 +13,7 @@ from logitlab.errors import NotApplicableError, OptionError, listing, printable,
 
 # Okabe and Ito's colours, which stay apart under every common kind of colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-BLUE, RED, GREEN = COLOURS[:3]
+BLUE, RED = COLOURS[:2]
 INK, GREY, FAINT = "#222222", "#777777", "#E6E6E6"
 BAND = 0.18
 # More points than this add size to a file and nothing to a picture.
