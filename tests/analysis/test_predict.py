@@ -79,3 +79,11 @@ def test_a_simulation_records_its_seed():
     first = fit.simulate(n=2)
     assert first.equals(fit.simulate(n=2, seed=first.attrs["seed"]))
     assert set(np.unique(first)) == {0, 1}
+
+
+def test_a_number_that_may_be_either_of_two_labels_brings_a_warning():
+    fit = ll.fit("y ~ factor(f)", simulated().replace({"a": "1.1", "b": "1.10", "c": "1.2"}))
+    with pytest.warns(ll.LogitlabWarning, match='"1.1" and "1.10" apart'):
+        fit.predict({"f": [1.10]})
+    assert fit.predict({"f": ["1.1", "1.10"]})["link"].nunique() == 2
+    assert fit.predict({"f": [1.2]})["link"][0] == fit.predict({"f": ["1.2"]})["link"][0]

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from logitlab.design.columns import find_column, has_column
 from logitlab.design.sample import read_exposure
-from logitlab.design.spec import Predictors, build, outside_ranges, read_rows
-from logitlab.errors import NotApplicableError, Note, counted
+from logitlab.design.spec import DesignSpec, Labelled, Predictors, build, outside_ranges, read_rows
+from logitlab.errors import NotApplicableError, Note, counted, listing, quoted
 from logitlab.models.fitted import Fitted
 from logitlab.models.options import name_or_number
 from logitlab.numerics.arrays import Floats, Ints, Mask
@@ -52,6 +53,7 @@ def scenario_of(fitted: Fitted, new: Table | None) -> Scenario:
     rows = read_rows(fitted.spec, new.frame)
     predictors = build(fitted.spec, rows)
     extrapolated, notes = outside_ranges(fitted.spec, rows), new.notes_on(fitted.spec.sources)
+    notes += _code_doubts(fitted.spec, new.frame)
     if predictors.unsupported is not None and predictors.unsupported.any():
         extrapolated |= predictors.unsupported
         text = (
@@ -61,3 +63,23 @@ def scenario_of(fitted: Fitted, new: Table | None) -> Scenario:
         )
         notes.append(Note(text, doubt=True))
     return Scenario(new.frame, rows.positions, predictors, extrapolated, tuple(notes))
+
+
+def _code_doubts(spec: DesignSpec, frame: pd.DataFrame) -> list[Note]:
+    """A number in new rows may stand for either of two fitted labels, such as the plots 1.1 and 1.10."""
+    known = {name: source.levels for name, source in spec.sources.items() if isinstance(source, Labelled)}
+    for group in spec.formula.groups:
+        known |= zip(group.factors, spec.group_levels[group.name], strict=True)
+    notes = []
+    for name, levels in known.items():
+        if has_column(frame, name) and (column := find_column(frame, name)).dtype.kind == "f":
+            labels = pd.Series(list(dict.fromkeys(levels)), dtype="str")
+            numbers = pd.to_numeric(labels, errors="coerce")
+            alike = labels[numbers.duplicated(keep=False) & numbers.isin(column.dropna().unique())]
+            if len(alike):
+                text = (
+                    f"Column {quoted(name)} holds numbers here, which cannot tell the model's labels "
+                    f"{listing(map(quoted, alike))} apart; the shorter spelling was taken. Give the column as text."
+                )
+                notes.append(Note(text, doubt=True))
+    return notes
