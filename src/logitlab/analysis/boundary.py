@@ -8,7 +8,14 @@ import numpy as np
 import pandas as pd
 
 from logitlab.analysis.effects import beside, is_logarithmic, target_words
-from logitlab.analysis.grid import as_column, describe_values, fitted_rows, levels_of, predictor_named, range_of
+from logitlab.analysis.grid import (
+    as_column,
+    describe_held,
+    fitted_rows,
+    levels_of,
+    predictor_named,
+    range_of,
+)
 from logitlab.analysis.inverse import Crossings, Curves, predictor_settings
 from logitlab.analysis.result import Result
 from logitlab.design.columns import Factor
@@ -77,8 +84,7 @@ def boundary(
         "safe_side": np.where(found.rising, "below", "above"),
         "extrapolated": ~_inside(outline, across, found.estimate),
     }
-    shown = {name: value if isinstance(value, str) else float(f"{value:.4g}") for name, value in fixed.items()}
-    words = [f"at {describe_values(shown)}"] * bool(shown) + target_words(fitted, curves.target, curves.interval)
+    words = [f"at {describe_held(fixed)}"] * bool(fixed) + target_words(fitted, curves.target, curves.interval)
     side = "above" if found.stays_above[0] else "below"
     notes = [
         Note(f"There is no boundary: the probability stays {side} {probability:g} over these conditions.", doubt=True)

@@ -13,7 +13,7 @@ from logitlab.analysis.grid import (
     Grid,
     Settings,
     as_shown,
-    describe_values,
+    describe_held,
     fitted_rows,
     levels_of,
     predictor_named,
@@ -172,9 +172,7 @@ def _conditions(averager: Averager, grid: Grid, kind: str, fixed: Mapping[str, A
     fitted = averager.fitted
     held = {**fixed, **({} if kind == "average" else grid.held)}
     mixed = [name for name in fitted.spec.sources if name not in grid.columns and name not in held]
-    parts = [
-        f"at {describe_values({k: v if isinstance(v, str) else float(f'{v:.4g}') for k, v in held.items()})}"
-    ] * bool(held)
+    parts = [f"at {describe_held(held)}"] * bool(held)
     parts += [f"averaged over {listing(mixed)}"] * bool(mixed)
     return "; ".join(parts + target_words(fitted, averager.target, averager.interval))
 

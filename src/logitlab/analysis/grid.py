@@ -147,10 +147,16 @@ def as_shown(values: Sequence[Any]) -> list[Any]:
     return list(values)
 
 
-def describe_values(values: Mapping[str, Any]) -> str:
-    return ", ".join(
-        f"{name} = {value if isinstance(value, str) else f'{value:.6g}'}" for name, value in values.items()
-    )
+def describe_values(values: Mapping[str, Any], digits: int = 6) -> str:
+    def spelled(value: Any) -> str:
+        return value if isinstance(value, str) else f"{float(f'{value:.{digits}g}'):.6g}"
+
+    return ", ".join(f"{name} = {spelled(value)}" for name, value in values.items())
+
+
+def describe_held(values: Mapping[str, Any]) -> str:
+    """Values at which predictors are held. Most are means, whose further digits say nothing."""
+    return describe_values(values, 4)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,15 @@ import pandas as pd
 
 from logitlab.analysis.chances import Chances
 from logitlab.analysis.effects import beside, is_logarithmic
-from logitlab.analysis.grid import Grid, Settings, describe_values, levels_of, predictor_named, range_of, read_settings
+from logitlab.analysis.grid import (
+    Grid,
+    Settings,
+    describe_held,
+    levels_of,
+    predictor_named,
+    range_of,
+    read_settings,
+)
 from logitlab.analysis.targets import chances_of, read_target
 from logitlab.design.columns import Factor
 from logitlab.design.spec import Measured
@@ -269,8 +277,8 @@ def _roots(curves: Curves, probability: float, level: float) -> pd.DataFrame:
 
 
 def _notes(curves: Curves, table: pd.DataFrame) -> list[Note]:
-    held = {name: float(f"{value:.4g}") for name, value in curves.others.held.items()}
-    notes = [Note(f"Held at their means: {describe_values(held)}.")] * bool(held)
+    held = curves.others.held
+    notes = [Note(f"Held at their means: {describe_held(held)}.")] * bool(held)
     if (missing := table["estimate"].isna()).any():
         shares = listing(map(label, table["probability"][missing].unique()), last="or")
         where = f" in {missing.sum()} of the {len(table)} rows" * (not missing.all())

@@ -100,8 +100,9 @@ class _Task:
         if sample.rows < _LARGE or fitted.method.name != "ml" or self.rows is not None or fitted.options.prevalence:
             return None
         likelihood = log_likelihood(self.basis.design, replace(sample, weights=training).outcome(fitted.link))
-        optimum = newton.maximize(likelihood, self.basis.to_working(fitted.estimate.coef), 4, _FOLD_TOLERANCE)
-        moved = np.abs(optimum.point - self.basis.to_working(fitted.estimate.coef)).max()
+        start = self.basis.to_working(fitted.estimate.coef)
+        optimum = newton.maximize(likelihood, start, 4, _FOLD_TOLERANCE)
+        moved = np.abs(optimum.point - start).max()
         sound = optimum.status == newton.SETTLED and moved < 1
         return replace(fitted.estimate, coef=self.basis.transform @ optimum.point) if sound else None
 

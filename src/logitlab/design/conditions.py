@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from logitlab.design.columns import Factor, missing_in, read_column, read_labels
-from logitlab.design.expressions import Evaluator, label_columns
+from logitlab.design.columns import Factor, missing_in
+from logitlab.design.expressions import Evaluator, read_columns_of
 from logitlab.design.syntax import parse_expression
 from logitlab.errors import OptionError, quoted
 from logitlab.numerics.arrays import Mask
@@ -34,8 +34,7 @@ def rows_where(frame: pd.DataFrame, rows: Any, option: str) -> Mask:
 
 def _satisfying(frame: pd.DataFrame, text: str, option: str) -> Mask:
     node = parse_expression(text)
-    as_labels = label_columns((node,))
-    columns = {name: (read_labels if name in as_labels else read_column)(frame, name) for name in node.columns}
+    columns = read_columns_of(node, frame)
     known = np.ones(len(frame), dtype=bool)
     for column in columns.values():
         known &= True if (gaps := missing_in(column)) is None else ~gaps

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from logitlab.design import bases
-from logitlab.design.columns import TRUTH_LEVELS, Column, Factor, factor_of, numbers_of
+from logitlab.design.columns import TRUTH_LEVELS, Column, Factor, factor_of, numbers_of, read_column, read_labels
 from logitlab.design.syntax import Call, Chain, Literal, Name, Node, Parenthesized, Prefix
 from logitlab.errors import DataError, FormulaError, listing, quoted, row_list, suggestion
 from logitlab.numerics.arrays import Floats, Ints
@@ -69,6 +70,12 @@ def label_columns(nodes: tuple[Node, ...]) -> set[str]:
     marked = set(map(id, as_labels))
     names = [part for part in everything if isinstance(part, Name)]
     return {name.name for name in names} - {name.name for name in names if id(name) not in marked}
+
+
+def read_columns_of(node: Node, frame: pd.DataFrame) -> dict[str, Column]:
+    """The columns that one expression reads, each as it uses them."""
+    as_labels = label_columns((node,))
+    return {name: (read_labels if name in as_labels else read_column)(frame, name) for name in node.columns}
 
 
 @dataclass

@@ -12,11 +12,9 @@ from logitlab.design.columns import (
     column_of,
     factor_of,
     find_column,
-    read_column,
-    read_labels,
     written_as_percent,
 )
-from logitlab.design.expressions import Evaluator, label_columns
+from logitlab.design.expressions import Evaluator, read_columns_of
 from logitlab.design.syntax import Call, Chain, Name, Node, Parenthesized
 from logitlab.errors import DataError, FormulaError, OptionError, listing, quoted, suggestion
 from logitlab.numerics.arrays import Floats, Mask
@@ -73,8 +71,7 @@ def read_response_columns(node: Node, frame: pd.DataFrame) -> tuple[dict[str, Co
     if isinstance(node, Name):
         series = find_column(frame, node.name)
         return {node.name: column_of(series, node.name)}, written_as_percent(series, node.name)
-    as_labels = label_columns((node,))
-    return {name: (read_labels if name in as_labels else read_column)(frame, name) for name in node.columns}, False
+    return read_columns_of(node, frame), False
 
 
 def empty_rows(node: Node, evaluator: Evaluator) -> Mask | None:

@@ -33,10 +33,10 @@ class Test(Result):
     table: pd.DataFrame | None = None
 
 
-def _trials(observed: Observed) -> tuple[Floats, Floats, Floats | None]:
-    """Each row's events and trials written out, and the trials again unless all are 1."""
-    events, trials = (observed.sample.weighted(own) for own in (observed.sample.events, observed.sample.trials))
-    return events, trials, None if (trials == 1).all() else trials
+def _counts(observed: Observed) -> tuple[Floats, Floats]:
+    """Each row's events and trials, written out."""
+    sample = observed.sample
+    return sample.weighted(sample.events), sample.weighted(sample.trials)
 
 
 def hosmer_lemeshow_bins(chance: Floats, events: Floats, trials: Floats, groups: int) -> dict[str, Floats]:
@@ -64,7 +64,7 @@ def binned_chi_squared(bins: dict[str, Floats]) -> float:
 
 
 def hosmer_lemeshow(observed: Observed, groups: int) -> Test:
-    bins = hosmer_lemeshow_bins(observed.chance, *_trials(observed)[:2], groups)
+    bins = hosmer_lemeshow_bins(observed.chance, *_counts(observed), groups)
     table, used = pd.DataFrame(bins), len(bins["n"])
     if used < 3:
         return Test(remark="There are too few distinct predictions to form three groups.", groups=used, table=table)
@@ -119,7 +119,7 @@ class Patterns(NamedTuple):
         return Patterns(codes, examples)
 
     def pooled(self, observed: Observed) -> tuple[Outcome, Floats]:
-        events, trials = (np.bincount(self.codes, own).astype(np.float64) for own in _trials(observed)[:2])
+        events, trials = (np.bincount(self.codes, own).astype(np.float64) for own in _counts(observed))
         exposure = None if observed.outcome.exposure is None else observed.outcome.exposure[self.examples]
         return Outcome(observed.outcome.link, events, trials, None, exposure), observed.eta[self.examples]
 
@@ -168,11 +168,11 @@ def binned_residuals(observed: Observed, dispersion: float) -> pd.DataFrame:
     `half_width` comes from the bin's own residuals, and collapses where all its rows have one outcome.
     `expected_half_width` comes from the model, and does not.
     """
-    chance, (events, trials, weights) = observed.chance, _trials(observed)
+    chance, (events, trials) = observed.chance, _counts(observed)
     total = trials.sum()
     count = int(np.clip(round(np.sqrt(total)), 1, 1000))
     places = np.floor(total * np.arange(1, count) / count)
-    if weights is None:
+    if (trials == 1).all():
         edges = np.sort(chance)[places.astype(np.intp) - 1]
     else:
         order = np.argsort(chance)

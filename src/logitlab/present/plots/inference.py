@@ -16,7 +16,7 @@ from logitlab.analysis.slopes import MarginalEffects
 from logitlab.analysis.summary import Summary
 from logitlab.errors import NotApplicableError
 from logitlab.present.document import percent
-from logitlab.present.results.inference import LIMIT_WORDS, sentence_case
+from logitlab.present.results.inference import LIMIT_WORDS, criterion_words, sentence_case
 from logitlab.present.style import BLUE, FAINT, GREY, INK, draw, name_axes, panels, picture, plain
 
 _MOST_ROWS = 40
@@ -130,5 +130,5 @@ def _selection(result: Selection, ax: Any) -> Figure:
         right.bar_label(bars, [f"weight {weight:.2f}" for weight in table["weight"]], padding=3, fontsize=8, color=INK)
     right.set(xlim=(0, 1.35 * max(delta.max(), 1)), ylim=left.get_ylim())
     right.grid(False, axis="y")
-    name_axes(right, title=f"{result.criterion.upper().replace('AICC', 'AICc')} above the best")
+    name_axes(right, title=f"{criterion_words(result.criterion)} above the best")
     return figure

@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from logitlab.analysis.checks.problems import Problem
-from logitlab.analysis.grid import describe_values
+from logitlab.analysis.grid import describe_held
 from logitlab.errors import counted, listing
 from logitlab.files import PathLike
 from logitlab.present.document import Bullets, Facts, Grid, Heading, Verbatim, describe, percent
@@ -183,10 +183,10 @@ def _closer_look(content: Content) -> list[Part]:
         if roots["estimate"].isna().all() or roots["extrapolated"].all():
             parts += [Heading(f"The {name} at which the probability is 50%"), "It lies outside the tested range."]
             continue
-        held = {other: float(f"{value:.4g}") for other, value in roots.attrs["held"].items()}
+        held = roots.attrs["held"]
         shown = roots.drop(columns=["probability", "extrapolated", *["remark"] * (roots["remark"] == "").all().item()])
         parts += [
-            Heading(f"The {name} at which the probability is 50%" + f", at {describe_values(held)}" * bool(held)),
+            Heading(f"The {name} at which the probability is 50%" + f", at {describe_held(held)}" * bool(held)),
             Grid(shown, 20),
         ]
     if content.thresholds is not None:

@@ -17,6 +17,10 @@ def sentence_case(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def criterion_words(criterion: str) -> str:
+    return criterion.upper().replace("AICC", "AICc")
+
+
 def _titled(table: pd.DataFrame, measure: str) -> pd.DataFrame:
     return table.rename(columns={"odds_ratio": measure})
 
@@ -66,7 +70,7 @@ def _overview(result: Overview) -> list[Block]:
 
 @describe.register
 def _selection(result: Selection) -> list[Block]:
-    criterion = result.criterion.upper().replace("AICC", "AICc")
+    criterion = criterion_words(result.criterion)
     table = result.table[[*result.table.columns.drop("formula"), "formula"]]
     best = f"Best by {criterion}: {result.table['formula'].iloc[-1 if result.search == 'stepwise' else 0]}"
     if result.average is None or result.importance is None:
