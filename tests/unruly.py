@@ -8,8 +8,9 @@ import pandas as pd
 from support import simulated
 
 import logitlab as ll
-from logitlab.design.sample import Roles, learn_sample
+from logitlab.design.sample import learn_sample
 from logitlab.design.spec import build, read_rows
+from logitlab.design.used_rows import Roles
 from logitlab.models import saving
 from logitlab.reading.table import Table
 

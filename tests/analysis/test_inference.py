@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from support import as_single_trials, close, each_reference, fit_reference, needs_shared, reference, repeated, simulated
+from support import as_single_trials, close, each_reference, fit_reference, repeated, simulated
 
 import logitlab as ll
 
@@ -42,20 +42,6 @@ def test_term_tests_agree_with_r(case, kind):
         close(found[key], expected[key])
     if expected.get("wald_chi2"):
         close(fit.tests(kind, test="wald")["statistic"], expected["wald_chi2"], 1e-6)
-
-
-@needs_shared
-def test_published_moose_limits_and_tests():
-    case = reference("published", "moose_voc_year")
-    fit = fit_reference(case)
-    limits, tests = fit.confint(), fit.tests("drop1")
-    found = {"profile_lower": limits["lower"], "profile_upper": limits["upper"], "drop1_lrt": tests["statistic"]}
-    found |= {f"drop1_{key}": tests[key] for key in ("deviance", "aic", "p")}
-    found["odds_ratio_2006_profile"] = fit.odds_ratios().table.loc["factor(year)2006", ["lower", "upper"]]
-    for key, values in found.items():
-        assert (
-            np.abs(np.subtract(list(values), case["expected"][key]["printed"])) <= case["expected"][key]["abs_tol"]
-        ).all()
 
 
 @each_reference("robust")

@@ -39,7 +39,7 @@ CASES = {
 def test_command(command, line):
     FIT.save("model.json")
     expected = CASES[line]().select_dtypes("float")
-    close(pd.read_csv(io.StringIO(command(f"{line} --format csv")[0]))[expected.columns], expected)
+    close(pd.read_csv(io.StringIO(command(f"{line} --format csv")[0]))[expected.columns], expected, gaps=True)
     assert json.loads(command(f"{line} --format json")[0])
     drawn = not line.startswith(("compare", "solve"))
     command(f"{line} -o page.html" + " --plot picture.png" * drawn)

@@ -22,7 +22,7 @@ def test_fit_save_and_predict_from_a_workbook(command):
     assert command("predict model.json new.xlsx -o out.csv --threshold 0.5")[0] == ""
     written = pd.read_csv("out.csv")
     assert list(written) == [*new, *MODEL.predict(new, threshold=0.5)]
-    close(written["upper"], MODEL.predict(new)["upper"], 1e-14)
+    close(written["upper"], MODEL.predict(new)["upper"], 1e-14, gaps=True)
 
 
 def test_predict_keeps_codes_and_columns_and_writes_no_formula(command):

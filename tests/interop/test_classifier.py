@@ -16,7 +16,7 @@ from sklearn.utils.estimator_checks import check_dataframe_column_names_consiste
 from support import close, simulated
 
 import logitlab as ll
-from logitlab.sklearn import LogitClassifier
+from logitlab.interop.classifier import LogitClassifier
 
 DATA = simulated()
 X, Y = DATA[["x", "z", "f"]], DATA["y"]

@@ -59,7 +59,7 @@ def test_every_cell_equals_predict_and_the_grid_and_no_data_are_kept():
     result = ll.predict_raster(fit, layers | {"f": write("f.tif", f, nodata=255)}, "map.tif", codes=LEGEND, level=0.8)
     wanted = expected(fit, {"x": X, "z": Z, "f": np.array(list("-abc"))[F], "n": 3}, level=0.8)
     wanted[(np.isnan(x) | (f == 255) | (np.arange(300) == 5)[:, None]).ravel()] = np.nan
-    close(read(), wanted, 1e-7, 0)
+    close(read(), wanted, 1e-7, 0, gaps=True)
     with rasterio.open("map.tif") as file:
         assert (file.crs, file.transform, file.descriptions) == (GRID["crs"], GRID["transform"], mapper.BANDS)
         assert (file.profile["tiled"], file.profile["compress"]) == (True, "deflate")

@@ -20,7 +20,10 @@ def test_matches_geepack(case):
     close(fit.coef[expected["terms"]], expected["coef"], 1e-6)
     close(fit.se[expected["terms"]], expected["se"], 1e-6)
     close(fit.dispersion, expected["scale"], 1e-6)
-    close(estimate.correlation, expected["alpha"], 1e-6)
+    if expected["alpha"] is None:
+        assert estimate.correlation is None
+    else:
+        close(estimate.correlation, expected["alpha"], 1e-6)
     assert estimate.df == expected["n_clusters"] - 1
     assert fit.loglik is fit.aic is None
 

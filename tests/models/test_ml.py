@@ -15,33 +15,65 @@ LINKS = ["logit", "probit", "cloglog"]
 
 @each_reference("glm")
 def test_agrees_with_r(case):
-    fit, expected = fit_reference(case), case["expected"]
+    fit, expected = fit_reference(case), dict(case["expected"])
     summary = fit.summary()
-    assert list(fit.coef.index) == expected["terms"]
-    by_rows = [] if case["name"] == "moose_weighted" else ["nobs", "df_residual", "bic"]
-    for key in ["coef", "se", "vcov", "dispersion", "deviance", "null_deviance", "loglik", "aic", *by_rows]:
-        if key in expected:
-            assert (getattr(fit, key) is None) == (expected[key] is None)
-            close(getattr(fit, key), expected[key])
-    close(summary.table[expected["test"]], expected["z"])
-    close(np.log(summary.table["p"]), np.log(expected["p"]), 1e-6, 1e-8)
-    close(fit.predict()["probability"][:5], expected["fitted_first5"])
-    assert not by_rows or summary.statistics.df_null == expected["df_null"]
+    assert list(fit.coef.index) == expected.pop("terms")
+    close(summary.table[expected.pop("test")], expected.pop("z"))
+    close(np.log(summary.table["p"]), np.log(expected.pop("p")), 1e-6, 1e-8)
+    close(fit.predict()["probability"][:5], expected.pop("fitted_first5"))
+    sample = fit._fitted.sample
+    close(np.sum(sample.weighted(fit.residuals().table["pearson"] ** 2)), expected.pop("pearson_chi2"))
+    for function in ("poly", "ns"):
+        if basis := expected.pop(f"{function}_basis", None):
+            columns = [name.startswith(function) for name in fit.coef.index]
+            close(sample.design.to_array()[:5, columns], basis["first5"])
+    if case["name"] == "moose_weighted":
+        # R counts the rows of the table. We count them as written out by their weights, so these four differ.
+        assert fit.nobs > expected.pop("nobs") == summary.statistics.rows
+        added = fit.nobs - summary.statistics.rows
+        close(fit.df_residual, expected.pop("df_residual") + added)
+        close(summary.statistics.df_null, expected.pop("df_null") + added)
+        close(fit.bic, expected.pop("bic") + len(fit.coef) * np.log(fit.nobs / summary.statistics.rows))
+    else:
+        assert summary.statistics.df_null == expected.pop("df_null")
+    for key, value in expected.items():
+        if value is None:
+            assert getattr(fit, key) is None
+        else:
+            close(getattr(fit, key), value)
+
+
+def _hosmer_lemeshow(fit):
+    test = fit.check(8, seed=1, replicates=19).hosmer_lemeshow
+    return [test.statistic, test.df, test.p]
+
+
+_PUBLISHED_FIGURES = {
+    "z": lambda fit: fit.summary().table["z"],
+    "p": lambda fit: fit.summary().table["p"],
+    "df_null": lambda fit: fit.summary().statistics.df_null,
+    "prob_at_voc_0": lambda fit: fit.predict({"voc": [0]})["probability"],
+    "prob_at_0.5": lambda fit: fit.predict({"temp_anomaly": [0.5]})["probability"],
+    "hosmer_lemeshow_g8_statistic_df_p": _hosmer_lemeshow,
+    "profile_lower": lambda fit: fit.confint()["lower"],
+    "profile_upper": lambda fit: fit.confint()["upper"],
+    "odds_ratio_2006_profile": lambda fit: fit.odds_ratios().table.loc["factor(year)2006", ["lower", "upper"]],
+    "drop1_deviance": lambda fit: fit.tests("drop1")["deviance"],
+    "drop1_aic": lambda fit: fit.tests("drop1")["aic"],
+    "drop1_lrt": lambda fit: fit.tests("drop1")["statistic"],
+    "drop1_p": lambda fit: fit.tests("drop1")["p"],
+}
 
 
 @each_of("reference/published.json", lambda case: case["name"] != "salas_table_1")
 def test_reproduces_published_figures(case):
-    fit = fit_reference(case, method=ll.Ridge(1) if "ridge" in case["name"] else None)
-    table = fit.summary().table
-    found = {"coef": fit.coef, "se": fit.se, "z": table["z"], "p": table["p"], "aic": fit.aic}
-    found |= {"deviance": fit.deviance, "null_deviance": fit.null_deviance, "df_residual": fit.df_residual}
-    for key in found.keys() & case["expected"].keys():
-        entry = case["expected"][key]
-        assert (np.abs(np.subtract(found[key], entry["printed"])) <= entry["abs_tol"]).all()
-        close(found[key], entry["recomputed"], 1e-6)
-    if "ridge" in case["name"]:
-        close(fit.predict({"temp_anomaly": [0.5]})["probability"], case["expected"]["prob_at_0.5"]["recomputed"])
-        close(fit_reference(case).coef, case["expected"]["maximum_likelihood"]["coef"])
+    fit, expected = fit_reference(case, method=ll.Ridge(1) if "ridge" in case["name"] else None), dict(case["expected"])
+    for key, values in expected.pop("maximum_likelihood", {}).items():
+        close(getattr(fit_reference(case), key), values)
+    for key, entry in expected.items():
+        found = np.asarray(_PUBLISHED_FIGURES[key](fit) if key in _PUBLISHED_FIGURES else getattr(fit, key), float)
+        assert (np.abs(found - entry["printed"]) <= entry["abs_tol"]).all()
+        close(found, entry["recomputed"], 1e-6)
 
 
 def test_agrees_with_r_on_a_data_set_from_a_package():

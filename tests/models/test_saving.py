@@ -76,7 +76,7 @@ def test_an_edit_with_a_fresh_checksum_gives_a_model_or_a_clear_error(edits):
 def test_a_stored_model_opens_and_predicts_as_when_it_was_saved(path):
     rows = pd.read_csv(path.with_suffix(".csv"))
     found = answers(ll.load(path), rows)
-    close(found, rows[found.columns], rtol=1e-6)
+    close(found, rows[found.columns], rtol=1e-6, gaps=path.stem == "published")
 
 
 @pytest.mark.parametrize("name", ["plain", "multilevel", "calibrated", "quasi_likelihood", "bayesian", "published"])

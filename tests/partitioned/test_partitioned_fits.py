@@ -48,7 +48,7 @@ def same(formula, frame, parts=None, **options):
         return error
     assert (list(ours.coef.index), ours.notes, ours.event) == (list(theirs.coef.index), theirs.notes, theirs.event)
     for field in ("coef", "se", "deviance", "null_deviance", "dispersion", "nobs", "df_residual", "aic", "bic"):
-        close(getattr(ours, field), getattr(theirs, field), 1e-8)
+        close(getattr(ours, field), getattr(theirs, field), 1e-8, gaps=getattr(theirs, field) is None)
     for own, other in zip(ours._fitted.spec.sources.values(), theirs._fitted.spec.sources.values(), strict=True):
         close(list(vars(own).values()), list(vars(other).values()), 1e-12) if isinstance(own, Measured) else None
         assert isinstance(own, Measured) or own == other

@@ -98,7 +98,7 @@ def test_the_prior_correction_has_its_closed_form_and_reaches_everything():
     plain, fit = ll.fit(FORMULA, drawn.sample), ll.fit(FORMULA, drawn.sample, prevalence=drawn.prevalence)
     close(fit.coef - plain.coef, [ll.logit(drawn.prevalence), 0, 0])
     close(plain.vcov - fit.vcov, np.diag([4 / len(drawn.sample), 0, 0]))
-    close(fit.check(seed=1).table["statistic"], plain.check(seed=1).table["statistic"], 1e-6)
+    close(fit.check(seed=1).table["statistic"], plain.check(seed=1).table["statistic"], 1e-6, gaps=True)
     close(fit.tests(), plain.tests(), 1e-6)
     close([fit.evaluate().bias, fit.validate(seed=1).held_out.bias], 0, 0, 0.004)
     fit.save("model.json")

@@ -14,7 +14,8 @@ from logitlab.analysis.limits import tails
 from logitlab.analysis.result import Result
 from logitlab.analysis.scored import Scored, average_precision, classify
 from logitlab.design.columns import column_of
-from logitlab.design.sample import Roles, learn_sample
+from logitlab.design.sample import learn_sample
+from logitlab.design.used_rows import Roles
 from logitlab.errors import DataError, Note, OptionError, counted, require_count
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.distributions import critical_value, two_sided_p

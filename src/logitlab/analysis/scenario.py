@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from logitlab.design.columns import find_column, has_column
-from logitlab.design.sample import read_exposure
 from logitlab.design.spec import DesignSpec, Labelled, Predictors, build, outside_ranges, read_rows
+from logitlab.design.used_rows import read_exposure
 from logitlab.errors import NotApplicableError, Note, counted, listing, quoted
 from logitlab.models.fitted import Fitted
 from logitlab.models.options import name_or_number

@@ -9,8 +9,9 @@ from logitlab.analysis.chances import as_sampled
 from logitlab.analysis.scenario import Scenario, scenario_of
 from logitlab.analysis.targets import read_target
 from logitlab.design.columns import has_column, read_labels
-from logitlab.design.sample import Sample, read_trials
+from logitlab.design.sample import Sample
 from logitlab.design.spec import Predictors
+from logitlab.design.used_rows import read_trials
 from logitlab.errors import NotApplicableError, OptionError, require_count, warn
 from logitlab.models.fitted import Fitted
 from logitlab.models.resampling import as_single_trials

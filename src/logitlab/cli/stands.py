@@ -104,7 +104,7 @@ def project(
 def _adding(increments: dict[str, Any] | None) -> Callable[[Any], Any] | None:
     """The `grow` that adds a fixed amount to some columns."""
     from logitlab.design.columns import find_column
-    from logitlab.design.sample import read_amounts
+    from logitlab.design.used_rows import read_amounts
 
     if increments is None:
         return None

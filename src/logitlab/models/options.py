@@ -5,7 +5,8 @@ from numbers import Real
 from typing import Any
 
 from logitlab.design.formula import Formula
-from logitlab.design.sample import Roles, Sample
+from logitlab.design.sample import Sample
+from logitlab.design.used_rows import Roles
 from logitlab.errors import OptionError, listing, quoted, require_choice, require_fraction
 from logitlab.models.bayes.method import Bayes
 from logitlab.models.estimate import Estimate

@@ -11,8 +11,9 @@ import pandas as pd
 from logitlab.design.coding import Shape
 from logitlab.design.expressions import Evaluator
 from logitlab.design.response import ResponseSpec
-from logitlab.design.sample import Roles, Sample, build_sample
+from logitlab.design.sample import Sample, build_sample
 from logitlab.design.spec import DesignSpec, Labelled, read_known_columns
+from logitlab.design.used_rows import Roles
 from logitlab.errors import DataError, LogitlabError, ModelFileError, Note
 from logitlab.files import PathLike, as_path, writing
 from logitlab.models.bayes.method import Bayes

@@ -7,8 +7,9 @@ import pandas as pd
 
 from logitlab.analysis.result import Result
 from logitlab.design.columns import has_column
-from logitlab.design.sample import Roles, learn_sample
+from logitlab.design.sample import learn_sample
 from logitlab.design.syntax import spell_name
+from logitlab.design.used_rows import Roles
 from logitlab.errors import (
     DataError,
     Note,

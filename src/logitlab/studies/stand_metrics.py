@@ -9,7 +9,7 @@ import pandas as pd
 
 from logitlab.design.columns import case_doubt
 from logitlab.design.new_groups import distinct_rows
-from logitlab.design.sample import read_amounts
+from logitlab.design.used_rows import read_amounts
 from logitlab.errors import DataError, Note, OptionError, quoted, require_choice, require_names, row_list
 from logitlab.models.options import name_or_number
 from logitlab.numerics.arrays import Floats, Ints

@@ -9,8 +9,8 @@ import pandas as pd
 
 from logitlab.design.columns import Factor, find_column, has_column, missing_in, read_labels
 from logitlab.design.new_groups import with_new_groups
-from logitlab.design.sample import read_amounts
 from logitlab.design.spec import DesignSpec, Predictors, build, outside_ranges, read_known_columns, read_rows
+from logitlab.design.used_rows import read_amounts
 from logitlab.errors import DataError, LogitlabError, OptionError, quoted, row_list
 from logitlab.models.fitted import Fitted
 from logitlab.numerics.arrays import Codes, Floats, Ints
