@@ -136,7 +136,7 @@ def test_a_fit_where_no_cache_can_be_written():
 
 def test_a_kernel_runs_when_its_cache_is_on_a_full_disk_or_cut_short():
     Path("own.py").write_text(
-        "from logitlab.numerics.compile import kernel\n@kernel\ndef twice(x):\n    return 2 * x\n"
+        "from logitlab.numerics.runtime.compile import kernel\n@kernel\ndef twice(x):\n    return 2 * x\n"
     )
     script, cache = (
         "import own; print(own.twice(4), sum(own.twice.stats.cache_hits.values()))",

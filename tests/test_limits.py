@@ -88,7 +88,7 @@ def test_a_refusal_names_the_limit_and_costs_little(answers, call):
 
 def test_the_docs_state_the_limits_that_the_source_has():
     from logitlab.design import formula, syntax
-    from logitlab.numerics import replicates
+    from logitlab.numerics.runtime import replicates
     from logitlab.reading import layout
 
     page = Path(ROOT, "docs/limits.md").read_text(encoding="utf-8")

@@ -11,7 +11,7 @@ import logitlab as ll
 from logitlab.design.sample import learn_sample
 from logitlab.design.spec import build, read_rows
 from logitlab.design.used_rows import Roles
-from logitlab.models import saving
+from logitlab.models.saving import file as saving
 from logitlab.reading.table import Table
 
 SAVED = sorted(Path(__file__).parent.glob("saved/version_*/*.json"))

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 from logitlab.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from logitlab.analysis.schemes import blocks as blocks
-    from logitlab.analysis.schemes import bootstrap as bootstrap
-    from logitlab.analysis.schemes import folds as folds
-    from logitlab.analysis.schemes import holdout as holdout
-    from logitlab.analysis.schemes import spatial_blocks as spatial_blocks
+    from logitlab.analysis.scoring.schemes import blocks as blocks
+    from logitlab.analysis.scoring.schemes import bootstrap as bootstrap
+    from logitlab.analysis.scoring.schemes import folds as folds
+    from logitlab.analysis.scoring.schemes import holdout as holdout
+    from logitlab.analysis.scoring.schemes import spatial_blocks as spatial_blocks
     from logitlab.api.checking import roc as roc
     from logitlab.api.data import inverse_logit as inverse_logit
     from logitlab.api.data import logit as logit
@@ -44,21 +44,21 @@ if TYPE_CHECKING:
     from logitlab.errors import SeparationError as SeparationError
     from logitlab.interop.raster import predict_raster as predict_raster
     from logitlab.models.bayes.method import Bayes as Bayes
-    from logitlab.models.bayes.priors import Cauchy as Cauchy
-    from logitlab.models.bayes.priors import Normal as Normal
-    from logitlab.models.bayes.priors import Prior as Prior
-    from logitlab.models.bayes.priors import StudentT as StudentT
-    from logitlab.models.firth import Firth as Firth
-    from logitlab.models.gee import Gee as Gee
+    from logitlab.models.methods.firth import Firth as Firth
+    from logitlab.models.methods.gee import Gee as Gee
     from logitlab.models.multilevel.likelihood import Quadrature as Quadrature
     from logitlab.models.multilevel.quasi import Mql as Mql
     from logitlab.models.multilevel.quasi import Pql as Pql
-    from logitlab.models.ridge import Ridge as Ridge
+    from logitlab.models.penalties.ridge import Ridge as Ridge
+    from logitlab.models.priors.distributions import Cauchy as Cauchy
+    from logitlab.models.priors.distributions import Normal as Normal
+    from logitlab.models.priors.distributions import Prior as Prior
+    from logitlab.models.priors.distributions import StudentT as StudentT
     from logitlab.models.robust import Cluster as Cluster
     from logitlab.studies.examples import example as example
 
 _HOMES = {
-    "analysis.schemes": "blocks bootstrap folds holdout spatial_blocks",
+    "analysis.scoring.schemes": "blocks bootstrap folds holdout spatial_blocks",
     "api.data": "inverse_logit logit odds read_table",
     "api.fit": "Fit",
     "api.fitting": "fit from_coefficients load",
@@ -71,12 +71,12 @@ _HOMES = {
     "ModelFileError NotApplicableError OptionError SeparationError",
     "interop.raster": "predict_raster",
     "models.bayes.method": "Bayes",
-    "models.bayes.priors": "Cauchy Normal Prior StudentT",
-    "models.firth": "Firth",
-    "models.gee": "Gee",
+    "models.priors.distributions": "Cauchy Normal Prior StudentT",
+    "models.methods.firth": "Firth",
+    "models.methods.gee": "Gee",
     "models.multilevel.likelihood": "Quadrature",
     "models.multilevel.quasi": "Mql Pql",
-    "models.ridge": "Ridge",
+    "models.penalties.ridge": "Ridge",
     "models.robust": "Cluster",
     "studies.examples": "example",
 }

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import logitlab as ll
-from logitlab.models.saving import FORMAT_VERSION
+from logitlab.models.saving.file import FORMAT_VERSION
 
 MULTILEVEL = "dead ~ log(dbh) + (1 | stand)"
 

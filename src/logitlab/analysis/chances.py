@@ -10,10 +10,10 @@ from logitlab.design.spec import Grouping, Predictors
 from logitlab.models.fitted import Fitted
 from logitlab.models.prevalence import class_sizes, log_odds_shift
 from logitlab.numerics.arrays import Floats
-from logitlab.numerics.averaging import averaged
-from logitlab.numerics.distributions import critical_value
-from logitlab.numerics.links import LINKS, Link
-from logitlab.numerics.threads import over_columns
+from logitlab.numerics.groups.averaging import averaged
+from logitlab.numerics.likelihood.links import LINKS, Link
+from logitlab.numerics.runtime.threads import over_columns
+from logitlab.numerics.statistics.distributions import critical_value
 
 # Keeps the link of an averaged probability finite.
 _NEAREST_TO_0, _NEAREST_TO_1 = 1e-300, 1 - 1e-16

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from logitlab.analysis.posterior_export import as_arviz
-from logitlab.analysis.posterior_summary import Sampling, sampling_of
+from logitlab.analysis.posterior.export import as_arviz
+from logitlab.analysis.posterior.summary import Sampling, sampling_of
 from logitlab.api.fields import Fields
 from logitlab.api.publish import publish
 from logitlab.numerics.arrays import Floats

@@ -5,16 +5,16 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from logitlab.analysis.boundary import decision_boundary
+from logitlab.analysis.checks.residuals import Residuals, residuals
 from logitlab.analysis.checks.run import Check, check
-from logitlab.analysis.evaluation import Evaluation, evaluate
-from logitlab.analysis.residuals import Residuals, residuals
-from logitlab.analysis.roc import Roc, roc_of_arrays
-from logitlab.analysis.schemes import Scheme
-from logitlab.analysis.validation import Validation, validate
+from logitlab.analysis.effects.boundary import decision_boundary
+from logitlab.analysis.scoring.evaluation import Evaluation, evaluate
+from logitlab.analysis.scoring.roc import Roc, roc_of_arrays
+from logitlab.analysis.scoring.schemes import Scheme
+from logitlab.analysis.scoring.validation import Validation, validate
 from logitlab.api.fields import Fields
 from logitlab.api.publish import publish
-from logitlab.models.partitioned.source import as_partitions
+from logitlab.reading.partitions import as_partitions
 from logitlab.reading.table import optional_table
 
 
@@ -88,7 +88,7 @@ class CheckingCalls(Fields):
         True
         """
         if (partitions := self._fitted.partitions if new is None else as_partitions(new)) is not None:
-            from logitlab.analysis.partitioned_evaluation import evaluate_partitions
+            from logitlab.analysis.partitioned.evaluation import evaluate_partitions
 
             return publish(evaluate_partitions(self._fitted, partitions, threshold, by, target, level))
         result = evaluate(self._fitted, optional_table(new), threshold, by, target, level)

@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from logitlab.analysis.predict import predict
-from logitlab.analysis.simulate import simulate
-from logitlab.analysis.summary import Summary, summarize
+from logitlab.analysis.effects.predict import predict
+from logitlab.analysis.effects.simulate import simulate
+from logitlab.analysis.inference.summary import Summary, summarize
 from logitlab.api.bayes import BayesCalls
 from logitlab.api.checking import CheckingCalls
 from logitlab.api.inference import InferenceCalls
@@ -16,8 +16,8 @@ from logitlab.api.multilevel import MultilevelCalls
 from logitlab.api.publish import present
 from logitlab.api.variances import VarianceCalls
 from logitlab.files import PathLike
-from logitlab.models.partitioned.source import as_partitions
-from logitlab.models.saving import save_model
+from logitlab.models.saving.file import save_model
+from logitlab.reading.partitions import as_partitions
 from logitlab.reading.table import optional_table
 
 
@@ -75,7 +75,7 @@ class Fit(InferenceCalls, InverseCalls, CheckingCalls, VarianceCalls, Multilevel
         [False, True]
         """
         if (partitions := self._fitted.partitions if new is None else as_partitions(new)) is not None:
-            from logitlab.analysis.partitioned import predict_partitions
+            from logitlab.analysis.partitioned.predict import predict_partitions
 
             return predict_partitions(self._fitted, partitions, target, interval, threshold, level)
         return predict(self._fitted, optional_table(new), target, interval, threshold, level)
@@ -127,7 +127,7 @@ class Fit(InferenceCalls, InverseCalls, CheckingCalls, VarianceCalls, Multilevel
         """
         from logitlab.present.report.page import check_path
         from logitlab.present.report.sections import write_report
-        from logitlab.studies.report import content_of
+        from logitlab.studies.reports.content import content_of
 
         check_path(path)
         write_report(content_of(self._fitted, seed, per), path, command, per)

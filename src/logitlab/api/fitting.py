@@ -8,8 +8,8 @@ from logitlab.errors import require_mapping, warn
 from logitlab.files import PathLike
 from logitlab.models.fitting import fit_table
 from logitlab.models.options import read_options
-from logitlab.models.partitioned.source import as_partitions
-from logitlab.models.saving import load_model
+from logitlab.models.saving.file import load_model
+from logitlab.reading.partitions import as_partitions
 from logitlab.reading.table import as_table, optional_table
 
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import pandas as pd
 
-from logitlab.analysis.contrasts import Contrasts, contrasts
-from logitlab.analysis.effects import Effect, effect
-from logitlab.analysis.limits import confint
-from logitlab.analysis.ratios import OddsRatios, odds_ratios
-from logitlab.analysis.slopes import MarginalEffects, marginal_effects
-from logitlab.analysis.term_tests import term_tests
+from logitlab.analysis.effects.contrasts import Contrasts, contrasts
+from logitlab.analysis.effects.curves import Effect, effect
+from logitlab.analysis.effects.ratios import OddsRatios, odds_ratios
+from logitlab.analysis.effects.slopes import MarginalEffects, marginal_effects
+from logitlab.analysis.inference.limits import confint
+from logitlab.analysis.inference.term_tests import term_tests
 from logitlab.api.fields import Fields
 from logitlab.api.publish import publish
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from logitlab.analysis.boundary import Boundary, boundary
-from logitlab.analysis.inverse import solve
+from logitlab.analysis.effects.boundary import Boundary, boundary
+from logitlab.analysis.effects.solve import solve
 from logitlab.api.fields import Fields
 from logitlab.api.publish import publish
 from logitlab.errors import warn

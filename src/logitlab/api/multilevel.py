@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from logitlab.api.fields import Fields
 from logitlab.errors import warn
-from logitlab.models.multilevel.calibration import calibrate
+from logitlab.models.calibration import calibrate
 from logitlab.reading.table import as_table
 
 

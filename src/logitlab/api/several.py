@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from logitlab.analysis import compare as comparing
-from logitlab.analysis import selection
+from logitlab.analysis.selection import compare as comparing
+from logitlab.analysis.selection import search as selection
 from logitlab.api.fields import fitted_of
 from logitlab.api.publish import publish
 

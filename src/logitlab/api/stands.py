@@ -11,8 +11,7 @@ from logitlab.api.fit import Fit
 from logitlab.api.publish import publish
 from logitlab.errors import warn
 from logitlab.reading.table import as_table
-from logitlab.studies import projection
-from logitlab.studies import stand_metrics as metrics
+from logitlab.studies.stands import metrics, projection
 
 
 def project(

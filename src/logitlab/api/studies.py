@@ -7,9 +7,10 @@ from typing import Any
 from logitlab.api.publish import publish
 from logitlab.models.options import read_options
 from logitlab.reading.table import as_table
-from logitlab.studies import balance as balance_shares
-from logitlab.studies import balancing, percent
 from logitlab.studies import methods as comparing
+from logitlab.studies.balance import balancing
+from logitlab.studies.balance import study as balance_shares
+from logitlab.studies.percentages import comparison as percent
 
 
 def balance(

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from logitlab.analysis.group_effects import GroupEffects, group_effects
-from logitlab.analysis.variances import clustering, variance_components, variance_tests
+from logitlab.analysis.groups.group_effects import GroupEffects, group_effects
+from logitlab.analysis.groups.variances import clustering, variance_components, variance_tests
 from logitlab.api.fields import Fields
 from logitlab.api.publish import publish
 

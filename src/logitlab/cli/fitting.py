@@ -28,7 +28,7 @@ def fit(
     """Fit a model, and print its summary, odds ratios and tests."""
     from logitlab.api.fields import fitted_of
     from logitlab.api.publish import present
-    from logitlab.studies.overview import overview_of
+    from logitlab.studies.reports.overview import overview_of
 
     out.guard(data, also=[save])
     fitted = model.fit(formula, data)

@@ -149,7 +149,7 @@ class Model:
     )
 
     def fit(self, formula: str, data: Any) -> "ll.Fit":
-        from logitlab.models.partitioned.source import on_cluster
+        from logitlab.reading.partitions import on_cluster
 
         in_folder = isinstance(data, str) and os.path.isdir(data)
         if self.scheduler is not None and not in_folder:

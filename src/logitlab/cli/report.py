@@ -23,7 +23,7 @@ def report(
     model: Model = Model(),
 ) -> None:
     """Fit, check and validate a model, and write it up as one web page."""
-    from logitlab.numerics.seeds import read_seed
+    from logitlab.numerics.runtime.seeds import read_seed
     from logitlab.present.report.page import check_path
 
     Output(output=output).guard(data, also=[save])

@@ -39,7 +39,7 @@ def _effects_in(fit: "ll.Fit", table: Any) -> Any:
     """The effects of the groups that have rows in the table."""
     import pandas as pd
 
-    from logitlab.analysis.scenario import scenario_of
+    from logitlab.analysis.engine.scenario import scenario_of
     from logitlab.api.fields import fitted_of
 
     fitted, effects = fitted_of(fit), fit.group_effects

@@ -12,8 +12,8 @@ from logitlab.design.columns import Column, Factor
 from logitlab.design.formula import INTERCEPT, MOST_COLUMNS, Term, Terms
 from logitlab.errors import DataError, FormulaError
 from logitlab.numerics.arrays import Floats, Ints
-from logitlab.numerics.matrix import Design
-from logitlab.numerics.threads import over_columns
+from logitlab.numerics.linalg.matrix import Design
+from logitlab.numerics.runtime.threads import over_columns
 
 # With fewer columns than this, a term's indicators are cheaper written out than kept as codes.
 _FEWEST_CODED = 8

@@ -30,9 +30,9 @@ from logitlab.design.used_rows import read_exposure as read_exposure
 from logitlab.design.used_rows import read_trials as read_trials
 from logitlab.errors import DataError, Note, quoted
 from logitlab.numerics.arrays import Codes, Floats, Ints, RowIndex
-from logitlab.numerics.likelihood import Outcome
-from logitlab.numerics.links import Link
-from logitlab.numerics.matrix import Design
+from logitlab.numerics.likelihood.links import Link
+from logitlab.numerics.likelihood.objective import Outcome
+from logitlab.numerics.linalg.matrix import Design
 from logitlab.reading.cells import tidy
 from logitlab.reading.table import Table
 

@@ -23,8 +23,8 @@ from logitlab.design.formula import Formula, GroupTerm, Term, read_formula
 from logitlab.design.syntax import Name
 from logitlab.errors import DataError, FormulaError, Note, listing, quoted, suggestion
 from logitlab.numerics.arrays import Codes, Floats, Ints, Mask, RowIndex
-from logitlab.numerics.matrix import Design
-from logitlab.numerics.threads import over_columns
+from logitlab.numerics.linalg.matrix import Design
+from logitlab.numerics.runtime.threads import over_columns
 
 # Sums of squares of larger values would overflow.
 _LARGEST = 1e100

@@ -26,7 +26,7 @@ from logitlab.design.spec import (
 from logitlab.design.syntax import Node
 from logitlab.errors import DataError, FormulaError, Note, counted, listing, quoted, row_list
 from logitlab.numerics.arrays import Floats, Ints, Mask
-from logitlab.numerics.threads import over_columns
+from logitlab.numerics.runtime.threads import over_columns
 from logitlab.reading.cells import label
 
 # Well within the whole numbers that a float holds exactly.

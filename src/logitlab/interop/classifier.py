@@ -11,8 +11,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from logitlab.analysis.chances import on_link_scale
-from logitlab.analysis.scenario import Scenario, scenario_of
-from logitlab.analysis.targets import chances_of, read_target
+from logitlab.analysis.engine.scenario import Scenario, scenario_of
+from logitlab.analysis.engine.targets import chances_of, read_target
 from logitlab.api.fit import Fit
 from logitlab.design.formula import INTERCEPT
 from logitlab.design.sample import FRACTIONAL_WEIGHTS
@@ -22,7 +22,7 @@ from logitlab.models.fitted import Fitted
 from logitlab.models.fitting import fit_table
 from logitlab.models.options import read_options
 from logitlab.numerics.arrays import Floats, Ints
-from logitlab.numerics.links import LINKS
+from logitlab.numerics.likelihood.links import LINKS
 from logitlab.reading.cells import label
 from logitlab.reading.table import Table, as_table
 

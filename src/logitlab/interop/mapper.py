@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from logitlab.analysis.scenario import scenario_of
-from logitlab.analysis.targets import chances_of
+from logitlab.analysis.engine.scenario import scenario_of
+from logitlab.analysis.engine.targets import chances_of
 from logitlab.errors import DataError, listing
 from logitlab.interop.layers import Layer
 from logitlab.models.fitted import Fitted
 from logitlab.numerics.arrays import Floats, Ints, Mask
-from logitlab.numerics.threads import in_threads
+from logitlab.numerics.runtime.threads import in_threads
 from logitlab.reading.table import Table
 
 BANDS = ("probability", "lower", "upper", "extrapolated")

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from logitlab.analysis.maps import Map
-from logitlab.analysis.targets import read_target
+from logitlab.analysis.effects.maps import Map
+from logitlab.analysis.engine.targets import read_target
 from logitlab.api.fit import Fit
 from logitlab.api.publish import publish
 from logitlab.errors import Note, OptionError, counted, require_extra, require_fraction
@@ -19,8 +19,8 @@ from logitlab.files import PathLike, as_path, writing
 from logitlab.interop.layers import Layer, open_layers
 from logitlab.interop.mapper import TILE, Mapper
 from logitlab.models.options import name_or_number
-from logitlab.numerics.progress import progress
-from logitlab.numerics.threads import thread_count
+from logitlab.numerics.runtime.progress import progress
+from logitlab.numerics.runtime.threads import thread_count
 
 # Predictor 3 is the one for floating point. With it, the quickest level of deflate packs as tightly as the others.
 FILE_FORMAT = {

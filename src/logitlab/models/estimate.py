@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from logitlab.errors import Note
-from logitlab.models.bayes.draws import Draws
+from logitlab.models.draws import Draws
 from logitlab.numerics.arrays import Floats
 
 

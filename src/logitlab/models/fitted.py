@@ -8,13 +8,13 @@ from logitlab.design.sample import Sample
 from logitlab.design.spec import DesignSpec
 from logitlab.errors import NotApplicableError, Note
 from logitlab.models.estimate import Estimate
-from logitlab.models.method import Method, Published
-from logitlab.models.multilevel.posterior import Posterior, find_posterior
+from logitlab.models.methods.method import Method, Published
 from logitlab.models.options import METHODS, Options
-from logitlab.models.partitioned.source import Partitions, needs_memory
 from logitlab.models.prevalence import corrected_sample
 from logitlab.models.statistics import Statistics, compute_statistics
-from logitlab.numerics.links import Link
+from logitlab.models.uncertainty.group_posterior import Posterior, find_posterior
+from logitlab.numerics.likelihood.links import Link
+from logitlab.reading.partitions import Partitions, needs_memory
 from logitlab.reading.table import Table
 
 

@@ -9,9 +9,9 @@ from logitlab.design.sample import Sample, learn_sample
 from logitlab.design.spec import DesignSpec, Measured
 from logitlab.errors import DataError, Note, SeparationError, listing
 from logitlab.models.estimate import Estimate
+from logitlab.models.exposure import interval_note
 from logitlab.models.fitted import Data, Fitted
-from logitlab.models.intervals import interval_note
-from logitlab.models.method import Problem
+from logitlab.models.methods.method import Problem
 from logitlab.models.options import METHODS, Options, choose_method
 from logitlab.models.prevalence import (
     class_sizes,
@@ -23,7 +23,7 @@ from logitlab.models.prevalence import (
 from logitlab.models.robust import with_robust_errors
 from logitlab.models.separation import Separated, explain_separation
 from logitlab.numerics.arrays import Floats, Ints
-from logitlab.numerics.basis import Basis, find_basis
+from logitlab.numerics.linalg.basis import Basis, find_basis
 from logitlab.reading.table import Table
 
 # In the combination that equals an aliased column, a smaller share is rounding.

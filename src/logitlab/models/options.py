@@ -10,16 +10,16 @@ from logitlab.design.used_rows import Roles
 from logitlab.errors import OptionError, listing, quoted, require_choice, require_fraction
 from logitlab.models.bayes.method import Bayes
 from logitlab.models.estimate import Estimate
-from logitlab.models.firth import Firth
-from logitlab.models.gee import Gee
-from logitlab.models.method import Published
-from logitlab.models.ml import MaximumLikelihood
+from logitlab.models.methods.firth import Firth
+from logitlab.models.methods.gee import Gee
+from logitlab.models.methods.method import Published
+from logitlab.models.methods.ml import MaximumLikelihood
 from logitlab.models.multilevel.likelihood import Laplace, Quadrature, default_method
 from logitlab.models.multilevel.quasi import Mql, Pql
+from logitlab.models.penalties.ridge import Ridge
 from logitlab.models.prevalence import needs_weights
-from logitlab.models.ridge import Ridge
 from logitlab.models.robust import KINDS, Cluster
-from logitlab.numerics.links import LINKS, Link
+from logitlab.numerics.likelihood.links import LINKS, Link
 from logitlab.reading.cells import label
 
 AnyMethod = MaximumLikelihood | Firth | Ridge | Quadrature | Laplace | Mql | Pql | Gee | Bayes | Published

@@ -10,10 +10,10 @@ import numpy as np
 
 from logitlab.design.sample import Sample
 from logitlab.models.estimate import Estimate
-from logitlab.models.method import Problem
+from logitlab.models.methods.method import Problem
 from logitlab.models.robust import bread_of, sandwiched
-from logitlab.numerics.likelihood import Outcome
-from logitlab.numerics.links import Link
+from logitlab.numerics.likelihood.links import Link
+from logitlab.numerics.likelihood.objective import Outcome
 
 
 def class_sizes(sample: Sample) -> tuple[float, float]:

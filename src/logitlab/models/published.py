@@ -17,11 +17,11 @@ from logitlab.design.syntax import Name, parse_formula, spell_name
 from logitlab.errors import Note, OptionError, listing, quoted
 from logitlab.models.estimate import Estimate, GroupEstimate
 from logitlab.models.fitted import Fitted
-from logitlab.models.method import Published
-from logitlab.models.multilevel.posterior import Posterior
+from logitlab.models.methods.method import Published
 from logitlab.models.options import Options
+from logitlab.models.uncertainty.group_posterior import Posterior
 from logitlab.numerics.arrays import Floats
-from logitlab.numerics.cholesky import root_of
+from logitlab.numerics.linalg.cholesky import root_of
 from logitlab.reading.cells import label
 
 # The range of a predictor whose range was not published: nothing is an extrapolation.

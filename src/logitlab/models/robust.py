@@ -6,9 +6,9 @@ import numpy as np
 
 from logitlab.errors import DataError, Note, OptionError
 from logitlab.models.estimate import Estimate
-from logitlab.models.method import Problem
+from logitlab.models.methods.method import Problem
 from logitlab.numerics.arrays import Floats
-from logitlab.numerics.cholesky import root_of
+from logitlab.numerics.linalg.cholesky import root_of
 
 KINDS = ("HC0", "HC1", "HC3")
 # With fewer clusters the sandwich is too small even with t quantiles (Cameron & Miller 2015).

@@ -11,7 +11,7 @@ from logitlab.design.spec import DesignSpec, Rows, keep_rows, read_known_columns
 from logitlab.design.syntax import Node
 from logitlab.errors import SeparationError, counted, listing, quoted
 from logitlab.numerics.arrays import Ints, Mask
-from logitlab.numerics.separation import Separation
+from logitlab.numerics.likelihood.separation import Separation
 
 
 class Separated(SeparationError):

@@ -10,9 +10,9 @@ from logitlab.design.sample import Sample
 from logitlab.models.estimate import Estimate
 from logitlab.models.options import Options
 from logitlab.models.prevalence import class_sizes, corrected_sample
-from logitlab.numerics.basis import find_basis
-from logitlab.numerics.likelihood import Outcome, maximize_likelihood
-from logitlab.numerics.matrix import Design
+from logitlab.numerics.likelihood.objective import Outcome, maximize_likelihood
+from logitlab.numerics.linalg.basis import find_basis
+from logitlab.numerics.linalg.matrix import Design
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ from logitlab.errors import (
     suggestion,
 )
 from logitlab.files import PathLike, as_path
-from logitlab.numerics.threads import over_columns
+from logitlab.numerics.runtime.threads import over_columns
 from logitlab.reading.cells import MISSING_WORDS, are_numbers, is_number, label, read_numbers, tidy_all
 from logitlab.reading.codes import looks_like_codes, merging_doubt
 from logitlab.reading.layout import Sheet, is_text, without_filler

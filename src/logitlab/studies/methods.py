@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from logitlab.analysis.checks.fit_tests import binned_chi_squared, hosmer_lemeshow_bins
-from logitlab.analysis.evaluation import Evaluation, by_group, evaluation_of, score
+from logitlab.analysis.groups.variances import variance_table
 from logitlab.analysis.result import Result
-from logitlab.analysis.roc import roc_of
-from logitlab.analysis.scored import classify
-from logitlab.analysis.variances import variance_table
+from logitlab.analysis.scoring.evaluation import Evaluation, by_group, evaluation_of, score
+from logitlab.analysis.scoring.roc import roc_of
+from logitlab.analysis.scoring.scored import classify
 from logitlab.design.columns import Factor
 from logitlab.design.formula import INTERCEPT
 from logitlab.design.sample import learn_sample

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from logitlab.analysis.residuals import Observed
+from logitlab.analysis.checks.residuals import Observed
 from logitlab.analysis.result import Result
 from logitlab.design.bases import weighted_quantiles
 from logitlab.numerics.arrays import Floats, Ints
-from logitlab.numerics.distributions import chi_squared_p, critical_value, two_sided_p
-from logitlab.numerics.likelihood import Outcome
+from logitlab.numerics.likelihood.objective import Outcome
+from logitlab.numerics.statistics.distributions import chi_squared_p, critical_value, two_sided_p
 
 # Chi-squared holds over patterns if they have this many trials on average and most expect one of each outcome.
 _TRIALS_A_PATTERN = 5

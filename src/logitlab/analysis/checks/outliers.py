@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from logitlab.analysis.residuals import Observed
+from logitlab.analysis.checks.residuals import Observed
 from logitlab.errors import LogitlabError
 from logitlab.models.fitted import Fitted
 from logitlab.models.fitting import refit
 from logitlab.models.resampling import failure_of, with_frequencies
 from logitlab.numerics.arrays import Floats
-from logitlab.numerics.distributions import chi_squared_p
+from logitlab.numerics.statistics.distributions import chi_squared_p
 
 _SUSPECTS = 3
 # Below this leverage, the one-step estimate of a row's removal is as good as a refit.

@@ -10,17 +10,17 @@ from logitlab.analysis.checks import fit_tests, terms
 from logitlab.analysis.checks.fit_tests import Patterns, Test
 from logitlab.analysis.checks.outliers import suspects
 from logitlab.analysis.checks.problems import Problem, find_problems, is_overdispersed
+from logitlab.analysis.checks.residuals import Observed, Panels, panels_of
 from logitlab.analysis.checks.simulation import Reference, simulate_reference
-from logitlab.analysis.residuals import Observed, Panels, panels_of
 from logitlab.analysis.result import Result
 from logitlab.errors import LogitlabError, Note, require_count
 from logitlab.models.fitted import Data, Fitted
 from logitlab.models.fitting import refit
 from logitlab.models.options import with_fixed_nodes
 from logitlab.models.resampling import failure_of
-from logitlab.numerics.replicates import MOST_REPLICATES
-from logitlab.numerics.seeds import read_seed
-from logitlab.numerics.smoothing import evenly
+from logitlab.numerics.runtime.replicates import MOST_REPLICATES
+from logitlab.numerics.runtime.seeds import read_seed
+from logitlab.numerics.statistics.smoothing import evenly
 
 # Simulation with refitting is used up to this many rows, or rows times squared columns.
 _MOST_ROWS_SIMULATED, _MOST_SIMULATED_WORK = 5000, 3e6
@@ -74,7 +74,7 @@ def check(
     tests = _tests(part, in_part, groups, reference if refitted else None)
     predictive = None
     if fitted.estimate.draws is not None:
-        from logitlab.analysis.posterior_check import predictive_check
+        from logitlab.analysis.posterior.predictive import predictive_check
 
         predictive = predictive_check(fitted, seed)
         p = predictive.table["p"].dropna()

@@ -9,8 +9,8 @@ import pandas as pd
 from scipy import special
 
 from logitlab.analysis.checks.fit_tests import Patterns, Test, binned_chi_squared, hosmer_lemeshow_bins
-from logitlab.analysis.residuals import Observed
-from logitlab.analysis.simulate import simulated_sample
+from logitlab.analysis.checks.residuals import Observed
+from logitlab.analysis.effects.simulate import simulated_sample
 from logitlab.design.bases import weighted_quantiles
 from logitlab.design.sample import Sample
 from logitlab.errors import LogitlabError
@@ -19,7 +19,7 @@ from logitlab.models.fitting import refit
 from logitlab.models.options import with_fixed_nodes
 from logitlab.models.resampling import failure_of
 from logitlab.numerics.arrays import Floats
-from logitlab.numerics.replicates import run_replicates
+from logitlab.numerics.runtime.replicates import run_replicates
 
 _ENVELOPE_POINTS = 150
 _ENVELOPE_REPLICATES = 100

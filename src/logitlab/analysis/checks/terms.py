@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from logitlab.analysis.chances import group_sd
-from logitlab.analysis.grid import fitted_rows, values_of
-from logitlab.analysis.limits import uses_likelihood
-from logitlab.analysis.residuals import Observed
+from logitlab.analysis.checks.residuals import Observed
+from logitlab.analysis.engine.grid import fitted_rows, values_of
+from logitlab.analysis.inference.limits import uses_likelihood
 from logitlab.design.syntax import Node
 from logitlab.errors import LogitlabError
 from logitlab.models.fitted import Fitted
@@ -18,9 +18,9 @@ from logitlab.models.options import with_fixed_nodes
 from logitlab.models.resampling import failure_of
 from logitlab.models.statistics import null_loglik
 from logitlab.numerics.arrays import Floats
-from logitlab.numerics.distributions import chi_squared_p
-from logitlab.numerics.likelihood import Outcome
-from logitlab.numerics.threads import in_threads
+from logitlab.numerics.likelihood.objective import Outcome
+from logitlab.numerics.runtime.threads import in_threads
+from logitlab.numerics.statistics.distributions import chi_squared_p
 
 # The variance of the latent error under each link.
 LATENT_VARIANCE = {"logit": np.pi**2 / 3, "probit": 1.0, "cloglog": np.pi**2 / 6}

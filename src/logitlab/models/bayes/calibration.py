@@ -16,13 +16,13 @@ from logitlab.design.sample import Sample
 from logitlab.design.spec import Grouping
 from logitlab.errors import NotApplicableError, OptionError
 from logitlab.models.bayes.density import Density
-from logitlab.models.bayes.draws import MOST_VALUES, Draws, lower_root, pooled, shorten
 from logitlab.models.bayes.whitening import anchored_at_mode, evened_out
-from logitlab.models.method import Problem
+from logitlab.models.draws import MOST_VALUES, Draws, lower_root, pooled, shorten
+from logitlab.models.methods.method import Problem
 from logitlab.numerics.arrays import Floats, Ints
-from logitlab.numerics.basis import Basis
-from logitlab.numerics.links import Link
-from logitlab.numerics.replicates import run_jobs
+from logitlab.numerics.likelihood.links import Link
+from logitlab.numerics.linalg.basis import Basis
+from logitlab.numerics.runtime.replicates import run_jobs
 
 _DRAWS_PER_JOB = 250
 _TUNING_MOVES, _MOVES_PER_DRAW = 60, 3

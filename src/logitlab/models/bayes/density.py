@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from logitlab.design.spec import Grouping
-from logitlab.models.bayes.draws import lower_root
-from logitlab.models.bayes.scaling import PriorsUsed, scaling_of
-from logitlab.models.method import Problem
-from logitlab.numerics import density as kernels
+from logitlab.models.draws import lower_root
+from logitlab.models.methods.method import Problem
+from logitlab.models.priors.scaling import PriorsUsed, scaling_of
 from logitlab.numerics.arrays import Floats, Ints
+from logitlab.numerics.bayes import density as kernels
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ import numpy as np
 
 from logitlab.design.spec import DesignSpec
 from logitlab.errors import Note, counted, listing
-from logitlab.models.bayes.draws import Run
 from logitlab.models.bayes.nuts import library
+from logitlab.models.draws import Run
 from logitlab.numerics.arrays import Floats, Mask
 
 MOST_R_HAT = 1.01

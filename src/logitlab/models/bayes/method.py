@@ -15,19 +15,19 @@ from logitlab.models.bayes.diagnosis import (
     parameter_names,
     unmixed,
 )
-from logitlab.models.bayes.draws import MOST_VALUES, Draws, Run, shorten
 from logitlab.models.bayes.nuts import Settings, library, run_chains
-from logitlab.models.bayes.priors import Law, Prior, read_prior
-from logitlab.models.bayes.scaling import PriorsUsed, match_priors
 from logitlab.models.bayes.summaries import estimate_of
 from logitlab.models.bayes.whitening import whitened
+from logitlab.models.draws import MOST_VALUES, Draws, Run, shorten
 from logitlab.models.estimate import Estimate
-from logitlab.models.method import Method, Problem
-from logitlab.models.ml import finite_optimum
+from logitlab.models.methods.method import Method, Problem
+from logitlab.models.methods.ml import finite_optimum
+from logitlab.models.priors.distributions import Law, Prior, read_prior
+from logitlab.models.priors.scaling import PriorsUsed, match_priors
 from logitlab.models.separation import Separated
 from logitlab.numerics.arrays import Floats, Mask
-from logitlab.numerics.seeds import read_seed
-from logitlab.numerics.separation import Separation
+from logitlab.numerics.likelihood.separation import Separation
+from logitlab.numerics.runtime.seeds import read_seed
 
 LEAST_DRAWS, MOST_DRAWS, MOST_CHAINS = 100, 100_000, 64
 # Whitening leaves little to tune. Group terms and separation leave curves, which need smaller steps, and

@@ -11,8 +11,8 @@ import numpy as np
 from logitlab.errors import ConvergenceError, require_extra
 from logitlab.models.bayes.density import Density
 from logitlab.numerics.arrays import Floats
-from logitlab.numerics.progress import progress
-from logitlab.numerics.threads import shared_pool, thread_count
+from logitlab.numerics.runtime.progress import progress
+from logitlab.numerics.runtime.threads import shared_pool, thread_count
 
 # With fewer rows, chains on several threads lose more in passing the GIL than they gain.
 _ROWS_FOR_THREADS = 3000

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from logitlab.models.bayes.draws import Draws, lower_root, pooled
+from logitlab.models.draws import Draws, lower_root, pooled
 from logitlab.models.estimate import Estimate, GroupEstimate
 from logitlab.numerics.arrays import Floats
 

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from logitlab.models.bayes.cone import along_cone
 from logitlab.models.bayes.density import Density
-from logitlab.models.bayes.walls import along_cone
-from logitlab.numerics import density as kernels
-from logitlab.numerics import newton
 from logitlab.numerics.arrays import Codes, Floats, Ints
-from logitlab.numerics.cholesky import root_of
-from logitlab.numerics.likelihood import log_likelihood, null_start
-from logitlab.numerics.separation import Separation
+from logitlab.numerics.bayes import density as kernels
+from logitlab.numerics.likelihood.objective import log_likelihood, null_start
+from logitlab.numerics.likelihood.separation import Separation
+from logitlab.numerics.linalg.cholesky import root_of
+from logitlab.numerics.optimize import newton
 
 _MODE_TOLERANCE = 1e-10
 _MOST_ROUNDS = 12

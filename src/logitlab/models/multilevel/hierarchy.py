@@ -10,8 +10,8 @@ from logitlab.design.spec import Grouping
 from logitlab.errors import OptionError, quoted
 from logitlab.models.multilevel.terms import orthonormalize
 from logitlab.numerics.arrays import Codes, Floats
-from logitlab.numerics.cells import enclosing
-from logitlab.numerics.nested_covariance import Tier
+from logitlab.numerics.groups.cells import enclosing
+from logitlab.numerics.groups.nested_covariance import Tier
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logitlab.models.method import Problem
+from logitlab.models.methods.method import Problem
 from logitlab.models.multilevel.hierarchy import find_levels
 from logitlab.numerics.arrays import Floats
-from logitlab.numerics.cholesky import inverse_root
-from logitlab.numerics.linearized import linearize, unit_products
-from logitlab.numerics.nested_covariance import NestedCovariance, times, turned
-from logitlab.numerics.semidefinite import cells, clipped_root, congruence, nearest_valid, unpacked
+from logitlab.numerics.groups.nested_covariance import NestedCovariance, times, turned
+from logitlab.numerics.likelihood.linearized import linearize, unit_products
+from logitlab.numerics.linalg.cholesky import inverse_root
+from logitlab.numerics.linalg.semidefinite import cells, clipped_root, congruence, nearest_valid, unpacked
 
 # A free scale this small means that the group effects have absorbed every row's outcome.
 _LEAST_SCALE = 1e-8

@@ -6,13 +6,13 @@ import numpy as np
 
 from logitlab.design.spec import Grouping
 from logitlab.errors import DataError, NotApplicableError, counted, listing
-from logitlab.models.method import Problem
+from logitlab.models.methods.method import Problem
 from logitlab.models.multilevel.terms import ALIASED, orthonormalize, require_replication
 from logitlab.numerics.arrays import Floats, Ints
-from logitlab.numerics.cells import compacted, dot, find_cells, lies_within
-from logitlab.numerics.effects import arrange_effects
-from logitlab.numerics.marginal import Marginal
-from logitlab.numerics.sparse import MOST_DENSE, TooDenseError
+from logitlab.numerics.groups.cells import compacted, dot, find_cells, lies_within
+from logitlab.numerics.groups.effects import arrange_effects
+from logitlab.numerics.groups.marginal import Marginal
+from logitlab.numerics.linalg.sparse import MOST_DENSE, TooDenseError
 
 # The cost of a row grows with the square of its effects, and the parameters with it.
 MOST_EFFECTS = 20

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 from logitlab.design.sample import Sample
 from logitlab.errors import OptionError, require_count
 from logitlab.models.estimate import Estimate
-from logitlab.models.method import Criterion, Method, Problem
-from logitlab.models.ml import finite_optimum
-from logitlab.models.multilevel.findings import estimate_of
+from logitlab.models.methods.method import Criterion, Method, Problem
+from logitlab.models.methods.ml import finite_optimum
+from logitlab.models.multilevel.estimates import estimate_of
 from logitlab.models.multilevel.layout import lay_out, suits_quadrature
 from logitlab.models.multilevel.profiles import Profiles
 from logitlab.models.multilevel.search import find_summit
 from logitlab.models.multilevel.starts import cold_starts, point_of
-from logitlab.numerics.quadrature import MOST_NODES
+from logitlab.numerics.groups.quadrature import MOST_NODES
 
 # A variance near zero settles with three nodes, but its upper limit does not. For one effect, and for two.
 _FEWEST_NODES_FOR_LIMITS = {1: 15, 2: 7}

@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from logitlab.models.method import Peak, Problem, not_converged
+from logitlab.models.methods.method import Peak, Problem, not_converged
 from logitlab.models.multilevel.layout import lay_out
 from logitlab.models.multilevel.starts import off_zero, point_of
-from logitlab.numerics import secant
 from logitlab.numerics.arrays import Floats
-from logitlab.numerics.semidefinite import lower_factor
+from logitlab.numerics.linalg.semidefinite import lower_factor
+from logitlab.numerics.optimize import secant
 
 # Only the height of a peak is used, and its error is about half of this.
 _DECREMENT = 1e-8

@@ -8,13 +8,13 @@ import numpy as np
 
 from logitlab.errors import ConvergenceError, Note, require_count, require_flag
 from logitlab.models.estimate import Estimate, GroupEstimate
-from logitlab.models.method import Method, Problem
-from logitlab.models.ml import finite_optimum
+from logitlab.models.methods.method import Method, Problem
+from logitlab.models.methods.ml import finite_optimum
 from logitlab.models.multilevel.igls import Breakdown, Igls, Pass, State
 from logitlab.models.multilevel.terms import require_replication
-from logitlab.numerics.anderson import Anderson
 from logitlab.numerics.arrays import Floats
-from logitlab.numerics.semidefinite import cells, clipped_root, lower_factor, unpacked
+from logitlab.numerics.linalg.semidefinite import cells, clipped_root, lower_factor, unpacked
+from logitlab.numerics.optimize.anderson import Anderson
 
 _MOST_STEPS = 1000
 # Convergence is linear, so the error may be some tens of times the last change.

@@ -6,14 +6,14 @@ from functools import partial
 import numpy as np
 
 from logitlab.errors import ConvergenceError, listing
-from logitlab.models.method import not_converged
+from logitlab.models.methods.method import not_converged
 from logitlab.models.multilevel.layout import Layout
 from logitlab.models.multilevel.starts import off_zero
-from logitlab.numerics import newton, secant
 from logitlab.numerics.arrays import Floats
-from logitlab.numerics.cholesky import inverse_root
-from logitlab.numerics.quadrature import MOST_NODES
-from logitlab.numerics.secant import Function
+from logitlab.numerics.groups.quadrature import MOST_NODES
+from logitlab.numerics.linalg.cholesky import inverse_root
+from logitlab.numerics.optimize import newton, secant
+from logitlab.numerics.optimize.secant import Function
 
 # Squared distances to the top, in standard errors: for a stage on the way, and for the end.
 _ROUGH, _FINE = 1e-2, 1e-9

@@ -3,10 +3,10 @@
 import numpy as np
 
 from logitlab.models.estimate import Estimate
-from logitlab.models.method import Problem
+from logitlab.models.methods.method import Problem
 from logitlab.models.multilevel.layout import Layout
 from logitlab.numerics.arrays import Floats
-from logitlab.numerics.semidefinite import lower_factor
+from logitlab.numerics.linalg.semidefinite import lower_factor
 
 # Standard deviations on the link scale, per SD of the covariate: where a search starts, and the least at which it
 # may, since zero is always a stationary point.

@@ -5,7 +5,7 @@ import numpy as np
 from logitlab.design.spec import Grouping
 from logitlab.errors import DataError, counted
 from logitlab.numerics.arrays import Floats, RowIndex
-from logitlab.numerics.cells import dot
+from logitlab.numerics.groups.cells import dot
 
 # An effect with a smaller share of its own is a combination of the others.
 ALIASED = 1e-10

@@ -11,24 +11,24 @@ from logitlab.design.sample import Learned, formula_for, learn_sample, weight_do
 from logitlab.design.spec import DesignSpec, Measured
 from logitlab.errors import Note
 from logitlab.models.estimate import Estimate
+from logitlab.models.exposure import interval_note
 from logitlab.models.fitted import Fitted
-from logitlab.models.intervals import interval_note
-from logitlab.models.method import estimate_from, with_dispersion
+from logitlab.models.methods.method import estimate_from, with_dispersion
 from logitlab.models.options import Options, choose_method
 from logitlab.models.partitioned import sums
 from logitlab.models.partitioned.constants import Constants, learn_constants
 from logitlab.models.partitioned.passes import Passes
 from logitlab.models.partitioned.pilot import Pilot, settle
 from logitlab.models.partitioned.search import Search
-from logitlab.models.partitioned.source import Partitions, needs_memory
 from logitlab.models.partitioned.survey import Plan, Survey, survey
 from logitlab.models.robust import sandwiched
 from logitlab.models.statistics import Totals, null_loglik, statistics_from
-from logitlab.numerics import newton
 from logitlab.numerics.arrays import Floats
-from logitlab.numerics.basis import find_basis
-from logitlab.numerics.likelihood import Outcome, maximize_likelihood
-from logitlab.numerics.matrix import Design
+from logitlab.numerics.likelihood.objective import Outcome, maximize_likelihood
+from logitlab.numerics.linalg.basis import find_basis
+from logitlab.numerics.linalg.matrix import Design
+from logitlab.numerics.optimize import newton
+from logitlab.reading.partitions import Partitions, needs_memory
 from logitlab.reading.table import Table
 
 # Of the null model only the height is used, and its error is half the Newton decrement.

@@ -12,9 +12,9 @@ import pyarrow as pa
 
 from logitlab.design.columns import find_column
 from logitlab.errors import DataError, LogitlabError, counted
-from logitlab.models.partitioned.source import Partitions, reading
 from logitlab.numerics.arrays import Ints
-from logitlab.numerics.progress import progress
+from logitlab.numerics.runtime.progress import progress
+from logitlab.reading.partitions import Partitions, reading
 
 R = TypeVar("R")
 

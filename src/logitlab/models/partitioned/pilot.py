@@ -18,15 +18,15 @@ from logitlab.design.spec import DesignSpec, Predictors, Rows, build
 from logitlab.design.syntax import Node
 from logitlab.errors import Note, SeparationError
 from logitlab.models.fitting import without_aliased
-from logitlab.models.method import Problem, not_converged
-from logitlab.models.ml import finite_optimum
+from logitlab.models.methods.method import Problem, not_converged
+from logitlab.models.methods.ml import finite_optimum
 from logitlab.models.partitioned.passes import Passes, add, slices
 from logitlab.models.partitioned.survey import Plan
 from logitlab.models.separation import Separated, cell_variables, explain_tally, tally_cells
 from logitlab.numerics.arrays import Floats, Mask
-from logitlab.numerics.basis import Basis, find_basis
-from logitlab.numerics.links import Link
-from logitlab.numerics.separation import Separation
+from logitlab.numerics.likelihood.links import Link
+from logitlab.numerics.likelihood.separation import Separation
+from logitlab.numerics.linalg.basis import Basis, find_basis
 
 # Each round leaves a small share of the rows that objected in the last.
 _MOST_ROUNDS = 40

@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from logitlab.models.method import not_converged
+from logitlab.models.methods.method import not_converged
 from logitlab.models.partitioned import sums
 from logitlab.models.partitioned.pilot import Pilot
-from logitlab.models.saving import fingerprint_of
+from logitlab.models.saving.file import fingerprint_of
 from logitlab.models.statistics import Totals
-from logitlab.numerics import newton
 from logitlab.numerics.arrays import Floats
-from logitlab.numerics.cholesky import inverse_root
-from logitlab.numerics.likelihood import log_likelihood
+from logitlab.numerics.likelihood.objective import log_likelihood
+from logitlab.numerics.linalg.cholesky import inverse_root
+from logitlab.numerics.optimize import newton
 
 # A pilot whose information is off by a greater share than this is no guide to the table's curvature.
 _FAIR_PILOT = 0.3

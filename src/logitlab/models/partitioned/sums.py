@@ -9,18 +9,18 @@ import numpy as np
 import pandas as pd
 
 from logitlab.design.sample import Sample
-from logitlab.models.method import Problem
+from logitlab.models.methods.method import Problem
 from logitlab.models.partitioned.passes import Passes, add
 from logitlab.models.partitioned.pilot import Piece, Reader
 from logitlab.models.robust import Cluster, meat_of
-from logitlab.models.saving import fingerprint_of
+from logitlab.models.saving.file import fingerprint_of
 from logitlab.models.statistics import totals_of
-from logitlab.numerics import newton
 from logitlab.numerics.arrays import Floats
-from logitlab.numerics.basis import Basis
-from logitlab.numerics.likelihood import Outcome, log_likelihood
-from logitlab.numerics.links import Link
-from logitlab.numerics.matrix import Design
+from logitlab.numerics.likelihood.links import Link
+from logitlab.numerics.likelihood.objective import Outcome, log_likelihood
+from logitlab.numerics.linalg.basis import Basis
+from logitlab.numerics.linalg.matrix import Design
+from logitlab.numerics.optimize import newton
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from logitlab.analysis.posterior_check import PredictiveCheck
-from logitlab.analysis.posterior_summary import Sampling
+from logitlab.analysis.posterior.predictive import PredictiveCheck
+from logitlab.analysis.posterior.summary import Sampling
 from logitlab.errors import OptionError, quoted, suggestion
 from logitlab.present.document import p_value
 from logitlab.present.style import (

@@ -9,7 +9,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, PathPatch
 from matplotlib.path import Path
 
-from logitlab.analysis.boundary import Boundary
+from logitlab.analysis.effects.boundary import Boundary
 from logitlab.present.document import percent
 from logitlab.present.results.inference import sentence_case
 from logitlab.present.style import BAND, BLUE, GREY, INK, RED, add_legend, name_axes, panels, picture, plain

@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from logitlab.analysis.checks.residuals import Panels, Residuals
 from logitlab.analysis.checks.run import Check
-from logitlab.analysis.residuals import Panels, Residuals
 from logitlab.errors import NotApplicableError
 from logitlab.present.style import BAND, BLUE, GREY, INK, RED, draw, name_axes, panels, picture
 

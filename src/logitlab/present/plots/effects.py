@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
-from logitlab.analysis.effects import Effect
+from logitlab.analysis.effects.curves import Effect
 from logitlab.present.document import cell
 from logitlab.present.results.inference import sentence_case
 from logitlab.present.style import BAND, GREY, add_legend, name_axes, panels, picture, plain, series_style

@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from logitlab.analysis.contrasts import Contrasts
-from logitlab.analysis.ratios import OddsRatios
-from logitlab.analysis.selection import Selection
-from logitlab.analysis.slopes import MarginalEffects
-from logitlab.analysis.summary import Summary
+from logitlab.analysis.effects.contrasts import Contrasts
+from logitlab.analysis.effects.ratios import OddsRatios
+from logitlab.analysis.effects.slopes import MarginalEffects
+from logitlab.analysis.inference.summary import Summary
+from logitlab.analysis.selection.search import Selection
 from logitlab.errors import NotApplicableError
 from logitlab.present.document import percent
 from logitlab.present.results.inference import LIMIT_WORDS, criterion_words, sentence_case

@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Affine2D
 
-from logitlab.analysis.maps import Map
+from logitlab.analysis.effects.maps import Map
 from logitlab.errors import NotApplicableError
 from logitlab.numerics.arrays import Floats
 from logitlab.present.document import percent

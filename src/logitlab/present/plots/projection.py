@@ -13,7 +13,7 @@ from logitlab.numerics.arrays import Floats
 from logitlab.present.document import percent
 from logitlab.present.style import BAND, BLUE, GREY, INK, MOST_POINTS, add_legend, name_axes, panels, picture
 from logitlab.reading.cells import label
-from logitlab.studies.projection import Projection
+from logitlab.studies.stands.projection import Projection
 
 _USUAL_PANELS, _MOST_PANELS = 9, 36
 

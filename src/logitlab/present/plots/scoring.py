@@ -8,9 +8,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from logitlab.analysis.evaluation import Evaluation
-from logitlab.analysis.roc import Roc
-from logitlab.analysis.validation import Validation
+from logitlab.analysis.scoring.evaluation import Evaluation
+from logitlab.analysis.scoring.roc import Roc
+from logitlab.analysis.scoring.validation import Validation
 from logitlab.errors import NotApplicableError
 from logitlab.present.results.checking import measure_words
 from logitlab.present.style import BLUE, GREY, INK, RED, add_legend, draw, name_axes, panels, picture, series_style

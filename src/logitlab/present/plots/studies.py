@@ -23,9 +23,9 @@ from logitlab.present.style import (
     plain,
     series_style,
 )
-from logitlab.studies.balance import BalanceStudy
+from logitlab.studies.balance.study import BalanceStudy
 from logitlab.studies.methods import MethodComparison
-from logitlab.studies.percent import Comparison, LinearVsLogistic
+from logitlab.studies.percentages.comparison import Comparison, LinearVsLogistic
 
 _MOST_TERMS = 8
 

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import special
 
-from logitlab.analysis.group_effects import GroupEffects
+from logitlab.analysis.groups.group_effects import GroupEffects
 from logitlab.errors import NotApplicableError, counted
 from logitlab.present.document import percent
 from logitlab.present.style import BLUE, GREY, INK, RED, add_legend, name_axes, panels, picture, plain

@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from logitlab.analysis.checks.problems import Problem
-from logitlab.analysis.grid import describe_held
+from logitlab.analysis.engine.grid import describe_held
 from logitlab.errors import counted, listing
 from logitlab.files import PathLike
 from logitlab.present.document import Bullets, Facts, Grid, Heading, Verbatim, describe, percent
@@ -26,7 +26,7 @@ from logitlab.present.results.checking import measure_words, tests_of_fit
 from logitlab.present.results.inference import blocks_of_tests, sentence_case
 from logitlab.present.results.summary import model_facts
 from logitlab.present.style import draw
-from logitlab.studies.report import MOST_CURVES, Content, Groups
+from logitlab.studies.reports.content import MOST_CURVES, Content, Groups
 
 _MOST_PROBLEMS = 3
 

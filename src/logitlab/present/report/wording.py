@@ -6,13 +6,13 @@ from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
-from logitlab.analysis.ratios import OddsRatios
-from logitlab.analysis.validation import Validation
+from logitlab.analysis.effects.ratios import OddsRatios
+from logitlab.analysis.scoring.validation import Validation
 from logitlab.errors import counted, listing
 from logitlab.models.options import METHODS, with_seed
 from logitlab.present.document import number, percent
 from logitlab.present.results.inference import LIMIT_WORDS
-from logitlab.studies.report import Content
+from logitlab.studies.reports.content import Content
 from logitlab.version import __version__
 
 _MOST_SENTENCES = 12

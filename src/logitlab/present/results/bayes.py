@@ -1,7 +1,7 @@
 """How a posterior and its checks read."""
 
-from logitlab.analysis.posterior_check import PredictiveCheck
-from logitlab.analysis.posterior_summary import Sampling
+from logitlab.analysis.posterior.predictive import PredictiveCheck
+from logitlab.analysis.posterior.summary import Sampling
 from logitlab.errors import counted, listing
 from logitlab.present.document import Block, Facts, Grid, Heading, describe, percent
 

@@ -3,11 +3,11 @@
 import pandas as pd
 
 from logitlab.analysis.checks.fit_tests import Test
+from logitlab.analysis.checks.residuals import Residuals
 from logitlab.analysis.checks.run import Check
-from logitlab.analysis.evaluation import Evaluation
-from logitlab.analysis.residuals import Residuals
-from logitlab.analysis.roc import AucTest, Roc, Threshold
-from logitlab.analysis.validation import Validation
+from logitlab.analysis.scoring.evaluation import Evaluation
+from logitlab.analysis.scoring.roc import AucTest, Roc, Threshold
+from logitlab.analysis.scoring.validation import Validation
 from logitlab.errors import listing
 from logitlab.present.document import Block, Bullets, Facts, Grid, Heading, describe, number, p_value, percent
 from logitlab.present.results.inference import sentence_case

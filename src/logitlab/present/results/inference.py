@@ -2,13 +2,13 @@
 
 import pandas as pd
 
-from logitlab.analysis.contrasts import Contrasts
-from logitlab.analysis.effects import Effect
-from logitlab.analysis.ratios import OddsRatios
-from logitlab.analysis.selection import Selection
-from logitlab.analysis.slopes import MarginalEffects
+from logitlab.analysis.effects.contrasts import Contrasts
+from logitlab.analysis.effects.curves import Effect
+from logitlab.analysis.effects.ratios import OddsRatios
+from logitlab.analysis.effects.slopes import MarginalEffects
+from logitlab.analysis.selection.search import Selection
 from logitlab.present.document import Block, Grid, Heading, describe, percent
-from logitlab.studies.overview import Overview
+from logitlab.studies.reports.overview import Overview
 
 LIMIT_WORDS = {"profile": "profile-likelihood", "wald": "Wald", "posterior": "credible"}
 

@@ -1,6 +1,6 @@
 """How a written map reads."""
 
-from logitlab.analysis.maps import Map
+from logitlab.analysis.effects.maps import Map
 from logitlab.present.document import Block, Facts, describe, percent
 
 

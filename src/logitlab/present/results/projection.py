@@ -1,7 +1,7 @@
 """How a projection reads."""
 
 from logitlab.present.document import Block, Facts, Grid, cell, describe, percent
-from logitlab.studies.projection import Projection
+from logitlab.studies.stands.projection import Projection
 
 
 @describe.register

@@ -2,14 +2,14 @@
 
 import pandas as pd
 
-from logitlab.analysis.boundary import Boundary
+from logitlab.analysis.effects.boundary import Boundary
 from logitlab.errors import counted
 from logitlab.present.document import Block, Facts, Grid, Heading, describe, percent
 from logitlab.present.results.checking import measure_words
-from logitlab.studies.balance import BalanceStudy
-from logitlab.studies.balancing import Balanced
+from logitlab.studies.balance.balancing import Balanced
+from logitlab.studies.balance.study import BalanceStudy
 from logitlab.studies.methods import MethodComparison
-from logitlab.studies.percent import Comparison, LinearVsLogistic
+from logitlab.studies.percentages.comparison import Comparison, LinearVsLogistic
 
 _CORRECTIONS = {None: "no correction", "prior": "the intercept corrected", "weighting": "the classes weighted"}
 _PERCENT_WORDS = {

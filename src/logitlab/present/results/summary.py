@@ -1,6 +1,6 @@
 """How a fit's summary reads."""
 
-from logitlab.analysis.summary import Summary
+from logitlab.analysis.inference.summary import Summary
 from logitlab.models.statistics import Statistics
 from logitlab.present.document import Block, Facts, Grid, Heading, cell, describe, number
 

@@ -1,6 +1,6 @@
 """How the groups' predicted effects read."""
 
-from logitlab.analysis.group_effects import GroupEffects
+from logitlab.analysis.groups.group_effects import GroupEffects
 from logitlab.present.document import Block, Grid, describe, percent
 
 

@@ -1,0 +1,1 @@
+"""The one way from some rows to a number with limits."""

@@ -1,0 +1,1 @@
+"""The variances and effects of group terms."""

@@ -1,0 +1,207 @@
+"""The variances of a fit's group terms, their limits, and what they mean on the scale of the outcome."""
+
+import math
+from collections.abc import Callable, Iterator
+from itertools import compress
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from logitlab.design.formula import INTERCEPT
+from logitlab.errors import ConvergenceError, NotApplicableError, Note, require_fraction, warn
+from logitlab.models.fitted import Fitted
+from logitlab.models.fitting import problem_of
+from logitlab.models.multilevel.likelihood import MarginalLikelihood
+from logitlab.models.multilevel.profiles import Profiles
+from logitlab.models.multilevel.search import LARGEST_SD
+from logitlab.numerics.arrays import Floats
+from logitlab.numerics.statistics.distributions import chi_squared_p, critical_value
+
+# The variance of the latent error that each link implies.
+_LATENT_VARIANCE = {"logit": math.pi**2 / 3, "probit": 1.0, "cloglog": math.pi**2 / 6}
+# A limit is found to this share of the normal quantile.
+_LIMIT_TOLERANCE = 1e-4
+_MOST_LIMIT_STEPS = 60
+# A smaller likelihood-ratio statistic is within the error of the searches.
+_NO_GAIN = 1e-6
+
+_Profile = Callable[[float], tuple[float, float]]
+_found_limits: WeakKeyDictionary[Fitted, dict[float, Floats]] = WeakKeyDictionary()
+
+
+class Effect(NamedTuple):
+    """One effect of one group term: its places in the estimate, and its names."""
+
+    block: int
+    place: int
+    group: str
+    term: str
+
+
+def each_effect(fitted: Fitted) -> Iterator[Effect]:
+    for block, group in enumerate(fitted.spec.formula.groups):
+        for place, term in enumerate(fitted.spec.effect_names(group)):
+            yield Effect(block, place, group.name, term)
+
+
+def require_groups(fitted: Fitted, what: str) -> None:
+    if not fitted.estimate.groups:
+        raise NotApplicableError(f"{what} needs a group term such as (1 | plot), and this model has none.")
+
+
+def variance_table(fitted: Fitted) -> pd.DataFrame:
+    """One row for each effect: `group`, `groups`, `term`, `sd` and `variance`, with no profiling.
+
+    Where a term has several effects, `correlation` is with its first, `correlation_2` with its second, and so on.
+    `variance_se` is there if the method gives it.
+    """
+    rows = []
+    for block, place, name, term in each_effect(fitted):
+        group = fitted.estimate.groups[block]
+        covariance = group.covariance
+        sds = np.sqrt(covariance.diagonal())
+        row = {"group": name, "groups": len(group.mode), "term": term, "sd": sds[place]}
+        row["variance"] = covariance[place, place]
+        if group.covariance_se is not None:
+            row["variance_se"] = group.covariance_se[place, place]
+        for other in range(place):
+            scale = sds[place] * sds[other]
+            correlation = np.clip(covariance[place, other] / scale, -1, 1) if scale else np.nan
+            row[f"correlation_{other + 1}" if other else "correlation"] = correlation
+        rows.append(row)
+    return pd.DataFrame(rows)
+
+
+def variance_components(fitted: Fitted, level: float | None = 0.95) -> pd.DataFrame:
+    """`variance_table`, with `lower` and `upper` limits of the SD where the fit can give them."""
+    require_groups(fitted, "A table of variances")
+    table = variance_table(fitted)
+    limits = None if level is None else sd_limits(fitted, require_fraction("level", level))
+    if limits is not None:
+        table["lower"], table["upper"] = limits.T
+    return table[["group", "term", *table.columns.drop(["group", "term", "groups"]), "groups"]]
+
+
+def sd_limits(fitted: Fitted, level: float) -> Floats | None:
+    """Each effect's limits: quantiles of draws, or profile limits, which are found once for a fit."""
+    draws, effects = fitted.estimate.draws, list(each_effect(fitted))
+    if draws is not None and draws.factors:
+        sds = [np.linalg.norm(draws.factors[e.block][..., e.place, :], axis=-1).ravel() for e in effects]
+        return np.asarray(np.quantile(sds, [0.5 - level / 2, 0.5 + level / 2], axis=1).T)
+    if fitted.data is None or not isinstance(fitted.method, MarginalLikelihood):
+        return None
+    known = _found_limits.setdefault(fitted, {})
+    if level not in known:
+        profiles = fitted.method.profiles(problem_of(fitted))
+        known[level] = np.array([_profile_limits(fitted, profiles, e, critical_value(level)) for e in effects])
+        for effect in compress(effects, np.isnan(known[level].sum(axis=1))):
+            text = (
+                f"A limit of the SD of {effect.term} by {effect.group} is left empty, since the fits on the way to it "
+                "did not settle. The data say very little of it; simplify the group terms."
+            )
+            warn([Note(text, doubt=True)])
+    return known[level].copy()
+
+
+def _profile_limits(fitted: Fitted, profiles: Profiles, effect: Effect, quantile: float) -> tuple[float, float]:
+    group, profile = fitted.estimate.groups[effect.block], profiles.of_sd(effect.block, effect.place)
+    loadings, errors = group.factor[effect.place], group.factor_root[effect.place]
+    sd, unit = float(np.linalg.norm(loadings)), profiles.unit(effect.block, effect.place)
+    error = float(np.linalg.norm(loadings @ errors / sd if sd else errors))
+    reach = min(quantile * error, sd + unit) or unit
+    top = profile(sd)[0]
+    upper = _crossing(profile, top, quantile, sd, math.inf, sd + reach, LARGEST_SD * unit)
+    # A sharp estimate is far from zero, where the fit would be slow; the search goes there only if it must.
+    if sd == 0 or (reach > sd / 2 and 2 * (top - profile(0.0)[0]) <= quantile**2):
+        return 0.0, upper
+    return _crossing(profile, top, quantile, sd, 0.0, max(sd - reach, sd / 4), math.inf), upper
+
+
+def _crossing(
+    profile: _Profile, top: float, quantile: float, inside: float, outside: float, sd: float, largest: float
+) -> float:
+    """Where the root of the deviance reaches `quantile`: Newton's method, kept between `inside` and `outside`."""
+    for _ in range(_MOST_LIMIT_STEPS):
+        if sd > largest:
+            return math.inf
+        try:
+            value, slope = profile(sd)
+        except ConvergenceError:
+            return math.nan
+        root = math.sqrt(2 * max(top - value, 0.0))
+        inside, outside = (sd, outside) if root < quantile else (inside, sd)
+        guess = sd + (root - quantile) * root / slope if slope else math.nan
+        if abs(root - quantile) < _LIMIT_TOLERANCE * quantile:
+            return guess if guess > 0 else sd
+        far = min(outside, 3 * sd)
+        sd = guess if min(inside, far) < guess < max(inside, far) else (inside + far) / 2
+        if abs(inside - outside) < _LIMIT_TOLERANCE**2 * inside:
+            return sd
+    return 0.0 if outside == 0 else math.nan
+
+
+def variance_tests(fitted: Fitted) -> pd.DataFrame:
+    """For each effect, the likelihood-ratio test that its variance and its covariances are zero."""
+    require_groups(fitted, "A test of a variance")
+    if not isinstance(fitted.method, MarginalLikelihood):
+        raise NotApplicableError(
+            f"A test of a variance compares likelihoods, which a fit by {fitted.method.title} does not maximize. "
+            "Fit again without method=."
+        )
+    profiles, rows = fitted.method.profiles(problem_of(fitted)), []
+    for block, place, name, term in each_effect(fitted):
+        factor, profile = fitted.estimate.groups[block].factor, profiles.of_sd(block, place)
+        sd, df = float(np.linalg.norm(factor[place])), len(factor)
+        statistic = 2 * (profile(sd)[0] - profile(0.0)[0])
+        # Half of all samples put the variance itself on the boundary, where it adds nothing to the statistic.
+        p = (chi_squared_p(statistic, df) + (chi_squared_p(statistic, df - 1) if df > 1 else 0.0)) / 2
+        rows.append((name, term, sd, *((statistic, df, p) if statistic > _NO_GAIN else (0.0, df, 1.0))))
+    return pd.DataFrame(rows, columns=["group", "term", "sd", "statistic", "df", "p"])
+
+
+def clustering(fitted: Fitted, level: float | None = 0.95) -> pd.DataFrame:
+    """For each grouping, the intraclass correlation on the latent scale and the median odds ratio."""
+    require_groups(fitted, "The intraclass correlation")
+    effects = list(each_effect(fitted))
+    names = list(dict.fromkeys(effect.group for effect in effects))
+    intercepts = [effect.term for effect in effects] == [INTERCEPT] * len(names)
+    draws, level = fitted.estimate.draws, None if level is None else require_fraction("level", level)
+    variances = _row_variances(fitted, names, [group.factor for group in fitted.estimate.groups])
+    columns, limits = _measures(fitted, variances), {}
+    if level is not None and draws is not None and draws.factors:
+        drawn = _measures(fitted, _row_variances(fitted, names, list(draws.factors)).reshape(-1, len(names)))
+        limits = {key: np.quantile(values, [0.5 - level / 2, 0.5 + level / 2], axis=0) for key, values in drawn.items()}
+    elif level is not None and intercepts and (sds := sd_limits(fitted, level)) is not None:
+        limits = _measures(fitted, sds.T**2)
+        if len(names) > 1:  # It then depends on several variances, whose limits do not combine.
+            del limits["icc"]
+    table = {"variance": variances}
+    for key, values in columns.items():
+        table[key] = values
+        if key in limits:
+            table[f"{key}_lower"], table[f"{key}_upper"] = limits[key]
+    return pd.DataFrame(table, pd.Index(names, name="group"))
+
+
+def _row_variances(fitted: Fitted, names: list[str], factors: list[Floats]) -> Floats:
+    """The variance that each grouping adds to the linear predictor, averaged over the rows where it has slopes."""
+    out = np.zeros((*factors[0].shape[:-2], len(names)))
+    for block, (group, factor) in enumerate(zip(fitted.spec.formula.groups, factors, strict=True)):
+        root: Any = np.ones((1, 1))
+        if fitted.spec.effect_names(group) != (INTERCEPT,):
+            sample = fitted.sample
+            root = np.linalg.qr((sample.groups[block].effects * np.sqrt(sample.frequencies / sample.nobs)).T, mode="r")
+        out[..., names.index(group.name)] += np.sum((root @ factor) ** 2, axis=(-2, -1))
+    return out
+
+
+def _measures(fitted: Fitted, variances: Floats) -> dict[str, Floats]:
+    with np.errstate(invalid="ignore", over="ignore"):
+        share = variances / (variances.sum(axis=-1, keepdims=True) + _LATENT_VARIANCE[fitted.link.name])
+        measures = {"icc": np.where(np.isinf(variances), 1.0, share)}
+        if fitted.link.name == "logit":
+            measures["median_odds_ratio"] = np.exp(np.sqrt(2 * variances) * special.ndtri(0.75))
+    return measures

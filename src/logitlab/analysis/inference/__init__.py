@@ -1,0 +1,1 @@
+"""Limits of coefficients, tests of terms, and the summary."""

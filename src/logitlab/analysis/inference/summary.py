@@ -1,0 +1,125 @@
+"""What was modelled, the coefficient table and the statistics of a fit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from logitlab.analysis.groups.variances import variance_table
+from logitlab.analysis.result import Result
+from logitlab.design.bases import weighted_quantiles
+from logitlab.errors import counted
+from logitlab.models.fitted import Fitted
+from logitlab.models.prevalence import corrected_sample
+from logitlab.models.statistics import Statistics
+from logitlab.numerics.statistics.distributions import two_sided_p
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Summary(Result):
+    """`table` is indexed by term. `deviance_residuals` holds their least, quartiles and greatest.
+
+    `variances` is there with group terms, and `sampling` for a Bayesian fit.
+    """
+
+    modelled: str
+    formula: str
+    method: str
+    link: str
+    errors: str | None
+    table: pd.DataFrame
+    variances: pd.DataFrame | None
+    sampling: Result | None
+    statistics: Statistics | None
+    dispersion: float
+    dispersion_se: float | None
+    correlation: float | None
+    steps: int
+    deviance_residuals: tuple[float, ...] | None
+
+
+def summarize(fitted: Fitted) -> Summary:
+    estimate, sampling = fitted.estimate, None
+    if estimate.draws is not None:
+        from logitlab.analysis.posterior.summary import sampling_of
+
+        sampling = sampling_of(fitted)
+    plain = fitted.data is not None and estimate.loglik is not None and not estimate.groups
+    return Summary(
+        what_was_modelled(fitted),
+        " ".join(fitted.spec.text.split()),
+        method_words(fitted),
+        fitted.link.name,
+        error_words(fitted),
+        coefficient_table(fitted) if sampling is None else sampling.table,
+        variance_table(fitted) if estimate.groups else None,
+        sampling,
+        fitted.known_statistics,
+        estimate.dispersion,
+        estimate.dispersion_se,
+        estimate.correlation,
+        estimate.steps,
+        _residual_quartiles(fitted) if plain else None,
+        notes=fitted.notes,
+    )
+
+
+def method_words(fitted: Fitted) -> str:
+    nodes = fitted.estimate.nodes
+    return fitted.method.title + (f" ({nodes} nodes)" if nodes and nodes > 1 else "")
+
+
+def error_words(fitted: Fitted) -> str | None:
+    """How the standard errors were found, if not from the model's own information."""
+    options = fitted.options
+    if options.roles.cluster is not None:
+        return f"sandwich, clustered by {options.roles.cluster}"
+    if options.robust is not None:
+        return f"sandwich ({options.robust})"
+    weighted = options.prevalence is not None and fitted.estimate.loglik is None and fitted.method.without_groups
+    return "sandwich, for the weighted classes" if weighted and fitted.estimate.draws is None else None
+
+
+def what_was_modelled(fitted: Fitted) -> str:
+    """The event and how often it occurred: "observed = 1: 59 of 124 rows"."""
+    figures, roles = fitted.known_statistics, fitted.options.roles
+    if figures is None:
+        return fitted.event_label
+    rows = counted(figures.rows, "row")
+    if fitted.response.kind == "binary":
+        share = f"{figures.events:,.10g} of {counted(figures.nobs, 'row')}"
+        share += "" if roles.weights is None else f" ({rows} with the frequencies in {roles.weights})"
+    elif fitted.response.kind == "proportions" and roles.trials is None and roles.weights is None:
+        share = f"a mean proportion of {figures.events / figures.trials:.3g} in {rows}"
+    else:
+        share = f"{round(figures.events, 2):,.10g} of {counted(figures.trials, 'trial')} in {rows}"
+    timed = (
+        ""
+        if roles.interval is None
+        else f"; the model is for one unit of {roles.interval if isinstance(roles.interval, str) else 'time'}"
+    )
+    return f"{fitted.event_label}: {share}{timed}"
+
+
+def term_index(fitted: Fitted) -> pd.Index:
+    return pd.Index(fitted.spec.names, name="term")
+
+
+def coefficient_table(fitted: Fitted) -> pd.DataFrame:
+    estimate = fitted.estimate
+    with np.errstate(divide="ignore", invalid="ignore"):
+        statistic = estimate.coef / estimate.se
+    columns = {
+        "estimate": estimate.coef,
+        "se": estimate.se,
+        "z" if estimate.df is None else "t": statistic,
+        "p": two_sided_p(statistic, estimate.df),
+    }
+    return pd.DataFrame(columns, term_index(fitted))
+
+
+def _residual_quartiles(fitted: Fitted) -> tuple[float, ...]:
+    sample = corrected_sample(fitted.sample, fitted.link, fitted.options.prevalence)
+    residuals = sample.outcome(fitted.link).deviance_residuals(sample.design.times(fitted.estimate.coef, sample.offset))
+    shares = np.linspace(0, 1, 5)
+    return tuple(weighted_quantiles(residuals / np.sqrt(sample.frequencies), shares, sample.weights).tolist())

@@ -1,0 +1,1 @@
+"""Predicting and scoring a table that comes in partitions."""

@@ -1,0 +1,1 @@
+"""Summaries, checks and comparisons of posterior draws."""

@@ -1,0 +1,124 @@
+"""The posterior of each parameter, its prior, and how well the sampler did."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from logitlab.analysis.result import Result
+from logitlab.errors import require_fraction
+from logitlab.models.bayes.diagnosis import converged, parameter_names
+from logitlab.models.bayes.summaries import centre_and_spread
+from logitlab.models.draws import Draws, Run, pooled
+from logitlab.models.fitted import Fitted
+from logitlab.models.priors.distributions import Law
+from logitlab.models.priors.scaling import scaling_of
+from logitlab.models.uncertainty.drawn import draws_of
+from logitlab.numerics.arrays import Floats
+
+_BINS = 60
+# A curve leaves out this share of the draws at each end, and reaches this share of their range beyond the rest.
+_TAIL, _MARGIN = 0.005, 0.75
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Sampling(Result):
+    """The posterior of the coefficients, then of the group SDs and correlations.
+
+    Attributes
+    ----------
+    table : DataFrame
+        By term: `mean`, `sd`, `lower`, `upper`, `r_hat`, `ess_bulk`, `ess_tail`. If `medians` is true the posterior
+        may have no mean, and the first two hold the median and the scaled MAD.
+    priors : DataFrame
+        By term: the `prior` of the coefficient of (column - `centre`) / `divisor`.
+    values : array
+        Chain × draw × row of `table`.
+    densities : DataFrame
+        For each `term`, the `posterior` and the `prior` density at each `value`.
+    """
+
+    table: pd.DataFrame
+    priors: pd.DataFrame
+    level: float
+    divergences: int
+    converged: bool
+    medians: bool
+    seed: int
+    chains: int
+    draws: int
+    warmup: int
+    thinning: int
+    values: Floats
+    densities: pd.DataFrame
+
+
+def sampling_of(fitted: Fitted, level: float = 0.95) -> Sampling:
+    (draws, run), level = draws_of(fitted), require_fraction("level", level)
+    values, names = draws.parameters, pd.Index(parameter_names(fitted.spec), name="term")
+    limits = np.quantile(pooled(values), [(1 - level) / 2, (1 + level) / 2], axis=0)
+    figures = np.vstack([*centre_and_spread(pooled(values), run.medians), limits, run.diagnostics])
+    return Sampling(
+        pd.DataFrame(figures.T, names, ["mean", "sd", "lower", "upper", "r_hat", "ess_bulk", "ess_tail"]),
+        _prior_table(run, names),
+        level,
+        int(run.diverging.sum()),
+        converged(run),
+        run.medians,
+        run.seed,
+        len(values),
+        values.shape[1],
+        run.warmup,
+        run.thinning,
+        values,
+        _densities(draws, run, list(names)),
+    )
+
+
+def _prior_table(run: Run, names: pd.Index) -> pd.DataFrame:
+    rows = [(str(law), law.centre, law.divisor) for law in run.priors.coef]
+    for laws in run.priors.sds:
+        rows += [(f"{law}, above 0", law.centre, law.divisor) for law in laws]
+        rows += [(f"LKJ({run.priors.correlation:g})", np.nan, np.nan)] * (len(laws) * (len(laws) - 1) // 2)
+    return pd.DataFrame(rows, names, ["prior", "centre", "divisor"])
+
+
+def _densities(draws: Draws, run: Run, names: list[str]) -> pd.DataFrame:
+    """In the user's units; but the priors of an intercept and its SD hold at the columns' centres."""
+    priors, labels = run.priors, iter(names)
+    parts = [(priors.coef, pooled(draws.coef) @ _centring(priors.coef).T, False)]
+    parts += [
+        (laws, np.linalg.norm(_centring(laws) @ pooled(factor), axis=2), True)
+        for laws, factor in zip(priors.sds, draws.factors, strict=True)
+    ]
+    curves = []
+    for laws, values, are_sds in parts:
+        own = [next(labels) for _ in range(len(laws) * (len(laws) + 1) // 2 if are_sds else len(laws))]
+        own[0] += ", at the centres" * any(law.centre for law in laws)
+        curves += [_curve(*each, are_sds) for each in zip(own, laws, values.T, strict=False)]
+    terms = np.repeat([name for name, _ in curves], 2 * _BINS)
+    frame = pd.DataFrame(np.hstack([curve for _, curve in curves]).T, columns=["value", "posterior", "prior"])
+    frame.insert(0, "term", terms)
+    return frame
+
+
+def _centring(laws: tuple[Law, ...]) -> Floats:
+    scaling = scaling_of(laws)
+    return np.asarray(scaling / scaling.diagonal()[:, None])
+
+
+def _curve(name: str, law: Law, values: Floats, positive: bool) -> tuple[str, Floats]:
+    low, high = np.quantile(values, [_TAIL, 1 - _TAIL])
+    margin = _MARGIN * (high - low) or 1.0
+    start = max(low - margin, 0.0) if positive else low - margin
+    edges = np.linspace(start, high + margin, 2 * _BINS + 1)
+    middles, divisor = (edges[1:] + edges[:-1]) / 2, law.divisor or 1.0
+    posterior = np.histogram(values, edges)[0] / (len(values) * np.diff(edges))
+    return name, np.array([middles, posterior, divisor * _prior_density(law, divisor * middles, positive)])
+
+
+def _prior_density(law: Law, values: Floats, positive: bool) -> Floats:
+    t, df = (values - law.location) / law.scale, min(law.df, 1e9)
+    height = np.exp(-(df + 1) / 2 * np.log1p(t * t / df) - special.betaln(df / 2, 0.5)) / (np.sqrt(df) * law.scale)
+    return np.asarray(height / (special.stdtr(df, law.location / law.scale) if positive else 1.0))

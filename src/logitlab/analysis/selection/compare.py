@@ -1,0 +1,204 @@
+"""Comparing fits of the same rows: information criteria, and tests of those that are nested."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from logitlab.analysis.inference.limits import uses_likelihood
+from logitlab.analysis.inference.term_tests import Restrictions
+from logitlab.design.formula import GroupTerm
+from logitlab.errors import NotApplicableError, OptionError, counted, require_choice
+from logitlab.models.fitted import Fitted
+from logitlab.models.fitting import problem_of, refit
+from logitlab.models.multilevel.likelihood import Laplace, Quadrature
+from logitlab.models.statistics import information_criterion, log_binomial_coefficients
+from logitlab.numerics.arrays import Floats
+from logitlab.numerics.statistics.distributions import chi_squared_p
+
+CRITERIA = ("aic", "aicc", "bic")
+# A column lies in another model's span if no more than this share of it is left over.
+_NESTED = 1e-6
+
+
+def compare(fits: Sequence[Fitted], criterion: str = "aic") -> pd.DataFrame:
+    """One row a fit, in the order given. Each is tested `against` the largest of the others that it contains."""
+    require_choice("criterion", criterion, CRITERIA)
+    if len(fits) < 2:
+        raise OptionError("Give two or more fits, as in ll.compare(smaller, larger).")
+    for other in fits[1:]:
+        _require_alike(fits[0], other)
+    index = pd.Index(_names(fits), name="model")
+    if fits[0].estimate.draws is not None:
+        from logitlab.analysis.posterior.loo import compare_loo
+
+        return compare_loo(fits).set_axis(index)
+    for fit in fits:
+        require_likelihood(fit)
+    fits, approximation = _by_one_approximation(fits)
+    dispersion = dispersion_of(max(fits, key=lambda fit: fit.estimate.parameters))
+    sample, prefix = fits[0].sample, "q" * (dispersion is not None)
+    logliks = np.array([fit.estimate.loglik for fit in fits], dtype=float) + log_binomial_coefficients(sample)
+    table = pd.DataFrame({"parameters": [fit.estimate.parameters for fit in fits]}, index)
+    table["loglik" if dispersion is None else "deviance"] = (
+        logliks if dispersion is None else [f.statistics.deviance for f in fits]
+    )
+    for name in CRITERIA:
+        table[prefix + name] = [
+            information_criterion(name, loglik, k, sample.nobs, dispersion)
+            for loglik, k in zip(logliks, table["parameters"], strict=True)
+        ]
+    table["delta"], table["weight"] = akaike_weights(table[prefix + criterion].to_numpy())
+    tests = [_nested_test(fit, fits, list(index)) for fit in fits]
+    table[["against", "statistic", "df", "p"]] = pd.DataFrame(tests, index)
+    table.attrs |= {"criterion": prefix + criterion, "approximation": approximation}
+    return table
+
+
+def dispersion_of(largest: Fitted) -> float | None:
+    """Under quasi dispersion, all candidates share the scale of the largest (Burnham & Anderson 2002)."""
+    return largest.estimate.dispersion if largest.options.roles.quasi else None
+
+
+def akaike_weights(values: Floats) -> tuple[Floats, Floats]:
+    """Each criterion's distance from the best, and its weight."""
+    if not np.isfinite(values).any():
+        raise OptionError('There are too few rows for AICc. Use criterion="aic".')
+    delta = values - values.min()
+    return delta, np.exp(-delta / 2) / np.exp(-delta / 2).sum()
+
+
+def require_likelihood(fit: Fitted) -> None:
+    if fit.estimate.draws is not None:
+        raise NotApplicableError("A Bayesian fit has no AIC. Fit the candidates, and give them all to ll.compare.")
+    if not fit.method.comparable or fit.estimate.loglik is None:
+        what = f"A fit by {fit.method.title}" if not fit.method.comparable else "A fit with weighted classes"
+        raise NotApplicableError(
+            f"{what} has no maximized likelihood, so no AIC or likelihood-ratio test. Test its terms with tests(), "
+            "compare predictions with validate(), or fit by maximum likelihood."
+        )
+
+
+def _names(fits: Sequence[Fitted]) -> list[str]:
+    """The formulas, with the link and the method where those differ."""
+    names = [" ".join(fit.spec.text.split()) for fit in fits]
+    if len({fit.link.name for fit in fits}) > 1:
+        names = [f"{name} [{fit.link.name}]" for name, fit in zip(names, fits, strict=True)]
+    return [name if names.count(name) == 1 else f"{name} [{place + 1}]" for place, name in enumerate(names)]
+
+
+def _require_alike(first: Fitted, other: Fitted) -> None:
+    a, b = first.sample, other.sample
+    if a.rows != b.rows or not np.array_equal(a.table_rows, b.table_rows):
+        if (a.trials.max() == 1) != (b.trials.max() == 1):
+            raise OptionError(
+                "One fit has counts and another 0/1 rows, so their likelihoods differ. Fit all in one form."
+            )
+        raise OptionError(
+            f"The fits use different rows ({a.rows:,} and {counted(b.rows, 'row')}), so their likelihoods cannot be "
+            "compared. Drop the rows that lack any of the predictors, as with data.dropna(subset=[...]), and fit again."
+        )
+    same = np.allclose(a.events, b.events) and np.array_equal(a.trials, b.trials)
+    if not same or not np.array_equal(a.frequencies, b.frequencies):
+        raise OptionError(
+            "The fits have different responses, weights or rows, so their likelihoods cannot be compared. "
+            "Fit all to the same table, with the same response, event=, trials= and weights=."
+        )
+    for what, own in _kind(first).items():
+        if own != _kind(other)[what]:
+            raise OptionError(f"The fits differ in {what}=, so they cannot be compared. Fit all with the same.")
+
+
+def _kind(fit: Fitted) -> dict[str, object]:
+    options, method = fit.options, (fit.method.penalized, fit.estimate.draws is None)
+    return {
+        "dispersion": options.roles.quasi,
+        "robust": options.robust,
+        "prevalence": options.prevalence,
+        "method": method,
+    }
+
+
+def _by_one_approximation(fits: Sequence[Fitted]) -> tuple[list[Fitted], str | None]:
+    """Refit those with group terms by the approximation that all of them allow."""
+    grouped = [fit for fit in fits if fit.estimate.groups]
+    if not grouped:
+        return list(fits), None
+    nodes = [fit.estimate.nodes or 1 for fit in grouped]
+    method = Laplace() if any(fit.method.name == Laplace.name for fit in grouped) else Quadrature(max(nodes))
+
+    def again(fit: Fitted) -> Fitted:
+        same = fit.method.name == method.name and (isinstance(method, Laplace) or fit.estimate.nodes == max(nodes))
+        settled = isinstance(method, Quadrature) and all(other.method == Quadrature() for other in grouped)
+        if same or settled or not fit.estimate.groups:
+            return fit
+        options = replace(fit.options, method=method)
+        return replace(
+            fit, options=options, estimate=refit(fit.sample, options, fit.estimate, fit.spec), saved_statistics=None
+        )
+
+    return [again(fit) for fit in fits], method.title
+
+
+def _nested_test(larger: Fitted, fits: Sequence[Fitted], names: list[str]) -> tuple[str | None, float, float, float]:
+    candidates = sorted(range(len(fits)), key=lambda place: -fits[place].estimate.parameters)
+    for place in candidates:
+        smaller = fits[place]
+        df = larger.estimate.parameters - smaller.estimate.parameters
+        if df > 0 and _is_nested(smaller, larger):
+            return (names[place], *_test(smaller, larger, df))
+    return None, np.nan, np.nan, np.nan
+
+
+def _test(smaller: Fitted, larger: Fitted, df: int) -> tuple[float, float, float]:
+    estimate, wald = larger.estimate, not uses_likelihood(larger)
+    if wald or larger.method.penalized:
+        statistic = Restrictions(larger, wald).loss(_span_within(smaller, larger))
+    else:
+        statistic = max(2 * ((estimate.loglik or 0.0) - (smaller.estimate.loglik or 0.0)), 0.0)
+    statistic /= 1.0 if wald else estimate.dispersion
+    p = float(chi_squared_p(statistic, df, estimate.df))
+    if _effect_count(larger) > _effect_count(smaller):
+        # A variance cannot be negative, so half the time it adds nothing (Stram & Lee 1994).
+        p = (p + (float(chi_squared_p(statistic, df - 1)) if df > 1 else float(statistic < 1e-8))) / 2
+    return statistic if estimate.df is None else statistic / df, df, p
+
+
+def _effect_count(fit: Fitted) -> int:
+    return sum(len(group.factor) for group in fit.estimate.groups)
+
+
+def _holds(outer: GroupTerm, inner: GroupTerm) -> bool:
+    return (
+        set(outer.factors) == set(inner.factors)
+        and outer.effects.intercept >= inner.effects.intercept
+        and {term.parts for term in inner.effects.terms} <= {term.parts for term in outer.effects.terms}
+    )
+
+
+def _is_nested(smaller: Fitted, larger: Fitted) -> bool:
+    """Whether the smaller model is a special case of the larger, however its formula is written."""
+    inner, outer, groups = smaller.sample, larger.sample, larger.spec.formula.groups
+    if (
+        smaller.link != larger.link
+        or not np.array_equal(inner.outcome(larger.link).arrays[4], outer.outcome(larger.link).arrays[4])
+        or not all(any(_holds(own, group) for own in groups) for group in smaller.spec.formula.groups)
+    ):
+        return False
+    shift = np.subtract(*(np.zeros(s.rows) if s.offset is None else s.offset for s in (inner, outer)))
+    if shift.any() and (larger.method.penalized or not uses_likelihood(larger)):
+        return False
+    # If a sum of its columns with unrelated multipliers lies in the larger's span, each of them does.
+    own, design = problem_of(smaller).basis.design, problem_of(larger).basis.design
+    mixture = own.times(np.asarray(2 + np.sin(np.arange(own.width)), np.float64), shift)
+    nearest = np.linalg.solve(design.gram(), design.transposed_times(mixture)).astype(np.float64)
+    left = np.subtract(mixture, design.times(nearest))
+    return bool(np.abs(left).max() <= _NESTED * np.abs(mixture).mean())
+
+
+def _span_within(smaller: Fitted, larger: Fitted) -> Floats:
+    """The smaller model's columns as combinations of the larger's."""
+    basis, own = problem_of(larger).basis, problem_of(smaller).basis.design
+    products = [basis.design.transposed_times(own.times(unit)) for unit in np.eye(own.width)]
+    return np.asarray(basis.transform @ np.linalg.solve(basis.design.gram(), np.transpose(products)))

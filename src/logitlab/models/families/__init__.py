@@ -1,0 +1,1 @@
+"""What is modelled: the distribution of the response."""

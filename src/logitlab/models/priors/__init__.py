@@ -1,0 +1,1 @@
+"""Prior distributions, and matching them to a model's columns."""

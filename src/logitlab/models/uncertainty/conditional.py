@@ -1,0 +1,208 @@
+"""The distribution of the group effects given some rows, with the model's parameters held at their estimates.
+
+A single effect is tabulated as it is. Several get the joint normal distribution of expectation propagation (Minka),
+which matches means and variances. The mode and its curvature would not: in small groups the posterior is skewed.
+The work is in standard effects v, of which the user's are u = Lv.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from logitlab.design.sample import Sample
+from logitlab.errors import ConvergenceError
+from logitlab.models.estimate import Estimate
+from logitlab.numerics.arrays import Floats, Ints
+from logitlab.numerics.groups.averaging import normal_grid
+from logitlab.numerics.groups.cells import compacted, find_cells
+from logitlab.numerics.groups.effects import arrange_effects
+from logitlab.numerics.groups.marginal import Marginal
+from logitlab.numerics.groups.survival import add_logliks, mixed_chances
+from logitlab.numerics.groups.tabulated import Tabulated, tabulate
+from logitlab.numerics.likelihood.links import Link
+from logitlab.numerics.likelihood.objective import Outcome
+from logitlab.numerics.linalg.matrix import Design
+from logitlab.numerics.runtime.threads import over_rows
+
+# A grid with steps this long on the link scale resolves the flank that many rows without an event give.
+LONGEST_STEP = {"logit": 0.5, "cloglog": 0.45, "probit": 0.25}
+# Propagation stops when no standard effect moves further, which is far within its own error.
+_TOLERANCE, _MOST_SWEEPS = 1e-5, 300
+# Below this SD the difference quotient in `_matched` would be mostly rounding.
+_LEAST_SD = 1e-4
+# Where an outcome is less likely than this its integral has underflowed, and the row keeps its curvature at the mode.
+_LEAST_CHANCE = 1e-200
+_UNSETTLED = (
+    "The groups' effects could not be found from these rows, since the model makes their outcomes all but impossible. "
+    "Check the units of the predictors, and which value is the event."
+)
+
+
+class Conditional:
+    """A normal distribution of the effects of the groups that have rows, which `used` lists for each term.
+
+    It starts as the Laplace approximation. `propagate` or `tabulated` then makes its moments right.
+    """
+
+    def __init__(self, sample: Sample, link: Link, estimate: Estimate) -> None:
+        self.estimate = estimate
+        self.used, codes = zip(*(compacted(group.codes, group.size) for group in sample.groups), strict=True)
+        order = sorted(range(len(codes)), key=lambda term: -len(self.used[term]))
+        sizes, widths = [len(self.used[term]) for term in order], [len(sample.groups[term].effects) for term in order]
+        cells = find_cells([codes[term] for term in order], sizes)
+        self._sample = sample = sample if cells.order is None else sample.take(cells.order)
+        self._effects = arrange_effects(replace(cells, order=None), sizes, widths)
+        self._values = np.concatenate([estimate.groups[term].factor.T @ sample.groups[term].effects for term in order])
+        firsts = np.cumsum([0, *widths])
+        self._spans = {term: range(firsts[place], firsts[place + 1]) for place, term in enumerate(order)}
+        self.cell_groups = {term: cells.groups[place] for place, term in enumerate(order)}
+        self._fixed = sample.design.times(estimate.coef, sample.offset)
+        counts, scale = sample.outcome(link), estimate.dispersion
+        self._outcome = Outcome(link, counts.events / scale, counts.trials / scale, None, sample.exposure)
+        self._find_mode()
+
+    def _find_mode(self) -> None:
+        count = len(self._values)
+        entries = np.repeat(np.arange(count)[:, None], 2, axis=1)
+        marginal = Marginal(Design.of(self._fixed[None]), self._outcome, self._effects, self._values, entries)
+        if not np.isfinite(marginal(np.ones(count + 1))[0]):
+            raise ConvergenceError(_UNSETTLED)
+        self._mean, self._inverse = marginal.modes()
+        terms = self._outcome.row_terms(self._fixed + self._shifts(self._mean))
+        # Each row's mean score, and the precision that it adds to its own linear predictor.
+        self._score, self._weight = terms.score.copy(), np.maximum(terms.curvature, 0.0)
+
+    def _shifts(self, vector: Floats) -> Floats:
+        return self._effects.add_times(self._values, vector, np.zeros(len(self._fixed)))
+
+    def _gathered(self, by_row: Floats) -> Floats:
+        return self._effects.add_transposed_times(self._values, by_row, np.zeros(len(self._mean)))
+
+    def _factor(self) -> Floats:
+        factor = self._effects.precision(self._values, self._weight, np.empty(len(self._fixed)))
+        self._effects.pattern.factorize(factor)
+        return factor
+
+    def _row_variances(self) -> Floats:
+        total = np.zeros(len(self._fixed))
+        for a, slots in enumerate(self._effects.slots):
+            for b in range(a + 1):
+                products = self._values[a] * self._values[b] * (1 + (a != b))
+                self._effects.cells.spread(slots[b], self._inverse, products, total)
+        return np.maximum(total, 0.0)
+
+    def propagate(self) -> None:
+        """Replace each trial by the normal factor that gives its linear predictor the right mean and variance.
+
+        A row's events share one factor and its other trials another, so counts equal the rows written out.
+        """
+        outcome, pattern, length = self._outcome, self._effects.pattern, len(self._fixed)
+        copies = np.concatenate([outcome.events, outcome.trials - outcome.events])
+        sites = np.flatnonzero(copies > 0)
+        rows, copies, shift = sites % length, copies[sites], self._shifts(self._mean)
+        trial = replace(outcome.take(rows), events=np.where(sites < length, 1.0, 0.0), trials=np.ones(len(rows)))
+        fixed, own = self._fixed[rows], np.minimum(copies, 1.0)
+        terms = trial.row_terms(fixed + shift[rows])
+        precision = np.maximum(terms.curvature, 0.0)
+        factors, damping, last = np.array([precision, terms.score + precision * shift[rows]]), 1.0, np.inf
+        for _ in range(_MOST_SWEEPS):
+            variance = self._row_variances()[rows]
+            left = np.maximum(1 - own * factors[0] * variance, 1e-12)
+            matched = _matched(trial, fixed, (shift[rows] - own * variance * factors[1]) / left, variance / left)
+            factors += damping * np.where(np.isfinite(matched), matched - factors, 0.0)
+            self._weight, pull = (np.bincount(rows, copies * part, length).astype(np.float64) for part in factors)
+            factor, before = self._factor(), self._mean
+            self._mean, self._inverse = pattern.solve(factor, self._gathered(pull)), pattern.inverse(factor)
+            shift, change = self._shifts(self._mean), float(np.abs(self._mean - before).max()) / damping
+            if change < _TOLERANCE:
+                self._score = pull - self._weight * shift
+                return
+            damping, last = damping * (0.7 if change > 0.8 * last and damping > 0.1 else 1.0), change
+        raise ConvergenceError(_UNSETTLED)
+
+    def tabulated(self) -> Tabulated:
+        """The density of a single effect, in the user's units. The normal distribution takes on its moments."""
+        sd, cells, arrays = float(self.estimate.groups[0].factor[0, 0]), self._effects.cells, self._outcome.arrays
+        codes, loading = self.cell_groups[0][cells.cell_of], np.array(self._sample.groups[0].effects[0])
+
+        def log_density(points: Floats) -> Floats:
+            out = -0.5 * (points / sd) ** 2
+
+            def part(*rows: int) -> None:
+                start, stop = cells.starts[np.searchsorted(cells.starts, rows)]  # No two threads share a group.
+                add_logliks(arrays, self._fixed, loading, codes, points, start, stop, out)
+
+            over_rows(part, len(codes))
+            return out
+
+        longest = np.empty(len(self._mean))
+        longest[self.cell_groups[0]] = np.maximum.reduceat(np.abs(loading), cells.starts[:-1])
+        longest = LONGEST_STEP[self._outcome.link.name] / np.maximum(longest, 1e-100)
+        table = tabulate(log_density, sd * self._mean, sd * np.sqrt(self._inverse), longest)
+        mean, variance = table.moments()
+        gained, at_mode = np.maximum(sd**2 / variance - 1, 0.0), 1 / self._inverse - 1
+        self._weight = self._weight * np.divide(gained, at_mode, out=np.ones(len(mean)), where=at_mode > 1e-6)[codes]
+        # Only each group's total score matters, and the prior's slope at the mean balances it.
+        squares = np.maximum(np.bincount(codes, self._values[0] ** 2), 1e-300)
+        self._score = self._values[0] * (mean / sd / squares)[codes]
+        self._mean, self._inverse = mean / sd, variance / sd**2
+        return table
+
+    def _unknowns(self, term: int) -> Ints:
+        """The places of a term's effects (groups × q) among the unknowns."""
+        places = np.empty((len(self.used[term]), len(self._spans[term])), np.intp)
+        places[self.cell_groups[term]] = self._effects.columns[self._spans[term]].T
+        return places
+
+    def mean(self, term: int) -> Floats:
+        return np.asarray(self._mean[self._unknowns(term)] @ self.estimate.groups[term].factor.T)
+
+    def covariance(self, first: int, second: int) -> tuple[Ints, Floats]:
+        """The pairs of two terms' groups that share a row (2 × pairs), and the covariance of each pair's effects."""
+        codes = np.array([self.cell_groups[first], self.cell_groups[second]], np.intp)
+        _, cells = np.unique(codes[0] * len(self.used[second]) + codes[1], return_index=True)
+        slots = self._effects.slots
+        standard = self._inverse[
+            np.array([[slots[a][b][cells] for b in self._spans[second]] for a in self._spans[first]])
+        ]
+        left, right = (self.estimate.groups[term].factor for term in (first, second))
+        pairs = np.array([self.used[first][codes[0, cells]], self.used[second][codes[1, cells]]])
+        return pairs, np.einsum("ia,abn,jb->nij", left, standard, right, optimize=True)
+
+    def drifts(self) -> list[Floats]:
+        """For each term, how its means (groups × q) move along each column of the estimate's root.
+
+        The mean is Ωg, where g sums the rows' scores. A change in Ω or in the coefficients moves the rows'
+        predictors, and the effects then take back what the rows will not accept.
+        """
+        estimate, sample, factor = self.estimate, self._sample, self._factor()
+        codes = [self.cell_groups[term][self._effects.cells.cell_of] for term in range(len(self.used))]
+        drifts, unknowns = [], [self._unknowns(term) for term in range(len(self.used))]
+        for group, rows, own in zip(estimate.groups, sample.groups, codes, strict=True):
+            half = np.einsum("akm,bk->abm", group.factor_root, group.factor)
+            scores = np.array([np.bincount(own, effect * self._score) for effect in rows.effects])
+            drifts.append(np.einsum("abm,bg->gam", half + half.swapaxes(0, 1), scores))
+        for j, column in enumerate(estimate.root.T):
+            moved = sample.design.times(column)
+            for drift, rows, own in zip(drifts, sample.groups, codes, strict=True):
+                if drift[..., j].any():
+                    moved += np.einsum("an,an->n", rows.effects, drift[..., j].T.take(own, axis=1))
+            back = self._effects.pattern.solve(factor, self._gathered(self._weight * moved))
+            for drift, group, places in zip(drifts, estimate.groups, unknowns, strict=True):
+                drift[..., j] -= back[places] @ group.factor.T
+        return drifts
+
+
+def _matched(trial: Outcome, fixed: Floats, mean: Floats, variance: Floats) -> Floats:
+    """The precision and the linear term of the normal factor that moves N(mean, variance) as one trial does.
+
+    They follow from the first two derivatives in the mean of the log of the trial's averaged chance.
+    """
+    sd = np.maximum(np.sqrt(variance), _LEAST_SD)
+    rule = normal_grid(trial.link, float(sd.max()))
+    chance, survival, slope, tilt = mixed_chances(trial.link, fixed + mean, sd, trial.exposure, rule, slopes=True)
+    signed = np.where(trial.events > 0, chance, -survival)
+    signed[np.abs(signed) < _LEAST_CHANCE] = np.nan
+    score = slope / signed
+    curvature = np.maximum(score**2 - tilt / sd / signed, 0.0)
+    return np.asarray([curvature, score + mean * curvature] / np.maximum(1 - variance * curvature, 1e-6))

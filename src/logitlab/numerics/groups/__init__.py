@@ -1,0 +1,1 @@
+"""Integrating and averaging over group effects."""

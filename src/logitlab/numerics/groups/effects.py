@@ -1,0 +1,60 @@
+"""The group effects of a model as the columns of one sparse matrix."""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from logitlab.numerics.arrays import Codes, Floats
+from logitlab.numerics.groups.cells import Cells
+from logitlab.numerics.linalg.sparse import Pattern, find_pattern
+
+
+@dataclass(frozen=True)
+class Effects:
+    """A row has Q effects. In cell c, effect a is unknown number `columns[a, c]`.
+
+    `slots[a][b][c]` is where the product of effects a and b goes in a matrix of the `pattern`. The methods take
+    `values` (Q × rows), which are the non-zero entries of the matrix V.
+    """
+
+    cells: Cells
+    columns: Codes
+    slots: list[list[Codes]]
+    pattern: Pattern
+
+    def add_times(self, values: Floats, vector: Floats, out: Floats) -> Floats:
+        """out += Vu"""
+        for columns, row in zip(self.columns, values, strict=True):
+            self.cells.spread(columns, vector, row, out)
+        return out
+
+    def add_transposed_times(self, values: Floats, vector: Floats, out: Floats) -> Floats:
+        """out += V'r"""
+        for columns, row in zip(self.columns, values, strict=True):
+            self.cells.collect(columns, row, vector, out)
+        return out
+
+    def precision(self, values: Floats, weights: Floats, scratch: Floats) -> Floats:
+        """V'WV + I"""
+        matrix = self.pattern.identity()
+        for a, slots in enumerate(self.slots):
+            np.multiply(values[a], weights, out=scratch)
+            for b in range(a + 1):
+                self.cells.collect(slots[b], scratch, values[b], matrix)
+        return matrix
+
+
+def arrange_effects(cells: Cells, sizes: list[int], widths: list[int]) -> Effects:
+    """Number the unknowns factor by factor, where each has `sizes` groups with `widths` effects."""
+    blocks, size = [], 0
+    for codes, groups, width in zip(cells.groups, sizes, widths, strict=True):
+        blocks.append(size + codes * width + np.arange(width)[:, None])
+        size += groups * width
+    columns = np.concatenate(blocks).astype(np.int32)
+    pairs = list(combinations(range(len(columns)), 2))
+    pattern, places = find_pattern(size, *(columns[[pair[side] for pair in pairs]].ravel() for side in (0, 1)))
+    slots = [[diagonal] * len(columns) for diagonal in pattern.diagonal[columns]]
+    for (a, b), found in zip(pairs, places.reshape(-1, columns.shape[1]), strict=True):
+        slots[a][b] = slots[b][a] = found
+    return Effects(cells, columns, slots, pattern)

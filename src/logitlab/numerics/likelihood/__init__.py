@@ -1,0 +1,1 @@
+"""Row functions, links, and the likelihood of a design."""

@@ -1,0 +1,1 @@
+"""Finding maxima and roots."""

@@ -1,0 +1,1 @@
+"""Distributions, ranks and smoothers."""

@@ -1,0 +1,1 @@
+"""Whether to balance the classes."""

@@ -1,0 +1,1 @@
+"""Linear against logistic regression for percentages."""

@@ -1,1 +1,0 @@
-"""The parts of a projection: the list of trees, and the two ways of carrying it through the periods."""

@@ -1,0 +1,1 @@
+"""Measures of a stand, and projecting its survivors."""

@@ -1,0 +1,130 @@
+"""Expected survivors by quadrature, where each unit has at most one effect and that is an intercept.
+
+Every row is carried through the periods once for each node of its group's density. A unit's survivors then fall
+steadily along the nodes, so their limits are read off at the limits of the effect. An error in the coefficients
+counts as the shift of the effect that would change the unit's survivors by as much.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from logitlab.analysis.chances import on_link_scale
+from logitlab.models.uncertainty.group_posterior import Posterior
+from logitlab.models.uncertainty.own_group import allowance_for_sd, widened
+from logitlab.numerics.arrays import Codes, Floats
+from logitlab.numerics.groups.survival import fill_hazard_slopes, thin
+from logitlab.numerics.groups.tabulated import Tabulated
+from logitlab.numerics.likelihood.linearized import sum_by_code, unit_products
+from logitlab.numerics.likelihood.links import Link
+from logitlab.numerics.linalg.matrix import Design
+from logitlab.numerics.runtime.threads import in_threads
+from logitlab.numerics.statistics.distributions import critical_value
+from logitlab.studies.stands.cohort import Cohort, Course, Grown, Plan
+
+# Survival is bounded, so nodes whose log density is this far below the mode's change nothing that could be printed.
+_NEGLIGIBLE = 14.5
+# Without an effect, limits are read off among these shifts of the linear predictor.
+_SHIFTS = np.linspace(-2.0, 2.0, 9)
+# Beyond so many numbers, the survivors at the nodes are kept in single precision.
+_MOST_DOUBLES = 10_000_000
+# Each of these parts sums into its own table, which is worth it only for many rows in large units.
+_PARTS, _FEW_ROWS, _ROWS_PER_UNIT = 4, 10_000, 16
+
+
+def integrate(
+    plan: Plan, cohort: Cohort, posterior: Posterior | None, level: float, advance: Callable[[], None]
+) -> Course:
+    """Follow the rows through the periods, and call `advance` after each."""
+    estimate, link, count = plan.fitted.estimate, plan.fitted.link, plan.units.count
+    table, weights, distances, drift, unsure = _effects(plan, cohort, posterior, critical_value(level))
+    centres = np.einsum("ku,k->u", weights, table.nodes) * table.step + table.start
+    precision = np.float64 if len(weights) * len(cohort.amounts) <= _MOST_DOUBLES else np.float32
+    alive = np.empty((len(weights), len(cohort.amounts)), precision)
+    alive[:], stock = cohort.amounts, cohort.amounts.copy()
+    lever = _Lever(cohort.predictors.design, moving=plan.grow is not None)
+    course = Course(np.empty((count, plan.periods)), np.empty((2, count, plan.periods)), np.zeros(plan.periods))
+    for period in range(plan.periods):
+        design, units = cohort.predictors.design, cohort.units
+        fixed = design.times(estimate.coef, cohort.predictors.offset)
+        mean, sums = _thinned(link, plan.length, fixed + table.start[units], table.step[units], units, weights, alive)
+        lever.add(link, fixed + centres[units], design)
+        errors = np.sum((lever.direction(design, mean, units, count) @ estimate.root + drift) ** 2, axis=1) + unsure
+        shifts = centres + widened(distances, critical_value(level, estimate.df) ** 2 * errors)[::-1]
+        course.survivors[:, period], course.extrapolated[period] = np.sum(weights * sums, axis=0), cohort.extrapolated
+        time, unharmed = plan.length * (period + 1), sum_by_code(stock, units, count)
+        course.limits[..., period] = _read_off(link, time, sums, unharmed, (shifts - table.start) / table.step)
+        if plan.grow is not None and period + 1 < plan.periods:
+            grown = plan.grown(cohort, mean, period + 1)
+            cohort, alive, stock = grown.cohort, grown.rescaled(alive), grown.rescaled(stock)
+            lever.carry(grown)
+            del grown  # A long list leaves no room for what only this step needed.
+        advance()
+    return course
+
+
+def _effects(
+    plan: Plan, cohort: Cohort, posterior: Posterior | None, score: float
+) -> tuple[Tabulated, Floats, Floats, Floats | float, Floats | float]:
+    """Each unit's grid, its weights (nodes × units) and the distances to its limits; then what the parameters'
+    errors do to the effect: the drift of its mean, and the variance that it gains from the error of its SD."""
+    count = plan.units.count
+    if posterior is None or posterior.table is None:
+        grid = np.full(count, _SHIFTS[0]), np.full(count, _SHIFTS[1] - _SHIFTS[0]), np.zeros((count, len(_SHIFTS)))
+        return Tabulated(*grid), np.outer(_SHIFTS == 0, np.ones(count)), np.zeros((2, count)), 0.0, 0.0
+    (group,), (term,), codes = plan.fitted.estimate.groups, posterior.terms, np.empty(count, np.intp)
+    codes[cohort.units] = cohort.predictors.groups[0].codes
+    whole = posterior.table.take(codes)
+    distances = np.abs(whole.at_scores(np.array([[-score, score]])) - term.mean[codes]).T
+    table = whole.trimmed(_NEGLIGIBLE)
+    unsure = allowance_for_sd(group, np.ones((1, count)), term.covariance[codes, 0, 0], score)
+    return table, np.ascontiguousarray(table.weights.T), distances, term.drift[codes, 0], unsure
+
+
+def _thinned(
+    link: Link, time: float, centre: Floats, width: Floats, units: Codes, weights: Floats, alive: Floats
+) -> tuple[Floats, Floats]:
+    """Apply one period's deaths. Return each row's mean survivors, and each unit's survivors at each node."""
+    mean = np.empty(len(units))
+    count = _PARTS if len(units) > max(_ROWS_PER_UNIT * weights.shape[1], _FEW_ROWS) else 1
+    sums, ends = np.zeros((count, *weights.shape)), [len(units) * part // count for part in range(count + 1)]
+    arrays = link.code, time, centre, width, units, weights
+    in_threads(lambda part: thin(*arrays, ends[part], ends[part + 1], alive, mean, sums[part]), range(count))
+    return mean, sums.sum(axis=0)
+
+
+def _read_off(link: Link, time: float, sums: Floats, unharmed: Floats, places: Floats) -> Floats:
+    """The survivors at fractional nodes, by way of the linear predictor that would give them if all rows were alike.
+
+    On that scale the curve is close to a straight line, within the grid and beyond it.
+    """
+    first = np.clip(np.nan_to_num(places), 0, len(sums) - 2).astype(np.intp)
+    ends = np.array([np.take_along_axis(sums, first + side, axis=0) for side in (0, 1)])
+    shares = np.clip(ends / np.maximum(unharmed, 1e-300), 1e-300, 1.0)
+    left, right = on_link_scale(link, -np.expm1(np.log(shares) / time))
+    with np.errstate(invalid="ignore"):
+        return np.asarray(unharmed * np.exp(time * link.log_survival(left + (places - first) * (right - left))))
+
+
+class _Lever:
+    """How each row's hazard so far depends on the coefficients: a total slope times a mean design row."""
+
+    def __init__(self, design: Design, moving: bool) -> None:
+        self._slope, self._dense = np.zeros(design.rows), design.dense.copy() if moving else design.dense
+
+    def add(self, link: Link, eta: Floats, design: Design) -> None:
+        fill_hazard_slopes(link.code, eta)
+        self._slope += eta
+        if design.dense is not self._dense:
+            share = eta / np.maximum(self._slope, 1e-300)
+            for mean, column in zip(self._dense, design.dense, strict=True):
+                mean += share * (column - mean)
+
+    def carry(self, grown: Grown) -> None:
+        self._slope, self._dense = grown.carried(self._slope, 0.0), grown.carried(self._dense, 0.0)
+
+    def direction(self, design: Design, alive: Floats, units: Codes, count: int) -> Floats:
+        """Each unit's mean design row, weighted by how much its survivors depend on the row."""
+        sums, ones = np.zeros((count, 1, design.width + 2)), np.ones((1, len(units)))
+        unit_products((self._dense, *design.arrays[1:]), ones, ones[0], alive * self._slope, units, sums)
+        return np.asarray(sums[:, 0, 1:-1] / np.maximum(sums[:, 0, :1], 1e-300))
