@@ -19,3 +19,8 @@ settings.load_profile("seeded")
 def _in_an_empty_folder(doctest_namespace, tmp_path, monkeypatch):
     doctest_namespace.update(ll=logitlab, Path=Path)
     monkeypatch.chdir(tmp_path)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--law-cases", type=int, default=0, help="Try the laws on so many random kinds of model.")
+    parser.addoption("--law-seed", type=int, default=0, help="The seed of that search.")

@@ -6,6 +6,7 @@ Names load on first use, so that importing the package and asking for help stay 
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from logitlab.analysis.result import Result as _Result
 from logitlab.version import __version__ as __version__
 
 if TYPE_CHECKING:
@@ -94,6 +95,12 @@ def _load(name: str) -> Any:
     globals()[name] = getattr(importlib.import_module(f"logitlab.{_HOME_OF[name]}"), name)
     return globals()[name]
 
+
+def _load_presenter() -> Any:
+    return importlib.import_module("logitlab.present.presenter")
+
+
+_Result.load_presenter = _load_presenter
 
 if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelled name.
     __getattr__ = _load

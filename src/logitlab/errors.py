@@ -1,44 +1,116 @@
-"""Errors, warnings and notes, and the wording that their messages share."""
+"""Errors, warnings and notes. Each carries a `Message`, which holds what it concerns as data."""
 
-import difflib
-import importlib
+import copy
 import sys
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from types import FrameType
-from typing import Any
+from typing import Any, Self, TypeVar
+
+from logitlab.messages import PYTHON, Message, Spelling
+
+T = TypeVar("T")
 
 
 class LogitlabError(Exception):
-    """The base of every error that logitlab raises."""
+    """The base of every error that logitlab raises.
+
+    Attributes
+    ----------
+    code : str
+        The kind of fault, such as "separation". Programs should look at this, and not at the words.
+    columns, levels : tuple of str
+    rows : sequence of int
+        What it concerns. Rows are positions in the table, counted from 0.
+    remedy : dict
+        The options that the message names, each with the value that it suggests, or None.
+    notes : tuple of str
+        What had been noticed before the failure.
+    """
+
+    default_code = "error"
+
+    def __init__(self, text: str, code: str | None = None, **concerning: Any) -> None:
+        self.message = text if isinstance(text, Message) else Message(text, code or self.default_code, **concerning)
+        self.notes: tuple[Note, ...] = ()
+        super().__init__(self.message)
+
+    @property
+    def code(self) -> str:
+        return self.message.code
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.message.columns
+
+    @property
+    def levels(self) -> tuple[str, ...]:
+        return self.message.levels
+
+    @property
+    def rows(self) -> Any:
+        return self.message.rows
+
+    @property
+    def remedy(self) -> dict[str, Any]:
+        return self.message.remedy
+
+    def spelled(self, spelling: Spelling) -> str:
+        """The message, followed by the notes that may explain it."""
+        lines = [self.message.spelled(spelling), *(f"Note: {note.spelled(spelling)}" for note in self.notes)]
+        return "\n".join(lines)
+
+    def __str__(self) -> str:
+        return self.spelled(PYTHON)
+
+    def with_message(self, message: Message) -> Self:
+        """The same error in other words."""
+        error = copy.copy(self)
+        error.message, error.args = message, (message,)
+        return error
 
 
 class DataError(LogitlabError):
     """The file or table cannot be used as it stands."""
 
+    default_code = "bad_data"
+
 
 class FormulaError(LogitlabError):
     """The formula is malformed, or does not suit the table."""
+
+    default_code = "bad_formula"
 
 
 class OptionError(LogitlabError):
     """An argument has a value that cannot be used."""
 
+    default_code = "bad_option"
+
 
 class NotApplicableError(LogitlabError):
     """The call does not apply to this kind of fit."""
+
+    default_code = "not_applicable"
 
 
 class ConvergenceError(LogitlabError):
     """The search for the estimates did not settle."""
 
+    default_code = "not_converged"
+
 
 class ModelFileError(LogitlabError):
     """The file is not a saved model that this release can open."""
 
+    default_code = "bad_model_file"
+
 
 class MissingExtraError(LogitlabError, ImportError):
     """The call needs a library that is not installed."""
+
+    default_code = "missing_extra"
 
 
 class SeparationError(LogitlabError):
@@ -52,132 +124,56 @@ class SeparationError(LogitlabError):
         How many rows are predicted perfectly.
     """
 
-    def __init__(self, message: str, infinite_terms: Sequence[str] = (), separated_rows: int = 0) -> None:
-        super().__init__(message)
+    default_code = "separation"
+
+    def __init__(
+        self, text: str, infinite_terms: Sequence[str] = (), separated_rows: int = 0, **concerning: Any
+    ) -> None:
+        super().__init__(text, **concerning)
         self.infinite_terms = list(infinite_terms)
         self.separated_rows = separated_rows
 
 
 class LogitlabWarning(UserWarning):
-    """A doubt that needs the user's attention."""
+    """A doubt that needs the user's attention. Its argument is the note."""
 
 
-class Note(str):
-    """A fact to keep with a result. A `doubt` is also issued as a warning; `column` is what it concerns."""
+class Note(Message):
+    """A fact to keep with a result. A `doubt` is also issued as a warning."""
 
     doubt: bool
-    column: str | None
 
-    def __new__(cls, text: str, doubt: bool = False, column: str | None = None) -> "Note":
-        note = super().__new__(cls, text)
-        note.doubt, note.column = doubt, column
+    def __new__(cls, template: str, code: str, doubt: bool = False, **concerning: Any) -> Self:
+        note = super().__new__(cls, template, code, **concerning)
+        note.doubt = doubt
         return note
+
+    def as_fact(self) -> "Note":
+        """The same note, for a place where its warning has been given already."""
+        return self.changed(doubt=False)
 
 
 def warn(notes: Iterable[Note]) -> None:
     """Issue each doubt once, attributed to the user's own line of code."""
-    for text in dict.fromkeys(str(note) for note in notes if note.doubt):
+    for note in dict.fromkeys(note for note in notes if note.doubt):
         frame: FrameType | None = sys._getframe()
         depth = 1
         while frame is not None and frame.f_globals.get("__name__", "").startswith("logitlab."):
             frame, depth = frame.f_back, depth + 1
-        warnings.warn(text, LogitlabWarning, stacklevel=depth)
+        warnings.warn(LogitlabWarning(note), stacklevel=depth)
 
 
-def printable(text: str) -> str:
-    """Spell out control characters, so that users' text cannot steer a terminal."""
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+def warned(result: T) -> T:
+    """A result, once its doubts have been issued."""
+    warn(getattr(result, "notes", ()))
+    return result
 
 
-def quoted(value: object) -> str:
-    """A user's value as it appears in a message."""
-    text = printable(str(value))
-    return f'"{text}"' if len(text) <= 60 else f'"{text[:57]}..."'
-
-
-def listing(items: Iterable[object], most: int = 6, last: str = "and") -> str:
-    """Join items as in a sentence, counting those past `most`."""
-    words = [printable(str(item)) for item in items]
-    if len(words) > most:
-        return f"{', '.join(words[:most])} {last} {len(words) - most:,} more"
-    return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else "".join(words)
-
-
-def counted(count: float, noun: str) -> str:
-    """A count with its noun: "1 row", "1,200 rows"."""
-    return f"{count:,.10g} {noun}{'' if count == 1 else 's'}"
-
-
-def row_list(positions: Any) -> str:
-    """Name rows, given from 0, as the user counts them."""
-    numbers = [int(position) + 1 for position in positions[:6]]
-    if len(positions) == 1:
-        return f"row {numbers[0]}"
-    if len(positions) <= 6:
-        return f"rows {listing(numbers)}"
-    return f"{len(positions):,} rows ({', '.join(map(str, numbers))}, ...)"
-
-
-def suggestion(name: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known name, or nothing if none is near."""
-    by_folded = {other.casefold(): other for other in known}
-    nearest = difflib.get_close_matches(name.casefold(), by_folded, n=1)
-    return f" Did you mean {quoted(by_folded[nearest[0]])}?" if nearest else ""
-
-
-def require_choice(option: str, value: object, choices: Sequence[str]) -> None:
-    """Refuse a value that is not one of an option's words."""
-    if not isinstance(value, str) or value not in choices:
-        allowed = listing(map(quoted, choices), most=20, last="or")
-        raise OptionError(f"{option}= must be {allowed}, not {quoted(value)}.")
-
-
-def require_fraction(option: str, value: Any, *, ends: bool = False) -> float:
-    """Return a number between 0 and 1, which may equal them only if `ends`."""
-    if hasattr(value, "__float__") and not getattr(value, "ndim", 0) and (0 < value < 1 or (ends and value in (0, 1))):
-        return float(value)
-    raise OptionError(f"{option}= must be a number between 0 and 1 (write 95% as 0.95), not {value!r}.")
-
-
-def require_count(option: str, value: Any, least: int = 1, most: int = 10_000_000) -> int:
-    """Return a whole number within its limits."""
-    if hasattr(value, "__index__") and not getattr(value, "ndim", 0) and least <= value <= most:
-        return int(value)
-    raise OptionError(f"{option}= must be a whole number from {least:,} to {most:,}, not {value!r}.")
-
-
-def require_flag(option: str, value: Any) -> bool:
-    """Return True or False."""
-    if getattr(value, "ndim", 0) or value not in (True, False):
-        raise OptionError(f"{option}= must be True or False, not {value!r}.")
-    return bool(value)
-
-
-def require_names(option: str, value: Any) -> list[str]:
-    """Return a list of texts, given one text, several or None."""
-    names = (
-        [] if value is None else [value] if isinstance(value, str) or not isinstance(value, Iterable) else list(value)
-    )
-    if not all(isinstance(name, str) for name in names):
-        raise OptionError(f"{option}= takes a name or a list of names, not {quoted(value)}.")
-    return names
-
-
-def require_mapping(option: str, value: Any, example: str) -> dict[str, Any]:
-    """Return a dict with texts as keys, which is empty for None."""
-    if value is not None and not (hasattr(value, "keys") and all(isinstance(key, str) for key in dict(value))):
-        raise OptionError(f"{option}= takes a dict such as {example}, not {quoted(value)}.")
-    return {} if value is None else dict(value)
-
-
-def require_extra(module: str, extra: str, purpose: str) -> Any:
-    """Import a library that comes with one of the package's extras."""
+@contextmanager
+def reporting(notes: list[Note]) -> Iterator[None]:
+    """If the block fails, its error carries these notes, as far as they had been gathered."""
     try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise MissingExtraError(
-            f"{purpose} needs {module.partition('.')[0]}, which is not installed. "
-            f'Install it with: pip install "logitlab[{extra}]"'
-        ) from error
+        yield
+    except LogitlabError as error:
+        error.notes = tuple(dict.fromkeys([*notes, *error.notes]))
+        raise

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from logitlab.errors import OptionError, quoted
+from logitlab.errors import OptionError
+from logitlab.wording import quoted
 
 PathLike = str | os.PathLike[str]
 

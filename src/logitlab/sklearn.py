@@ -1,6 +1,6 @@
 """The scikit-learn estimator. Importing this needs the extra `[sklearn]`."""
 
-from logitlab.errors import require_extra
+from logitlab.arguments import require_extra
 
 require_extra("sklearn", "sklearn", "LogitClassifier")
 

@@ -64,7 +64,7 @@ def test_every_cell_equals_predict_and_the_grid_and_no_data_are_kept():
         assert (file.crs, file.transform, file.descriptions) == (GRID["crs"], GRID["transform"], mapper.BANDS)
         assert (file.profile["tiled"], file.profile["compress"]) == (True, "deflate")
         assert file.read(1, masked=True).count() == result.predicted
-        close(result.preview, file.read()[:, ::7, ::7], 0, 0)
+        close(result.preview, file.read()[:, ::7, ::7], 0, 0, gaps=True)
     assert result.extrapolated == np.nansum(wanted[:, 3]) > 0
     assert result.mean_probability == pytest.approx(np.nanmean(wanted[:, 0]))
     assert f"{result.predicted:,} cells" in repr(result)

@@ -23,6 +23,8 @@ def models():
     yield "quasi_likelihood", ll.fit(MULTILEVEL, few, method="pql2"), trees
     yield "gee", ll.fit("dead ~ dbh + species", pines, method=ll.Gee("stand")), trees
     yield "bayesian", ll.fit(MULTILEVEL, few, method=ll.Bayes(draws=100, chains=1, seed=1)), trees
+    options = {"interval": "years", "event": 0, "survival": True, "subset": "dbh > 5", "method": ll.Ridge(0.5)}
+    yield "survival", ll.fit("dead ~ bs(dbh, df = 4) + cut(basal_area, 3)", pines, **options), trees
     coef = {"(Intercept)": -1.5, "log(dbh)": -0.6}
     yield "published", ll.from_coefficients(MULTILEVEL, coef, variances={"stand": 0.8}), trees
 
@@ -30,7 +32,7 @@ def models():
 def answers(fit, rows):
     """What the file alone decides. Limits are left out, since a later release may compute better ones."""
     typical = fit.predict(rows, target="typical" if "stand" in fit._fitted.spec.group_levels else None)
-    return fit.predict(rows)[["probability"]].join(typical[["link", "link_se"]]).astype(float)
+    return fit.predict(rows, interval=1)[["probability"]].join(typical[["link", "link_se"]]).astype(float)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from typing import Any
 from logitlab.analysis.posterior.export import as_arviz
 from logitlab.analysis.posterior.summary import Sampling, sampling_of
 from logitlab.api.fields import Fields
-from logitlab.api.publish import publish
+from logitlab.errors import warned
 from logitlab.numerics.arrays import Floats
 
 
@@ -29,7 +29,7 @@ class BayesCalls(Fields):
         >>> fit.sampling().converged, fit.sampling().priors["prior"].tolist()
         (True, ['Cauchy(0, 10)', 'Cauchy(0, 2.5)'])
         """
-        return publish(sampling_of(self._fitted, level))
+        return warned(sampling_of(self._fitted, level))
 
     def to_arviz(self, log_likelihood: bool | None = None) -> Any:
         """The draws as ArviZ's own object, with one variable for each row of `sampling().table`.

@@ -1,19 +1,16 @@
 """The calls that check a fit, score it and validate it."""
 
 from concurrent.futures import Executor
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from logitlab.analysis.checks.residuals import Residuals, residuals
 from logitlab.analysis.checks.run import Check, check
-from logitlab.analysis.effects.boundary import decision_boundary
 from logitlab.analysis.scoring.evaluation import Evaluation, evaluate
 from logitlab.analysis.scoring.roc import Roc, roc_of_arrays
 from logitlab.analysis.scoring.schemes import Scheme
 from logitlab.analysis.scoring.validation import Validation, validate
 from logitlab.api.fields import Fields
-from logitlab.api.publish import publish
+from logitlab.errors import warned
 from logitlab.reading.partitions import as_partitions
 from logitlab.reading.table import optional_table
 
@@ -30,7 +27,7 @@ class CheckingCalls(Fields):
         ['fitted', 'response', 'pearson', 'deviance', 'quantile', 'std_pearson', 'std_deviance', 'studentized',
          'leverage', 'cooks_distance']
         """
-        return publish(residuals(self._fitted, seed))
+        return warned(residuals(self._fitted, seed))
 
     def check(
         self,
@@ -57,7 +54,7 @@ class CheckingCalls(Fields):
         >>> fit.check(seed=1).problems[0].finding
         'The effect of temp is curved, and the model has it straight (p < 0.001).'
         """
-        return publish(check(self._fitted, groups, seed, replicates, executor))
+        return warned(check(self._fitted, groups, seed, replicates, executor))
 
     def evaluate(
         self,
@@ -90,9 +87,8 @@ class CheckingCalls(Fields):
         if (partitions := self._fitted.partitions if new is None else as_partitions(new)) is not None:
             from logitlab.analysis.partitioned.evaluation import evaluate_partitions
 
-            return publish(evaluate_partitions(self._fitted, partitions, threshold, by, target, level))
-        result = evaluate(self._fitted, optional_table(new), threshold, by, target, level)
-        return publish(replace(result, boundary=partial(decision_boundary, self._fitted, result.threshold)))
+            return warned(evaluate_partitions(self._fitted, partitions, threshold, by, target, level))
+        return warned(evaluate(self._fitted, optional_table(new), threshold, by, target, level))
 
     def validate(
         self,
@@ -103,6 +99,9 @@ class CheckingCalls(Fields):
         executor: Executor | None = None,
     ) -> Validation:
         """Score the model on held-out rows. Knots, scales and a chosen threshold are learned within each fold.
+
+        The AUC compares only scores that come from one fit. If folds hold few rows or blocks, that takes further fits,
+        with two folds held out together.
 
         Parameters
         ----------
@@ -120,7 +119,7 @@ class CheckingCalls(Fields):
         >>> list(result.table)
         ['fitted', 'held_out', 'fold_mean', 'fold_sd']
         """
-        return publish(validate(self._fitted, scheme, seed, threshold, executor))
+        return warned(validate(self._fitted, scheme, seed, threshold, executor))
 
 
 def roc(
@@ -143,4 +142,4 @@ def roc(
     >>> ll.roc([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8]).auc
     0.75
     """
-    return publish(roc_of_arrays(observed, score, event, trials, weights, level))
+    return warned(roc_of_arrays(observed, score, event, trials, weights, level))

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from logitlab.errors import OptionError, quoted, warn
+from logitlab.errors import OptionError, warn
 from logitlab.files import PathLike
 from logitlab.reading.table import read_file
+from logitlab.wording import quoted
 
 
 def read_table(

@@ -1,24 +1,36 @@
 """`Fit`, which gathers the calls of each job."""
 
+import inspect
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import fields, replace
+from typing import Any, TypeVar
 
 import pandas as pd
 
 from logitlab.analysis.effects.predict import predict
 from logitlab.analysis.effects.simulate import simulate
 from logitlab.analysis.inference.summary import Summary, summarize
+from logitlab.analysis.result import Result
 from logitlab.api.bayes import BayesCalls
 from logitlab.api.checking import CheckingCalls
 from logitlab.api.inference import InferenceCalls
 from logitlab.api.inverse import InverseCalls
 from logitlab.api.multilevel import MultilevelCalls
-from logitlab.api.publish import present
 from logitlab.api.variances import VarianceCalls
+from logitlab.design.columns import has_column
+from logitlab.design.formula import updated_formula
+from logitlab.design.syntax import CONSTANTS
+from logitlab.errors import OptionError, warned
 from logitlab.files import PathLike
+from logitlab.models.fitted import Fitted
+from logitlab.models.fitting import fit_table
+from logitlab.models.options import Options, read_options
 from logitlab.models.saving.file import save_model
-from logitlab.reading.partitions import as_partitions
-from logitlab.reading.table import optional_table
+from logitlab.reading.partitions import Partitions, as_partitions
+from logitlab.reading.table import Table, as_table, optional_table
+from logitlab.wording import quoted, suggestion
+
+R = TypeVar("R", bound=Result)
 
 
 class Fit(InferenceCalls, InverseCalls, CheckingCalls, VarianceCalls, MultilevelCalls, BayesCalls):
@@ -35,8 +47,36 @@ class Fit(InferenceCalls, InverseCalls, CheckingCalls, VarianceCalls, Multilevel
         observed = 1: ... of 150 rows
         ...
         """
-        summary: Summary = present(summarize(self._fitted))
-        return summary
+        return summarize(self._fitted)
+
+    def update(self, formula: str | None = None, **options: Any) -> "Fit":
+        """Fit again to the same data, with another formula or other options.
+
+        Parameters
+        ----------
+        formula : str, optional
+            A dot stands for that side of the present formula, as in `". ~ . + x"`.
+        **options
+            Any argument of `fit`, `data` included. None restores an option's default.
+
+        Examples
+        --------
+        >>> fit = ll.fit("observed ~ voc", ll.example("sightability"))
+        >>> fit.update(". ~ . + group_size", link="probit").formula
+        'observed ~ voc + group_size'
+        """
+        fitted, data = self._fitted, options.pop("data", None)
+        known = inspect.signature(read_options).parameters
+        if strangers := [name for name in options if name not in known]:
+            raise OptionError(f"ll.fit has no option {quoted(strangers[0])}.{suggestion(strangers[0], known)}")
+        arguments = fitted.options.as_arguments() | options
+        chosen = read_options(**{name: value for name, value in arguments.items() if value is not None})
+        rows = fitted.given_rows if data is None else as_partitions(data) or as_table(data)
+        if formula is None:
+            return fit_rows(fitted.spec.text, rows, chosen)
+        frame = rows.header if isinstance(rows, Partitions) else rows.frame
+        constants = tuple(name for name in CONSTANTS if has_column(frame, name))
+        return fit_rows(updated_formula(fitted.spec.formula, formula, constants), rows, chosen)
 
     def predict(
         self,
@@ -56,7 +96,8 @@ class Fit(InferenceCalls, InverseCalls, CheckingCalls, VarianceCalls, Multilevel
             With group terms: average over all groups, set the group effect to zero, or use the row's own
             group. By default a row gets "group" if its group is known, and otherwise "population".
         interval : float or str, optional
-            The time to predict over, or its column. By default, one unit of time.
+            The time to predict over, or its column. By default each row's own interval if the rows have the fit's
+            column of intervals, and otherwise one unit of time.
         threshold : float, optional
             Adds the column `class`: the event where the probability is at least this.
         level : float or None
@@ -66,7 +107,8 @@ class Fit(InferenceCalls, InverseCalls, CheckingCalls, VarianceCalls, Multilevel
         -------
         DataFrame
             `probability`, `lower`, `upper`, `link`, `link_se`, and `extrapolated`, which marks a row outside
-            the range of the fitted data.
+            the range of the fitted data. `target` and `interval` say what each probability is of, where the model
+            leaves that open. A row that the data cannot estimate is missing, and has a `remark`.
 
         Examples
         --------
@@ -140,4 +182,23 @@ class Fit(InferenceCalls, InverseCalls, CheckingCalls, VarianceCalls, Multilevel
         return repr(self.summary())
 
     def _repr_html_(self) -> str:
-        return str(present(self.summary())._repr_html_())
+        return self.summary()._repr_html_()
+
+
+def fit_rows(formula: str, rows: Table | Partitions, options: Options) -> Fit:
+    if isinstance(rows, Table):
+        return Fit(warned(fit_table(formula, rows, options)))
+    from logitlab.models.partitioned.fitting import fit_partitions
+
+    return Fit(warned(fit_partitions(formula, rows, options)))
+
+
+def with_public_fits(result: R) -> R:
+    """A result with each model in it as a `Fit`, once its doubts have been issued."""
+
+    def public(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: public(item) for name, item in value.items()}
+        return Fit(value) if isinstance(value, Fitted) else value
+
+    return warned(replace(result, **{part.name: public(getattr(result, part.name)) for part in fields(result)}))

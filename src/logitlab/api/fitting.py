@@ -3,10 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from logitlab.api.fit import Fit
-from logitlab.errors import require_mapping, warn
+from logitlab.api.fit import Fit, fit_rows
+from logitlab.arguments import require_mapping
 from logitlab.files import PathLike
-from logitlab.models.fitting import fit_table
 from logitlab.models.options import read_options
 from logitlab.models.saving.file import load_model
 from logitlab.reading.partitions import as_partitions
@@ -20,10 +19,13 @@ def fit(
     event: object = None,
     trials: str | float | None = None,
     weights: str | None = None,
+    subset: str | None = None,
+    family: str = "binomial",
     link: str = "logit",
     method: Any = None,
     dispersion: str = "binomial",
     interval: str | float | None = None,
+    survival: bool | None = None,
     prevalence: float | None = None,
     robust: Any = None,
 ) -> Fit:
@@ -43,6 +45,9 @@ def fit(
         For counts or proportions, the column with the number of trials, or that number.
     weights : str, optional
         The column that says how many times each row occurred.
+    subset : str, optional
+        The rows to use, as a condition in the formula's language, such as `"dose > 0"`.
+    family : {"binomial"}
     link : {"logit", "probit", "cloglog"}
     method : str or method object, optional
         "ml", "firth", "quadrature", "laplace", "mql1", "mql2", "pql1", "pql2" or "bayes"; or an object with the
@@ -52,6 +57,9 @@ def fit(
         "quasi" estimates the extra-binomial scale.
     interval : str or float, optional
         The time for which each row was exposed. The model then describes one unit of time.
+    survival : bool, optional
+        With `interval`: True if the event is surviving it, and False if it is a death or the like. By default it is
+        taken for a death, and the fit stops to ask if the data speak against that.
     prevalence : float, optional
         The event's share of the population, if the sample was balanced or case-control.
     robust : {"HC0", "HC1", "HC3"} or Cluster, optional
@@ -72,6 +80,9 @@ def fit(
         event=event,
         trials=trials,
         weights=weights,
+        subset=subset,
+        family=family,
+        survival=survival,
         link=link,
         method=method,
         dispersion=dispersion,
@@ -79,14 +90,7 @@ def fit(
         prevalence=prevalence,
         robust=robust,
     )
-    if (partitions := as_partitions(data)) is None:
-        fitted = fit_table(formula, as_table(data), options)
-    else:
-        from logitlab.models.partitioned.fitting import fit_partitions
-
-        fitted = fit_partitions(formula, partitions, options)
-    warn(fitted.notes)
-    return Fit(fitted)
+    return fit_rows(formula, as_partitions(data) or as_table(data), options)
 
 
 def load(path: PathLike, data: Any = None) -> Fit:
@@ -118,6 +122,7 @@ def from_coefficients(
     ranges: Mapping[str, Sequence[float]] | None = None,
     trials: str | float | None = None,
     interval: str | float | None = None,
+    survival: bool | None = None,
 ) -> Fit:
     """Make a fit from a published equation, to predict, calibrate or project with.
 
@@ -137,6 +142,8 @@ def from_coefficients(
         For numeric predictors, the least and greatest value that the equation was fitted to.
     trials, interval : str or float, optional
         As in `fit`, for the rows given to `calibrate` and `evaluate`.
+    survival : bool, optional
+        True if the equation gives the probability of surviving one unit of time. It needs `interval`, which may be 1.
 
     Examples
     --------
@@ -146,7 +153,7 @@ def from_coefficients(
     """
     from logitlab.models.published import from_equation
 
-    options = read_options(link=link, trials=trials, interval=interval)
+    options = read_options(link=link, trials=trials, interval=interval, survival=survival)
     variances = require_mapping("variances", variances, '{"stand": 1.5}')
     levels = require_mapping("levels", levels, '{"sex": ["f", "m"]}')
     ranges = require_mapping("ranges", ranges, '{"dose": (0, 10)}')

@@ -13,7 +13,7 @@ from logitlab.analysis.effects.slopes import MarginalEffects, marginal_effects
 from logitlab.analysis.inference.limits import confint
 from logitlab.analysis.inference.term_tests import term_tests
 from logitlab.api.fields import Fields
-from logitlab.api.publish import publish
+from logitlab.errors import warned
 
 
 class InferenceCalls(Fields):
@@ -61,7 +61,7 @@ class InferenceCalls(Fields):
         Parameters
         ----------
         per : dict, optional
-            The step of a numeric predictor, in place of 1.
+            The step of a numeric predictor. By default 1, or a round step inside its range if that is narrower.
         at : dict, optional
             The values at which to state ratios that depend on them. By default every level, and the quartiles.
         level : float
@@ -74,7 +74,7 @@ class InferenceCalls(Fields):
         >>> fit.odds_ratios(per={"voc": 10}).table.loc["voc", "comparison"]
         'voc + 10'
         """
-        return publish(odds_ratios(self._fitted, per, at, level, kind))
+        return warned(odds_ratios(self._fitted, per, at, level, kind))
 
     def tests(self, kind: str = "type2", *, test: str | None = None) -> pd.DataFrame:
         """Test each term: `statistic`, `df` and `p`. The statistic is F under quasi dispersion or clustered errors.
@@ -122,7 +122,7 @@ class InferenceCalls(Fields):
         >>> fit.contrasts("year").table["contrast"].tolist()
         ['2022 / 2021', '2023 / 2021', '2023 / 2022']
         """
-        return publish(contrasts(self._fitted, factor, by, at, adjust, level))
+        return warned(contrasts(self._fitted, factor, by, at, adjust, level))
 
     def effect(
         self,
@@ -161,9 +161,9 @@ class InferenceCalls(Fields):
         --------
         >>> fit = ll.fit("observed ~ voc + factor(year)", ll.example("sightability"))
         >>> fit.effect("voc", by="year", at={"voc": [0, 50]}).table.shape
-        (6, 7)
+        (6, 8)
         """
-        return publish(effect(self._fitted, x, by, kind, at, scale, target, interval, level))
+        return warned(effect(self._fitted, x, by, kind, at, scale, target, interval, level))
 
     def marginal_effects(
         self,
@@ -184,7 +184,7 @@ class InferenceCalls(Fields):
         >>> fit.marginal_effects().table["contrast"].tolist()
         ['dY/dX', '2022 - 2021', '2023 - 2021']
         """
-        return publish(marginal_effects(self._fitted, variables, scale, target, interval, level))
+        return warned(marginal_effects(self._fitted, variables, scale, target, interval, level))
 
     def equation(self, format: str = "text") -> str:
         """The model and its assumptions, with each symbol tied to its estimate.

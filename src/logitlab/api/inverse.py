@@ -8,8 +8,7 @@ import pandas as pd
 from logitlab.analysis.effects.boundary import Boundary, boundary
 from logitlab.analysis.effects.solve import solve
 from logitlab.api.fields import Fields
-from logitlab.api.publish import publish
-from logitlab.errors import warn
+from logitlab.errors import warn, warned
 
 
 class InverseCalls(Fields):
@@ -34,7 +33,8 @@ class InverseCalls(Fields):
         probability : float or list of float
         at : dict, optional
             Values of the other predictors. By default numeric ones are at their means, which `attrs["held"]`
-            records, and each level of a factor gets its own row. It may name a group.
+            records. Each level of a factor, and each value of a predictor with only two, gets its own row. It may name
+            a group.
         target : {"population", "typical", "group"}, optional
         interval : float, optional
         level : float
@@ -75,6 +75,6 @@ class InverseCalls(Fields):
         --------
         >>> fit = ll.fit("positive ~ surface(temp, ph) + salt", ll.example("growth"), trials="tubes")
         >>> list(fit.boundary("temp", "ph", 0.1, at={"salt": 2}).table)
-        ['temp', 'ph', 'lower', 'upper', 'safe', 'safe_side', 'extrapolated']
+        ['temp', 'ph', 'lower', 'upper', 'safe', 'safe_side', 'extrapolated', 'remark']
         """
-        return publish(boundary(self._fitted, x, y, probability, at, target, interval, level))
+        return warned(boundary(self._fitted, x, y, probability, at, target, interval, level))

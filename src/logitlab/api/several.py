@@ -9,7 +9,7 @@ import pandas as pd
 from logitlab.analysis.selection import compare as comparing
 from logitlab.analysis.selection import search as selection
 from logitlab.api.fields import fitted_of
-from logitlab.api.publish import publish
+from logitlab.api.fit import with_public_fits
 
 
 def compare(*fits: Any, criterion: str = "aic") -> pd.DataFrame:
@@ -50,7 +50,9 @@ def select(
     level: float = 0.95,
     executor: Executor | None = None,
 ) -> selection.Selection:
-    """Choose among a fit's terms. An interaction never stays without its parts, and all candidates share the rows.
+    """Choose among a fit's terms. All candidates share the rows.
+
+    An interaction never stays without its parts, nor a power without its lower powers.
 
     Parameters
     ----------
@@ -74,4 +76,6 @@ def select(
     >>> "voc" in ll.select(fit, criterion="bic").best.coef
     True
     """
-    return publish(selection.select(fitted_of(fit), search, criterion, direction, scope, keep, level, executor))
+    return with_public_fits(
+        selection.select(fitted_of(fit), search, criterion, direction, scope, keep, level, executor)
+    )

@@ -8,8 +8,7 @@ import pandas as pd
 
 from logitlab.api.fields import fitted_of
 from logitlab.api.fit import Fit
-from logitlab.api.publish import publish
-from logitlab.errors import warn
+from logitlab.errors import warn, warned
 from logitlab.reading.table import as_table
 from logitlab.studies.stands import metrics, projection
 
@@ -31,7 +30,7 @@ def project(
     seed: int | None = None,
     executor: Executor | None = None,
 ) -> projection.Projection:
-    """Project the survivors of each group through some periods. The model's event must be the death.
+    """Project the survivors of each group through some periods.
 
     A group's effect persists through all periods. The limits carry that effect and the coefficients' uncertainty.
     The rows may be trees, nests or anything else that dies.
@@ -41,14 +40,15 @@ def project(
     fit : Fit
         A fitted, loaded, calibrated or published model.
     trees : table or path
-        One row for each tree that is alive at the start, with its predictors and its group.
+        One row for each tree that is alive at the start, with its predictors and its group. If the table has the
+        model's 0/1 response, the rows that it marks as dead are left out.
     periods : int
     grow : function, optional
         Called between periods as `grow(trees)`, or `grow(trees, period)` with the period just ended. It returns
         the table with new predictors, and may remove or add rows. The column of expansion factors holds what is
         left of each row; in the stochastic mode the dead are gone.
     mode : {"expected", "stochastic"}
-        Reduce each row's expansion factor by its chance of dying, with limits for the expected survivors; or draw
+        Reduce each row's expansion factor by its probability of dying, with limits for the expected survivors; or draw
         the deaths, with limits for the actual survivors.
     interval : float, optional
         The length of a period in the model's units of time. By default, one unit.
@@ -81,7 +81,7 @@ def project(
     ['stand', 'period', 'survivors', 'lower', 'upper']
     """
     options = (periods, grow, mode, interval, expansion, count, by, target, level, replicates, seed, executor)
-    return publish(projection.project(fitted_of(fit), as_table(trees), projection.Request(*options)))
+    return warned(projection.project(fitted_of(fit), as_table(trees), projection.Request(*options)))
 
 
 def stand_metrics(

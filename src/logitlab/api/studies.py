@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from concurrent.futures import Executor
 from typing import Any
 
-from logitlab.api.publish import publish
+from logitlab.api.fit import with_public_fits
+from logitlab.errors import warned
 from logitlab.models.options import read_options
 from logitlab.reading.table import as_table
 from logitlab.studies import methods as comparing
@@ -43,7 +44,7 @@ def balance(
     >>> float(drawn.sample["dead"].mean())
     0.5
     """
-    return publish(balancing.balance(as_table(data), response, share, event, seed, size))
+    return warned(balancing.balance(as_table(data), response, share, event, seed, size))
 
 
 def balance_study(
@@ -92,7 +93,7 @@ def balance_study(
     """
     options = read_options(event=event, trials=trials, weights=weights, link=link, method=method)
     settings = (size, zeros, replicates, seed, correction, threshold, executor)
-    return publish(balance_shares.balance_study(formula, as_table(data), options, *settings))
+    return warned(balance_shares.balance_study(formula, as_table(data), options, *settings))
 
 
 def linear_vs_logistic(
@@ -130,7 +131,7 @@ def linear_vs_logistic(
     'logistic'
     """
     options = read_options(event=event, trials=trials, weights=weights, link=link, method=method)
-    return publish(percent.linear_vs_logistic(formula, as_table(data), options, holdout, reduced))
+    return with_public_fits(percent.linear_vs_logistic(formula, as_table(data), options, holdout, reduced))
 
 
 def compare_methods(
@@ -144,6 +145,7 @@ def compare_methods(
     weights: str | None = None,
     link: str = "logit",
     interval: str | float | None = None,
+    survival: bool | None = None,
 ) -> comparing.MethodComparison:
     """Fit a multilevel model by several methods, and set their estimates and predictions side by side.
 
@@ -156,7 +158,7 @@ def compare_methods(
         "quadrature". The ending "_quasi" frees the scale.
     threshold : float, optional
         By default the share of events.
-    event, trials, weights, link, interval
+    event, trials, weights, link, interval, survival
         As in `fit`.
 
     Examples
@@ -165,5 +167,5 @@ def compare_methods(
     >>> bool(result.measures.loc[("fixed", "relative_bias"), "pql2"] > 0.2)
     True
     """
-    options = read_options(event=event, trials=trials, weights=weights, link=link, interval=interval)
-    return publish(comparing.compare_methods(formula, as_table(data), options, methods, threshold))
+    options = read_options(event=event, trials=trials, weights=weights, link=link, interval=interval, survival=survival)
+    return with_public_fits(comparing.compare_methods(formula, as_table(data), options, methods, threshold))

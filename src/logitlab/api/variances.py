@@ -5,7 +5,7 @@ import pandas as pd
 from logitlab.analysis.groups.group_effects import GroupEffects, group_effects
 from logitlab.analysis.groups.variances import clustering, variance_components, variance_tests
 from logitlab.api.fields import Fields
-from logitlab.api.publish import publish
+from logitlab.errors import warned
 
 
 class VarianceCalls(Fields):
@@ -27,7 +27,7 @@ class VarianceCalls(Fields):
         ['group', 'level', 'term', 'estimate', 'se', 'lower', 'upper']
         >>> ll.plot(fit.group_effects).savefig("stands.png")
         """
-        return publish(group_effects(self._fitted)) if self._fitted.estimate.groups else None
+        return warned(group_effects(self._fitted)) if self._fitted.estimate.groups else None
 
     def variances(self, level: float | None = 0.95) -> pd.DataFrame:
         """The standard deviation and variance of each effect that varies among groups.

@@ -2,7 +2,6 @@
 
 import gc
 import os
-import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -12,7 +11,8 @@ from cyclopts import App, CycloptsError, Parameter
 
 from logitlab.cli import checking, fitting, inference, inverse, maps, report, stands, studies
 from logitlab.cli.outputs import ARGUMENTS
-from logitlab.errors import LogitlabError, LogitlabWarning, printable
+from logitlab.cli.spelling import tell
+from logitlab.errors import LogitlabError, LogitlabWarning
 from logitlab.version import __version__
 
 app = App(
@@ -48,20 +48,9 @@ _STUDIES: list[Any] = [studies.balance, studies.percent, studies.methods]
 for _command in _STUDIES:
     _study.command(_command)
 
-_OPTION = re.compile(
-    r'(?<![\w("`])(event|trials|weights|link|method|dispersion|interval|sheet|threshold|level|seed)=("?)'
-)
-
-
-def _tell(kind: str, message: object) -> None:
-    """Print a message, with the library's options spelled as the command's."""
-    text = _OPTION.sub(lambda match: f"--{match[1]}{' ' if match[2] else ''}{match[2]}", str(message))
-    text = re.sub(r"(--event|--level|--threshold)(?=[0-9])", r"\1 ", text)
-    print(f"{kind}: " + "\n".join(map(printable, text.split("\n"))), file=sys.stderr)
-
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    _tell("Warning", message)
+    tell("Warning", message.args[0] if isinstance(message, LogitlabWarning) else message)
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -74,13 +63,13 @@ def run(arguments: Sequence[str]) -> int:
             app(list(arguments), exit_on_error=False, print_error=False)
             sys.stdout.flush()
         except LogitlabError as error:
-            _tell("Error", error)
+            tell("Error", error)
             return 2
         except CycloptsError as error:
-            _tell("Error", f"{error}\nSee --help.")
+            tell("Error", f"{error}\nSee --help.")
             return 2
         except MemoryError:
-            _tell("Error", "There is not enough memory. Use fewer rows or terms, or a folder of Parquet files.")
+            tell("Error", "There is not enough memory. Use fewer rows or terms, or a folder of Parquet files.")
             return 2
         except KeyboardInterrupt:
             return 130
@@ -88,7 +77,7 @@ def run(arguments: Sequence[str]) -> int:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or Python complains again at exit.
             return 141
         except OSError as error:
-            _tell("Error", f"{error.strerror or error}. Check that there is room and permission to write the output.")
+            tell("Error", f"{error.strerror or error}. Check that there is room and permission to write the output.")
             return 2
     return 0
 

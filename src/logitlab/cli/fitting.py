@@ -27,14 +27,13 @@ def fit(
 ) -> None:
     """Fit a model, and print its summary, odds ratios and tests."""
     from logitlab.api.fields import fitted_of
-    from logitlab.api.publish import present
     from logitlab.studies.reports.overview import overview_of
 
     out.guard(data, also=[save])
     fitted = model.fit(formula, data)
     if save is not None:
         fitted.save(save)
-    overview = present(overview_of(fitted_of(fitted), assignments("per", per, float), level))
+    overview = overview_of(fitted_of(fitted), assignments("per", per, float), level)
     added = {"variance_components": overview.summary.variances, "tests": overview.tests}
     fields = fitted.to_dict() | added | {"odds_ratios": overview.odds_ratios.table}
     out.show(overview, fields=fields, drawn=overview.odds_ratios if out.picture is None else overview.summary)
@@ -46,20 +45,22 @@ def predict(
     /,
     *,
     target: Target = None,
-    interval: Annotated[str | None, Parameter(help="The time to predict over: a number, or a column.")] = None,
+    interval: Annotated[
+        str | None, Parameter(help="The time to predict over: a number, or a column. By default each row's own.")
+    ] = None,
     threshold: Annotated[float | None, Parameter(help="Add the class at this probability.")] = None,
     level: Level = 0.95,
     reading: Reading = Reading(),
     out: Output = Output(),
 ) -> None:
     """Write the data's columns, and then the predictions of a saved model."""
-    from logitlab.present.document import Grid
+    from logitlab.present.document import TableBlock
     from logitlab.present.export import side_by_side
 
     out.guard(model, data)
     fitted, table = ll.load(model), reading.read(data, keep_codes=True)
     rows = side_by_side(table.frame, fitted.predict(table, target, number_or_text(interval), threshold, level))
-    out.show(rows, "csv", blocks=[Grid(rows, most=len(rows))])
+    out.show(rows, "csv", blocks=[TableBlock(rows, most=len(rows), hides_empty_flags=False)])
 
 
 def example(

@@ -19,17 +19,8 @@ Level = Annotated[float, Parameter(help="The level of the limits.")]
 Per = Annotated[list[str] | None, Parameter(help="The step of an odds ratio: NAME=STEP. May be repeated.")]
 At = Annotated[list[str] | None, Parameter(help="Hold a predictor at a value: NAME=VALUE. May be repeated.")]
 Seed = Annotated[int | None, Parameter(help="Makes the random part repeat exactly.")]
-# The methods that each of these options belongs to.
-_OWNERS = {
-    "flic": ("firth",),
-    "penalty": ("ridge",),
-    "nodes": ("quadrature",),
-    "reml": ("mql1", "mql2", "pql1", "pql2"),
-    "correlation": ("gee",),
-    "draws": ("bayes",),
-    "chains": ("bayes",),
-    "prior": ("bayes",),
-}
+# The options that belong to some methods only.
+_METHOD_OPTIONS = ("flic", "penalty", "nodes", "reml", "correlation", "draws", "chains", "prior")
 
 
 def number_or_text(text: str | None) -> str | float | None:
@@ -69,6 +60,9 @@ class Response:
     weights: Annotated[str | None, Parameter(help="The column that says how often each row occurred.")] = None
     link: Annotated[Literal["logit", "probit", "cloglog"], Parameter(help="The link function.")] = "logit"
     interval: Annotated[str | None, Parameter(help="The time each row was exposed: a column, or a number.")] = None
+    survival: Annotated[
+        bool | None, Parameter(negative="--no-survival", help="With --interval: the event is surviving it, or is not.")
+    ] = None
 
     @property
     def options(self) -> dict[str, Any]:
@@ -105,7 +99,7 @@ class Fitting:
     @property
     def options(self) -> dict[str, Any]:
         robust: Any = self.robust
-        if self.cluster is not None and (self.method or "").lower() != "gee":
+        if self.cluster is not None and "cluster" not in self._method_takes:
             if robust is not None:
                 raise OptionError("--robust and --cluster are two kinds of standard error. Give one of them.")
             robust = ll.Cluster(self.cluster)
@@ -116,24 +110,25 @@ class Fitting:
             "robust": robust,
         }
 
+    @property
+    def _method_takes(self) -> set[str]:
+        from logitlab.models.options import options_of_method
+
+        return options_of_method((self.method or "").lower())
+
     def _method(self) -> Any:
-        name = (self.method or "").lower()
-        given = {option: value for option in _OWNERS if (value := getattr(self, option)) is not None}
-        for option in given:
-            if name not in _OWNERS[option]:
-                raise OptionError(
-                    f"--{option} belongs to --method {' or '.join(_OWNERS[option])}. Add that, or leave it out."
-                )
-        if name == "gee" and self.cluster is None:
-            raise OptionError("--method gee needs --cluster, the column that says which rows belong together.")
-        makers: dict[str, Any] = {
-            "firth": lambda: ll.Firth(**given),
-            "ridge": lambda: ll.Ridge(given.get("penalty", 1.0)),
-            "quadrature": lambda: ll.Quadrature(**given),
-            "gee": lambda: ll.Gee(str(self.cluster), **given),
-            "bayes": lambda: ll.Bayes(**given, seed=self.seed),
-        } | dict.fromkeys(_OWNERS["reml"], lambda: (ll.Mql if name[0] == "m" else ll.Pql)(int(name[-1]), **given))
-        return makers[name]() if name in makers else self.method
+        from logitlab.models.options import options_of_method
+        from logitlab.models.tables import METHODS
+
+        name, takes = (self.method or "").lower(), self._method_takes
+        given = {option: value for option in _METHOD_OPTIONS if (value := getattr(self, option)) is not None}
+        for option in sorted(given.keys() - takes):
+            owners = " or ".join(owner for owner in METHODS if option in options_of_method(owner))
+            raise OptionError(f"--{option} belongs to --method {owners}. Add that, or leave it out.")
+        if "cluster" in takes and self.cluster is None:
+            raise OptionError(f"--method {name} needs --cluster, the column that says which rows belong together.")
+        given |= {option: getattr(self, option) for option in takes & {"cluster", "seed"}}
+        return METHODS[name](**given) if name in METHODS else self.method
 
 
 @Parameter(name="*")
@@ -144,6 +139,8 @@ class Model:
     reading: Reading = Reading()
     response: Response = Response()
     fitting: Fitting = Fitting()
+    subset: Annotated[str | None, Parameter(help='Use only the rows that meet a condition: "dose > 0".')] = None
+    family: Annotated[str, Parameter(help="The distribution of the response.")] = "binomial"
     scheduler: Annotated[str | None, Parameter(help="For a folder of Parquet files: a Dask scheduler's address.")] = (
         None
     )
@@ -160,7 +157,9 @@ class Model:
             )
         table = self.reading.read(data) if isinstance(data, str) and not in_folder else data
         with on_cluster(self.scheduler):
-            return ll.fit(formula, table, **self.response.options, **self.fitting.options)
+            return ll.fit(
+                formula, table, subset=self.subset, family=self.family, **self.response.options, **self.fitting.options
+            )
 
 
 def numbers(option: str, texts: list[str]) -> list[float]:

@@ -11,7 +11,8 @@ import logitlab as ll
 from logitlab.cli.fitting import Target
 from logitlab.cli.inputs import Level, SavedModel, number_or_text
 from logitlab.cli.outputs import PicturedOutput
-from logitlab.errors import OptionError, quoted
+from logitlab.errors import OptionError
+from logitlab.wording import quoted
 
 _LAYERS = "One for each predictor: NAME=FILE, NAME=FILE:BAND, or NAME=CONSTANT."
 _CODES = "The levels that a layer's class codes stand for: soil=1:clay,2:sand. May be repeated."

@@ -13,7 +13,8 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 import logitlab as ll
-from logitlab.errors import Note, OptionError, printable
+from logitlab.cli.spelling import tell
+from logitlab.errors import Note, OptionError
 from logitlab.files import as_path, refuse_overwrite, writing
 
 Format = Literal["text", "json", "csv", "html"]
@@ -55,7 +56,7 @@ class Output:
             write_result(result, self.output, blocks, command_line())
         elif form == "csv":
             table = getattr(result, "table", None)
-            grids = (block.frame for block in blocks if isinstance(block, document.Grid))
+            grids = (block.frame for block in blocks if isinstance(block, document.TableBlock))
             self._write(export.as_csv(next(grids) if table is None else table), form)
         else:
             content = export.as_json(fields or result) if form == "json" else text.as_text(blocks)
@@ -84,7 +85,7 @@ def tell_facts(notes: Iterable[Any]) -> None:
     """Print the notes that were not already issued as warnings."""
     for note in notes:
         if not (isinstance(note, Note) and note.doubt):
-            print(f"Note: {printable(note)}", file=sys.stderr)
+            tell("Note", note)
 
 
 @Parameter(name="*", group="The output")

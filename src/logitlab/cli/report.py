@@ -9,7 +9,7 @@ from cyclopts import Parameter
 
 from logitlab.cli.inputs import Data, Formula, Model, Per, assignments
 from logitlab.cli.outputs import Output, command_line, tell_facts
-from logitlab.errors import printable
+from logitlab.wording import printable
 
 
 def report(
@@ -29,7 +29,7 @@ def report(
     Output(output=output).guard(data, also=[save])
     check_path(output)
     seed = read_seed(model.fitting.seed)
-    command = command_line() + f" --seed {seed}" * (model.fitting.seed is None)
+    command = f"{command_line()} --seed {seed}" if model.fitting.seed is None else command_line()
     fit = replace(model, fitting=replace(model.fitting, seed=seed)).fit(formula, data)
     tell_facts(fit.notes)
     fit.report(output, seed=seed, per=assignments("per", per, float), command=command)

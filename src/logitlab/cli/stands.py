@@ -39,14 +39,14 @@ def _effects_in(fit: "ll.Fit", table: Any) -> Any:
     """The effects of the groups that have rows in the table."""
     import pandas as pd
 
-    from logitlab.analysis.engine.scenario import scenario_of
+    from logitlab.analysis.engine.scenario import given_rows
     from logitlab.api.fields import fitted_of
 
     fitted, effects = fitted_of(fit), fit.group_effects
     assert effects is not None
     present = [
         (rows.name, label)
-        for rows in scenario_of(fitted, table).predictors.groups
+        for rows in given_rows(fitted, table, interval=1).scenario.predictors.groups
         for label in pd.Series(fitted.spec.group_labels(rows.name)).reindex(pd.unique(rows.codes))
     ]
     kept = pd.MultiIndex.from_frame(effects.table[["group", "level"]]).isin(present)
@@ -79,7 +79,7 @@ def project(
     reading: Reading = Reading(),
     out: PicturedOutput = PicturedOutput(),
 ) -> None:
-    """Project each group's survivors. The model's event must be the death."""
+    """Project each group's survivors. Rows that the model's response marks as dead are left out."""
     out.guard(model, trees)
     if total and by:
         raise OptionError("Give --by or --total, and not both.")

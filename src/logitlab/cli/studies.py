@@ -12,9 +12,9 @@ PlainMethod = Annotated[Literal["ml", "firth"], Parameter(help="firth fits separ
 
 
 def _without_interval(response: Response) -> dict[str, object]:
-    if response.interval is not None:
+    if response.interval is not None or response.survival is not None:
         raise ll.OptionError("This study takes no --interval. Leave it out.")
-    return {name: value for name, value in response.options.items() if name != "interval"}
+    return {name: value for name, value in response.options.items() if name not in ("interval", "survival")}
 
 
 def balance(

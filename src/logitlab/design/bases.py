@@ -1,4 +1,4 @@
-"""Orthogonal polynomials and natural splines, as R's poly() and ns() make them."""
+"""Orthogonal polynomials and splines, as R's poly(), ns() and bs() make them."""
 
 import numpy as np
 
@@ -56,14 +56,35 @@ def polynomials(x: Floats, constants: tuple[float, ...]) -> Floats:
     return basis
 
 
+def polynomial_slopes(x: Floats, constants: tuple[float, ...]) -> Floats:
+    """The derivatives of `polynomials`, by differentiating their recurrence."""
+    degree = len(constants) // 2
+    norms, slopes = list(constants[degree:]), np.empty((degree, len(x)))
+    previous, current = np.zeros(len(x)), np.ones(len(x))
+    previous_slope, slope = np.zeros((2, len(x)))
+    for power, centre in enumerate(constants[:degree]):
+        previous_slope, slope = slope, current + _next_polynomial(x, previous_slope, slope, centre, norms, power)
+        previous, current = current, _next_polynomial(x, previous, current, centre, norms, power)
+        slopes[power] = slope / np.sqrt(norms[power + 1])
+    return slopes
+
+
 def _next_polynomial(
     x: Floats, previous: Floats, current: Floats, centre: float, norms: list[float], power: int
 ) -> Floats:
     return (x - centre) * current - (norms[power] / norms[power - 1] if power else 0.0) * previous
 
 
-def natural_spline(x: Floats, knots: tuple[float, ...]) -> Floats:
-    """One row a basis function, linear beyond the first and the last knot.
+def b_spline(x: Floats, knots: tuple[float, ...], degree: int, order: int = 0) -> Floats:
+    """One row for each B-spline but the first, or for its derivative. The end pieces go on beyond the boundary."""
+    from scipy.interpolate import BSpline
+
+    padded = np.pad(knots, degree, mode="edge")
+    return np.asarray(BSpline(padded, np.eye(len(knots) + degree - 1)[:, 1:], degree)(x, nu=order).T)
+
+
+def natural_spline(x: Floats, knots: tuple[float, ...], order: int = 0) -> Floats:
+    """One row a basis function or its derivative, linear beyond the first and the last knot.
 
     These are the cubic B-splines but the first, turned into the space where the second derivative is zero at
     both ends. The turn is the Householder QR that R uses, so the columns are R's own.
@@ -71,11 +92,13 @@ def natural_spline(x: Floats, knots: tuple[float, ...]) -> Floats:
     from scipy.interpolate import BSpline
 
     low, high = knots[0], knots[-1]
-    padded = np.array([low] * 3 + list(knots) + [high] * 3)
+    padded = np.pad(knots, 3, mode="edge")
     splines = np.eye(len(knots) + 2)[:, 1:]
     curvature = BSpline(padded, splines, 3)([low, high], nu=2)
     natural = BSpline(padded, splines @ np.linalg.qr(curvature.T, mode="complete").Q[:, 2:], 3)
     inside = np.clip(x, low, high)
+    if order:
+        return np.asarray(natural(inside, nu=1).T)
     basis = natural(inside)
     beyond = np.flatnonzero(inside != x)
     basis[beyond] += (x - inside)[beyond, None] * natural(inside[beyond], nu=1)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import product
 from math import prod
 
@@ -82,6 +82,16 @@ class Coding:
             out[:] = table[tuple(factor.codes for factor in factors)]
         return Design.of(dense, self.positions.copy(), codes, len(self.names))
 
+    @cached_property
+    def keys(self) -> tuple[frozenset[tuple[str, int]], ...]:
+        """What each column is the product of. Unlike its name, that does not depend on the order of the variables."""
+        products = [
+            frozenset(zip((node.label for node in coded.term.variables), cell, strict=True))
+            for coded in self.terms
+            for cell in coded.cells()
+        ]
+        return (frozenset(), *products) if self.intercept else tuple(products)
+
 
 def written_out(terms: Iterable[CodedTerm], values: Mapping[str, Column], count: int) -> Floats:
     """These terms' columns, one a row. A factor's value may be a share for each level, and any may be of one row."""
@@ -91,6 +101,12 @@ def written_out(terms: Iterable[CodedTerm], values: Mapping[str, Column], count:
         for node, choice in zip(variables, cell, strict=True):
             column *= _part(values[node.label], choice)
     return columns
+
+
+def with_intercept(coding: Coding, values: Mapping[str, Column], count: int) -> Floats:
+    """All the columns of a coding, written out."""
+    columns = written_out(coding.terms, values, count)
+    return np.vstack([np.ones(count), columns]) if coding.intercept else columns
 
 
 def _part(value: Column, choice: int) -> Floats:
@@ -106,9 +122,12 @@ def code_terms(terms: Terms, shapes: Mapping[str, Shape]) -> Coding:
 @lru_cache(maxsize=64)
 def _code_terms(terms: Terms, variable_shapes: tuple[Shape, ...]) -> Coding:
     shapes = {variable.label: shape for variable, shape in zip(terms.variables, variable_shapes, strict=True)}
-    names, coded = [INTERCEPT] * terms.intercept, []
-    dense: list[tuple[tuple[str, int], ...]] = [()] * terms.intercept
-    positions = [0] * terms.intercept
+    names: list[str] = []
+    coded: list[CodedTerm] = []
+    dense: list[tuple[tuple[str, int], ...]] = []
+    positions: list[int] = []
+    if terms.intercept:
+        names, dense, positions = [INTERCEPT], [()], [0]
     spans_constant = terms.intercept
     for place, term in enumerate(terms.terms):
         labels = [variable.label for variable in term.variables]
@@ -120,7 +139,7 @@ def _code_terms(terms: Terms, variable_shapes: tuple[Shape, ...]) -> Coding:
             if contrasts and not spans_constant:
                 contrasts = False
             spans_constant |= shapes[label].is_factor
-            choices.append(range(int(contrasts), len(shapes[label].suffixes)))
+            choices.append(range(1 if contrasts else 0, len(shapes[label].suffixes)))
         width = prod(map(len, choices))
         if len(names) + width > MOST_COLUMNS:
             raise DataError(

@@ -1,5 +1,6 @@
 """A table's columns as numbers or factors, with the checks that catch a spreadsheet's usual slips."""
 
+import math
 import re
 from collections import defaultdict
 from dataclasses import dataclass
@@ -10,10 +11,12 @@ import pandas as pd
 import pyarrow as pa
 
 from logitlab.design.syntax import spell_name
-from logitlab.errors import DataError, Note, OptionError, counted, listing, quoted, row_list, suggestion
+from logitlab.errors import DataError, Note, OptionError
+from logitlab.messages import ROWS, keyword
 from logitlab.numerics.arrays import Codes, Floats, Ints, Mask, RowIndex
 from logitlab.reading.cells import STAND_IN, are_numbers, is_number, label, read_numbers, tidy
 from logitlab.reading.table import PERCENT_COLUMNS, repeated_name
+from logitlab.wording import counted, listing, quoted, suggestion
 
 TRUTH_LEVELS = ("FALSE", "TRUE")
 # Texts among numbers are labels only if there are this few distinct values, each used about this often.
@@ -183,21 +186,26 @@ def column_of(series: pd.Series, name: str, *, numeric: bool = False) -> Column:
 
 
 def _holds_measurements(factor: Factor) -> bool:
+    """Whether a column of texts is meant as numbers, so that its other texts are slips and not labels."""
     levels = factor.levels
     if not any(map(is_number, levels[:: len(levels) // 100 + 1])):
         return not levels
     numeric = are_numbers(pa.array(levels, pa.string()))
+    numbers = [level for level, number in zip(levels, numeric, strict=True) if number]
     texts = [level for level, number in zip(levels, numeric, strict=True) if not number]
-    counts = factor.counts()
-    if 2 * numeric.sum() < len(levels) and not all(map(STAND_IN.fullmatch, texts)):
+    if len(numbers) < len(texts) and not all(map(STAND_IN.fullmatch, texts)):
         return False
-    if len(levels) > _FEW_LABELS or any("%" in level for level in levels if is_number(level)):
+    if len(levels) > _FEW_LABELS or any("%" in number for number in numbers):
         return True
-    whole = all(level.lstrip("-").isdecimal() for level in levels if is_number(level))
+    whole = all(number.lstrip("-").isdecimal() for number in numbers)
+    # Classes such as 0, 1, 2 and "3+". A text such as "<5" alone is more likely a limit of detection.
     if texts and whole and all(map(_RANGE_LABEL.fullmatch, texts)) and not all(text[0] == "<" for text in texts):
         return False
-    often = counts.sum() >= _OFTEN * len(levels) and counts[~numeric].min(initial=_OFTEN) >= _OFTEN
-    return not often or any(map(STAND_IN.fullmatch, texts)) or not (texts or whole)
+    if any(map(STAND_IN.fullmatch, texts)) or (not texts and not whole):
+        return True
+    counts = factor.counts()
+    used_like_labels = counts.sum() >= _OFTEN * len(levels) and counts[~numeric].min(initial=_OFTEN) >= _OFTEN
+    return not used_like_labels
 
 
 def numbers_of(factor: Factor, name: str) -> Floats:
@@ -210,9 +218,13 @@ def numbers_of(factor: Factor, name: str) -> Floats:
     if stray.any():
         texts = listing(quoted(factor.levels[code]) for code in np.flatnonzero(stray))
         raise DataError(
-            f"Column {quoted(name)} should hold numbers, but has {texts} in "
-            f"{row_list(np.flatnonzero(factor.spread(stray, False)))}. Replace such cells with numbers, empty them, "
-            f"or list them in missing= when reading. If the values are categories, write factor({spell_name(name)})."
+            f"Column {quoted(name)} should hold numbers, but has {texts} in {ROWS}. Replace such cells with numbers, "
+            f"empty them, or list them in {keyword('missing')} when reading. If the values are categories, write "
+            f"factor({spell_name(name)}).",
+            "text_among_numbers",
+            columns=[name],
+            levels=[factor.levels[code] for code in np.flatnonzero(stray)],
+            rows=np.flatnonzero(factor.spread(stray, False)),
         )
     if numbers.mixes_percentages:
         raise DataError(f"Column {quoted(name)} has a % sign in some cells and not in others. Write them all alike.")
@@ -232,7 +244,7 @@ def missing_in(column: Column) -> Mask | None:
     if isinstance(column, Factor):
         return column.codes < 0 if np.minimum.reduce(column.codes) < 0 else None
     least = np.minimum.reduce(column)
-    return np.isnan(column) if least != least else None
+    return np.isnan(column) if math.isnan(least) else None
 
 
 def case_doubt(name: str, factor: Factor) -> Note | None:
@@ -244,7 +256,8 @@ def case_doubt(name: str, factor: Factor) -> Note | None:
         spellings[level.casefold()].append(quoted(level))
     clashes = listing(" / ".join(alike) for alike in spellings.values() if len(alike) > 1)
     text = f"Column {quoted(name)} has levels that differ only by case: {clashes}. They are kept apart; "
-    return Note(text + "if they mean the same, spell them alike.", doubt=True)
+    alike = [level for level in factor.levels if len(spellings[level.casefold()]) > 1]
+    return Note(text + "if they mean the same, spell them alike.", "case_clash", True, columns=[name], levels=alike)
 
 
 def missing_code_doubt(name: str, values: Floats, low: float, high: float, positions: Ints | None) -> Note | None:
@@ -267,8 +280,7 @@ def suspect_code(values: Floats, low: float, high: float) -> float | None:
 
 def code_doubt(name: str, code: float, count: int, first: int) -> Note:
     text = (
-        f"Column {quoted(name)} holds {label(code)} in {counted(count, 'row')} (first in {row_list([first])}), far "
-        "from its other values. If that is a code for a missing value, empty those cells or read with "
-        f"missing=[{label(code)}]."
+        f"Column {quoted(name)} holds {label(code)} in {counted(count, 'row')} (first in {ROWS}), far from its other "
+        f"values. If that is a code for a missing value, empty those cells or read with {keyword('missing', [code])}."
     )
-    return Note(text, doubt=True)
+    return Note(text, "missing_code", doubt=True, columns=[name], rows=[first])

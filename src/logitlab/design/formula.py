@@ -1,11 +1,25 @@
 """Expanding a formula into terms, in R's order and under R's names."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import chain
 
-from logitlab.design.syntax import Call, Chain, Dot, Literal, Name, Node, Parenthesized, Prefix, error_at, parse_formula
+from logitlab.design.functions import date_columns, label_columns
+from logitlab.design.syntax import (
+    Call,
+    Chain,
+    Dot,
+    Literal,
+    Name,
+    Node,
+    Parenthesized,
+    Prefix,
+    error_at,
+    is_call,
+    parse_formula,
+)
 from logitlab.errors import FormulaError
 
 # The most columns that a design may have, and so the most terms.
@@ -34,9 +48,34 @@ class Term:
     def columns(self) -> tuple[str, ...]:
         return columns_of(self.variables)
 
+    @cached_property
+    def powers(self) -> Counter[str]:
+        """The term as a product of powers: I(x^2):z has x twice and z once."""
+        return sum(map(_powers_of, self.variables), Counter())
+
+    def needs(self, other: "Term") -> bool:
+        """Whether a model with this term should have `other` too: a part of an interaction, or a lower power."""
+        return self.contains(other) or other.powers < self.powers
+
     def contains(self, other: "Term") -> bool:
         """Whether this is a higher-order relative of `other`. As in R, I(x^2) does not contain x."""
         return other.parts < self.parts
+
+
+def _powers_of(node: Node) -> Counter[str]:
+    match node:
+        case Parenthesized(inner=inner) | Call(function="I", arguments=(inner,)):
+            return _powers_of(inner)
+        case Chain(operators=("^",), operands=(base, Literal(value=float(power)))) if power >= 1 and power % 1 == 0:
+            return Counter({name: count * int(power) for name, count in _powers_of(base).items()})
+        case Chain(operators=operators) if set(operators) == {"*"}:
+            return sum((_powers_of(operand) for operand in node.operands if operand.columns), Counter())
+        # Centring changes no span once the lower powers are there, so (x - 20)^2 is a square of x.
+        case Chain(operators=("+" | "-" | "/",), operands=(inner, shift)) if not shift.columns:
+            return _powers_of(inner)
+        case Call(function="scale", arguments=(inner, *_)):
+            return _powers_of(inner)
+    return Counter([node.label])
 
 
 @dataclass(frozen=True)
@@ -52,7 +91,8 @@ class Terms:
 
     @property
     def text(self) -> str:
-        return " + ".join([*([] if self.intercept else ["0"]), *(term.label for term in self.terms)]) or "1"
+        labels = [term.label for term in self.terms]
+        return " + ".join(labels if self.intercept else ["0", *labels]) or "1"
 
 
 @dataclass(frozen=True)
@@ -95,6 +135,14 @@ class Formula:
     def group_columns(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(factor for group in self.groups for factor in group.factors))
 
+    @cached_property
+    def label_columns(self) -> set[str]:
+        return label_columns(self.variables)
+
+    @cached_property
+    def date_columns(self) -> set[str]:
+        return date_columns(self.variables)
+
     def rewritten(self, terms: Iterable[Term] | None = None, groups: Iterable[GroupTerm] | None = None) -> str:
         """The text of this formula with other fixed terms or other group terms."""
         fixed = self.fixed if terms is None else replace(self.fixed, terms=tuple(terms))
@@ -116,12 +164,15 @@ def has_dot(text: str) -> bool:
 
 
 @lru_cache(maxsize=256)
-def read_formula(text: str, dot: tuple[str, ...] = ()) -> Formula:
-    """Parse and expand a formula. A dot stands for the columns in `dot`, less the response's and the groups'."""
-    response, right = parse_formula(text)
+def read_formula(text: str, columns: tuple[str, ...] = ()) -> Formula:
+    """Parse and expand a formula. A dot stands for the `columns`, less the response's and the groups'.
+
+    A constant such as pi is a column if `columns` has its name.
+    """
+    response, right = parse_formula(text, columns)
     taken = {*(response.columns if response else ())}
     taken.update(name for node in right.walk() if _is_bar(node) for name in node.children[-1].columns)
-    expander = _Expander(text, [name for name in dot if name not in taken])
+    expander = _Expander(text, [name for name in columns if name not in taken])
     fixed, extras = expander.split(right)
     formula = Formula(
         text,
@@ -137,12 +188,24 @@ def read_formula(text: str, dot: tuple[str, ...] = ()) -> Formula:
     return formula
 
 
+def updated_formula(old: Formula, text: str, columns: tuple[str, ...]) -> str:
+    """The formula that `text` makes of the old one, as R's update() does: a dot stands for the old side."""
+    response, right = parse_formula(text, columns)
+    old_left, _, old_right = old.rewritten().partition("~ ")
+    dots = [node.at for side in (response, right) if side for node in side.walk() if isinstance(node, Dot)]
+    on_left = set() if response is None else {node.at for node in response.walk()}
+    for at in sorted(dots, reverse=True):
+        text = text[:at] + (old_left.strip() if at in on_left else f"({old_right})") + text[at + 1 :]
+    text = old_left + text if response is None else text
+    return read_formula(text, columns).rewritten() if dots else text
+
+
 def _is_bar(node: Node) -> bool:
     return isinstance(node, Chain) and node.operators[0] in ("|", "||")
 
 
 def _is_extra(node: Node) -> bool:
-    return _is_bar(node) or (isinstance(node, Call) and node.function == "offset")
+    return _is_bar(node) or is_call(node, "offset")
 
 
 class _Expander:
@@ -202,9 +265,11 @@ class _Expander:
         return [self.variables.setdefault(node.label, (1 << len(self.variables), node))[0]]
 
     def combine(self, left: _Bits, operator: str, operand: Node) -> _Bits:
-        self.adding ^= operator == "-"
+        adding = self.adding
+        if operator == "-":
+            self.adding = not adding
         right = self.expand(operand)
-        self.adding ^= operator == "-"
+        self.adding = adding
         if operator == "-":
             unwanted = set(right)
             return [bits for bits in left if bits not in unwanted]
@@ -244,13 +309,13 @@ class _Expander:
         mains = _distinct(bits for argument in node.arguments for bits in self.expand(argument))
         squares = []
         for variable in self.members(_union(mains)):
-            base = Parenthesized(node.at, variable.children[0]) if _is_identity(variable) else variable
+            base = (
+                Parenthesized(node.at, variable.children[0])
+                if is_call(variable, "I") and len(variable.children) == 1
+                else variable
+            )
             squares += self.expand(Call(node.at, "I", (Chain(node.at, ("^",), (base, Literal(node.at, 2.0))),)))
         return _distinct(chain(mains, squares, _products(mains, mains)))
-
-
-def _is_identity(node: Node) -> bool:
-    return isinstance(node, Call) and node.function == "I" and len(node.arguments) == 1
 
 
 def _union(terms: _Bits) -> int:
@@ -283,7 +348,9 @@ def _group_terms(text: str, bar: Chain) -> list[GroupTerm]:
         raise error_at(text, bar.at, "A group term looks like (1 | plot), (1 + x | plot) or (x || plot).")
     blocks = [effects]
     if bar.operators == ("||",):
-        blocks = [Terms(True, ())] * effects.intercept + [Terms(False, (term,)) for term in effects.terms]
+        blocks = [Terms(False, (term,)) for term in effects.terms]
+        if effects.intercept:
+            blocks.insert(0, Terms(True, ()))
     return [GroupTerm(factors, block) for factors in reversed(_groupings(text, bar.operands[1])) for block in blocks]
 
 

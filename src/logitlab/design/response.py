@@ -15,10 +15,12 @@ from logitlab.design.columns import (
     written_as_percent,
 )
 from logitlab.design.expressions import Evaluator, read_columns_of
-from logitlab.design.syntax import Call, Chain, Name, Node, Parenthesized
-from logitlab.errors import DataError, FormulaError, OptionError, listing, quoted, suggestion
+from logitlab.design.syntax import Chain, Name, Node, Parenthesized, is_call
+from logitlab.errors import DataError, FormulaError, OptionError
+from logitlab.messages import ROWS, keyword
 from logitlab.numerics.arrays import Floats, Mask
 from logitlab.reading.cells import is_number, label
+from logitlab.wording import listing, quoted, suggestion
 
 # Each pair is (the other outcome, the event).
 _USUAL_PAIRS = (("0", "1"), ("false", "true"), ("f", "t"), ("no", "yes"), ("n", "y"), ("absent", "present"))
@@ -43,6 +45,17 @@ class ResponseSpec:
         if self.label_type == "number":
             return _as_number(self.other), _as_number(self.event)
         return (self.other == "TRUE", self.event == "TRUE") if self.label_type == "truth" else (self.other, self.event)
+
+
+def event_label(node: Node | None, response: ResponseSpec) -> str:
+    """The event in the user's words: "observed = 1", or the name of the count."""
+    if node is None:
+        return "the event"
+    if response.kind != "binary":
+        return node.children[0].label if is_call(node, "cbind", "percent") else node.label
+    if node.children and response.event == "TRUE":
+        return node.label
+    return f"{node.label} = {response.event}"
 
 
 def _as_number(text: str) -> float:
@@ -76,7 +89,7 @@ def read_response_columns(node: Node, frame: pd.DataFrame) -> tuple[dict[str, Co
 
 def empty_rows(node: Node, evaluator: Evaluator) -> Mask | None:
     """The rows where cbind(events, others) has no trials."""
-    if not _is_call(node, "cbind"):
+    if not is_call(node, "cbind"):
         return None
     with np.errstate(all="ignore"):
         events, others = (evaluator.number(part) for part in _arguments(node, 2, "cbind(events, others)"))
@@ -104,13 +117,13 @@ def read_response(
     known: ResponseSpec | None = None,
 ) -> Response:
     """Apply the rules for a response. On new rows, `known` is how the fitted rows were read."""
-    if _is_call(node, "cbind"):
+    if is_call(node, "cbind"):
         _refuse("event", event, node, "gives counts")
         _refuse("trials", sizes.trials, node, "already gives them")
         parts = _arguments(node, 2, "cbind(events, others)")
         events, others = (_whole_counts(part, _numbers(part, evaluator), evaluator) for part in parts)
         return Response(ResponseSpec("counts"), events, events + others, sizes.weights)
-    if _is_call(node, "percent"):
+    if is_call(node, "percent"):
         _refuse("event", event, node, "gives proportions")
         return _proportions(node, _percentages(node, evaluator, known is None), evaluator, sizes, quasi)
     value = evaluator.variable(node)
@@ -141,12 +154,8 @@ def _is_zero_or_one(values: Floats) -> bool:
     return bool(np.count_nonzero(values == 0) + np.count_nonzero(values == 1) == len(values))
 
 
-def _is_call(node: Node, function: str) -> bool:
-    return isinstance(node, Call) and node.function == function
-
-
 def _is_ratio(node: Node) -> bool:
-    if isinstance(node, Parenthesized) or _is_call(node, "I"):
+    if isinstance(node, Parenthesized) or is_call(node, "I"):
         return _is_ratio(node.children[0])
     return isinstance(node, Chain) and "/" in node.operators
 
@@ -159,7 +168,9 @@ def _arguments(node: Node, count: int, form: str) -> tuple[Node, ...]:
 
 def _refuse(option: str, value: object, node: Node, reason: str) -> None:
     if value is not None:
-        raise OptionError(f"{option}= does not apply here, since the response {node.label} {reason}. Leave it out.")
+        raise OptionError(
+            f"{keyword(option)} does not apply here, since the response {node.label} {reason}. Leave it out."
+        )
 
 
 def _numbers(node: Node, evaluator: Evaluator) -> Floats:
@@ -184,9 +195,12 @@ def _whole_counts(node: Node, values: Floats, evaluator: Evaluator) -> Floats:
     for wrong, fault in ((counts < 0, "negative"), (np.abs(values - counts) > 1e-9, "not a whole number")):
         if wrong.any():
             raise DataError(
-                f"{node.label} should be a count, but is {fault} in {evaluator.rows(np.flatnonzero(wrong))}, such as "
+                f"{node.label} should be a count, but is {fault} in {ROWS}, such as "
                 f"{_first(values, wrong)}. Correct the counts; for averages, model the ratio to the trials."
-                + _percent_hint(node, values)
+                + _percent_hint(node, values),
+                "not_a_count",
+                columns=node.columns,
+                rows=evaluator.places(wrong),
             )
     return counts
 
@@ -195,9 +209,12 @@ def _counts(node: Node, values: Floats, evaluator: Evaluator, trials: Floats, si
     events = _whole_counts(node, values, evaluator)
     if (excess := events > trials).any():
         raise DataError(
-            f"{node.label} exceeds its trials ({sizes.trials_name}) in {evaluator.rows(np.flatnonzero(excess))}: "
+            f"{node.label} exceeds its trials ({sizes.trials_name}) in {ROWS}: "
             f"{_first(events, excess)} of {_first(trials, excess)}. Correct the count or the trials."
-            + (_percent_hint(node, values) if excess.mean() > 0.2 else "")
+            + (_percent_hint(node, values) if excess.mean() > 0.2 else ""),
+            "exceeds_trials",
+            columns=node.columns,
+            rows=evaluator.places(excess),
         )
     return Response(ResponseSpec("counts"), events, trials, sizes.weights)
 
@@ -217,13 +234,17 @@ def _proportions(node: Node, shares: Floats, evaluator: Evaluator, sizes: Sizes,
     if (wrong := (shares < 0) | (shares > 1)).any():
         raise DataError(
             f"{node.label} should be a proportion, but lies outside 0 to 1 (0 to 100%) in "
-            f"{evaluator.rows(np.flatnonzero(wrong))}, such as {_first(shares, wrong)}. Correct those rows."
+            f"{ROWS}, such as {_first(shares, wrong)}. Correct those rows.",
+            "not_a_proportion",
+            columns=node.columns,
+            rows=evaluator.places(wrong),
         )
     trials, weights = (sizes.weights, None) if sizes.trials is None else (sizes.trials, sizes.weights)
     if trials is None and not quasi:
         raise DataError(
             f"{node.label} holds proportions, but their standard errors depend on how many trials lie behind each. "
-            'Give that number or its column in trials=, or use dispersion="quasi" if there is none.'
+            f"Give that number or its column in {keyword('trials')}, or use {keyword('dispersion', 'quasi')} if there "
+            "is none."
         )
     trials = np.ones(len(shares)) if trials is None else trials
     return Response(ResponseSpec("proportions"), shares * trials, trials, weights)
@@ -257,22 +278,27 @@ def _learn_labels(node: Node, value: Column, event: object) -> ResponseSpec:
     if len(levels) == 1:
         raise DataError(only_one_outcome(node, f"is {shown}"))
     if len(levels) > 2:
-        raise DataError(_too_many_values(node, value, levels, shown))
+        raise DataError(
+            _too_many_values(node, value, levels, shown), "many_outcomes", columns=node.columns, levels=levels
+        )
     if event is not None:
         place = _place_of(label(event), levels) if label(event) not in levels else levels.index(label(event))
         if place < 0:
             raise OptionError(
-                f"event={quoted(label(event))} is not a value of {node.label}, which holds {shown}."
+                f"{keyword('event', label(event))} is not a value of {node.label}, which holds {shown}."
                 + suggestion(label(event), levels)
             )
     else:
         folded = [level.casefold() for level in levels]
         pair = next((pair for pair in _USUAL_PAIRS if set(pair) == set(folded)), None)
         if pair is None:
-            example = quoted(levels[1]) if isinstance(value, Factor) else levels[1]
+            example = levels[1] if isinstance(value, Factor) else _as_number(levels[1])
             raise DataError(
-                f"{node.label} holds {shown}, and a guess at which is the event could reverse every sign. "
-                f"Say which with event=, as in event={example}."
+                f"{node.label} holds {shown}, and a guess at which is the event could reverse every sign. Say which "
+                f"with {keyword('event')}, as in {keyword('event', example)}.",
+                "event_unclear",
+                columns=node.columns,
+                levels=levels,
             )
         place = folded.index(pair[1])
     label_type: Literal["number", "truth", "text"] = "number"
@@ -290,7 +316,8 @@ def _too_many_values(node: Node, value: Column, levels: tuple[str, ...], shown: 
         )
     return (
         f"The response {node.label} is not 0/1: it holds {shown}. If these are counts, say out of how many with "
-        f"trials=; for presence or absence, write ({node.label} > 0) as the response.{_percent_hint(node, value)}"
+        f"{keyword('trials')}; for presence or absence, write ({node.label} > 0) as the "
+        f"response.{_percent_hint(node, value)}"
     )
 
 
@@ -311,7 +338,11 @@ def _binary(node: Node, value: Column, spec: ResponseSpec, evaluator: Evaluator,
     if (strange := codes < 0).any():
         raise DataError(
             f"The response {node.label} is {listing(map(quoted, factor[strange].without_unused().levels), last='or')} "
-            f"in {evaluator.rows(np.flatnonzero(strange))}, but the model knows only {listing(map(quoted, outcomes))}. "
-            "Correct or empty those cells."
+            f"in {ROWS}, but the model knows only {listing(map(quoted, outcomes))}. "
+            "Correct or empty those cells.",
+            "unknown_outcome",
+            columns=node.columns,
+            levels=factor[strange].without_unused().levels,
+            rows=evaluator.places(strange),
         )
     return Response(spec, codes.astype(np.float64), np.ones(len(codes)), sizes.weights)

@@ -1,12 +1,13 @@
 """`Sample`, the arrays of one fit, and drawing it from a table."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from logitlab.design.columns import Factor, has_column
 from logitlab.design.formula import Formula, has_dot, read_formula
 from logitlab.design.response import (
     Response,
@@ -16,29 +17,26 @@ from logitlab.design.response import (
 from logitlab.design.spec import (
     DesignSpec,
     Grouping,
+    Labelled,
     Predictors,
+    Rows,
     build,
     learn,
     read_known_columns,
     read_predictors,
 )
-from logitlab.design.syntax import parse_formula
-from logitlab.design.used_rows import Roles as Roles
-from logitlab.design.used_rows import UsedRows
-from logitlab.design.used_rows import read_amounts as read_amounts
-from logitlab.design.used_rows import read_exposure as read_exposure
-from logitlab.design.used_rows import read_trials as read_trials
-from logitlab.errors import DataError, Note, quoted
-from logitlab.numerics.arrays import Codes, Floats, Ints, RowIndex
-from logitlab.numerics.likelihood.links import Link
-from logitlab.numerics.likelihood.objective import Outcome
+from logitlab.design.syntax import CONSTANTS, parse_formula
+from logitlab.design.used_rows import Dropped, Roles, UsedRows, read_exposure
+from logitlab.errors import DataError, Note, reporting
+from logitlab.messages import keyword
+from logitlab.numerics.arrays import Codes, Floats, Ints, RowIndex, take_optional
 from logitlab.numerics.linalg.matrix import Design
 from logitlab.reading.cells import tidy
 from logitlab.reading.table import Table
+from logitlab.wording import quoted
 
 # With fewer rows, a level for each may be meant, and is reported as separation.
 _FEWEST_IDENTIFIED = 30
-FRACTIONAL_WEIGHTS = "are not whole numbers. They are taken as frequencies"
 
 
 @dataclass(frozen=True)
@@ -80,24 +78,33 @@ class Sample:
     def weighted(self, values: Floats) -> Floats:
         return values if self.weights is None else values * self.weights
 
-    def outcome(self, link: Link) -> Outcome:
-        return Outcome(link, self.weighted(self.events), self.weighted(self.trials), self.offset, self.exposure)
+    def class_sizes(self) -> tuple[float, float]:
+        """The numbers of non-events and of events."""
+        events = float(self.weighted(self.events).sum())
+        return float(self.weighted(self.trials).sum()) - events, events
+
+    @property
+    def has_both_outcomes(self) -> bool:
+        return bool(0 < np.add.reduce(self.events) < np.add.reduce(self.trials))
+
+    @property
+    def first_slope(self) -> int:
+        """The place of the first column that is not the intercept."""
+        return 1 if self.intercept else 0
 
     def take(self, rows: RowIndex) -> "Sample":
         """A copy of some rows."""
-        weights, offset, exposure = (
-            None if part is None else part[rows].copy() for part in (self.weights, self.offset, self.exposure)
-        )
+
         return Sample(
             self.design.take(rows),
             self.intercept,
             self.events[rows].copy(),
             self.trials[rows].copy(),
-            weights,
-            offset,
-            exposure,
+            take_optional(self.weights, rows),
+            take_optional(self.offset, rows),
+            take_optional(self.exposure, rows),
             tuple(group.take(rows) for group in self.groups),
-            None if self.clusters is None else self.clusters[rows].copy(),
+            take_optional(self.clusters, rows),
             self.table_rows[rows],
         )
 
@@ -114,11 +121,14 @@ class Learned(NamedTuple):
 
 
 def formula_for(text: str, frame: pd.DataFrame, roles: Roles) -> tuple[Formula, tuple[str, ...]]:
-    """The formula, and the columns that a dot in it may stand for."""
+    """The formula, and the columns that a dot or a constant's name in it may stand for."""
     if not isinstance(text, str):
         parse_formula(text)  # Refuses it, before a cache is asked to hash it.
-    dot = tuple(name for c in frame.columns if (name := tidy(str(c))) not in roles.columns) if has_dot(text) else ()
-    return read_formula(text, dot), dot
+    if has_dot(text):
+        columns = tuple(name for own in frame.columns if (name := tidy(str(own))) not in roles.columns)
+    else:
+        columns = tuple(name for name in CONSTANTS if name in text and has_column(frame, name))
+    return read_formula(text, columns), columns
 
 
 def learn_sample(
@@ -129,14 +139,16 @@ def learn_sample(
     `constants` are centres and knots that were learned from more rows than these.
     """
     formula, dot = formula_for(text, table.frame, roles)
-    used = UsedRows(formula, table.frame, roles, read_predictors(text, dot, table.frame))
+    used = UsedRows(formula, table.frame, roles, read_predictors(formula, table.frame))
     notes = table.notes_on(used.columns) + used.dropped.notes()
-    response = used.response(None)
-    if not 0 < np.add.reduce(response.events) < np.add.reduce(response.trials):
-        raise DataError(only_one_outcome(used.node, "has only events" if response.events.any() else "has no event"))
-    spec, predictors, doubts = learn(text, dot, used.rows, response.weights, constants)
-    if constants is None and response.spec.kind == "binary" and response.weights is None:
-        _refuse_identifiers(spec, used.rows.count)
+    with reporting(notes):
+        response = used.response(None)
+        if not 0 < np.add.reduce(response.events) < np.add.reduce(response.trials):
+            state = "has only events" if response.events.any() else "has no event"
+            raise DataError(only_one_outcome(used.node, state), "one_outcome", columns=used.node.columns)
+        spec, predictors, doubts = learn(text, dot, used.rows, response.weights, constants)
+        if constants is None and response.spec.kind == "binary" and response.weights is None:
+            _refuse_identifiers(spec, used.rows.count)
     notes += doubts + weight_doubts(roles, response.weights)
     return Learned(spec, response.spec, sample_of(used, predictors, response), notes)
 
@@ -162,7 +174,18 @@ def build_sample(
     """
     used = UsedRows(spec.formula, table.frame, roles, read_known_columns(spec, table.frame), new_groups)
     notes = table.notes_on(used.columns) + used.dropped.notes()
-    return sample_of(used, build(spec, used.rows), used.response(known)), notes
+    sample, dropped = estimable_sample(spec, known, used)
+    return sample, notes if dropped == used.dropped else table.notes_on(used.columns) + dropped.notes()
+
+
+def estimable_sample(spec: DesignSpec, known: ResponseSpec, used: UsedRows) -> tuple[Sample, Dropped]:
+    """Those of the used rows for which the model has a prediction, and a count of all others."""
+    predictors = build(spec, used.rows)
+    sample = sample_of(used, predictors, used.response(known))
+    if predictors.inestimable is None or not (count := int(predictors.inestimable.sum())):
+        return sample, used.dropped
+    reason = "the fitted data have no such combination of predictors"
+    return sample.take(~predictors.inestimable), used.dropped.plus(Dropped(0, count, {reason: count}))
 
 
 def sample_of(used: UsedRows, predictors: Predictors, response: Response) -> Sample:
@@ -187,8 +210,19 @@ def weight_doubts(roles: Roles, weights: Floats | None, total: float | None = No
     if weights is None or (np.rint(weights) == weights).all():
         return []
     text = (
-        f"The weights {quoted(roles.weights)} {FRACTIONAL_WEIGHTS}, so the standard errors are those of "
-        f"{total or weights.sum():,.6g} independent rows. For sampling weights that is wrong: use "
-        "robust=ll.Cluster(column) with a column that identifies the sampled units."
+        f"The weights {quoted(roles.weights)} are not whole numbers. They are taken as frequencies, so the standard "
+        f"errors are those of {total or weights.sum():,.6g} independent rows. For sampling weights that is wrong: use "
+        f"{keyword('cluster', 'unit')} with a column that identifies the sampled units."
     )
-    return [Note(text, doubt=True)]
+    return [Note(text, "fractional_weights", doubt=True, columns=[str(roles.weights)])]
+
+
+def used_columns(spec: DesignSpec, sample: Sample, frame: pd.DataFrame, names: Iterable[str] | None = None) -> Rows:
+    """The predictors of a sample's rows, all or some, as the table has them and with factors on the fitted levels."""
+    columns = read_known_columns(spec, frame, names)
+    for name, column in columns.items():
+        own = column if sample.positions is None else column[sample.positions]
+        if isinstance(own, Factor) and isinstance(source := spec.sources[name], Labelled):
+            own = own.on_levels(source.levels)
+        columns[name] = own
+    return Rows(columns, {}, sample.rows, sample.positions)

@@ -1,12 +1,14 @@
 """`DesignSpec`: what was learned from the data, and applying it to any rows."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from logitlab.design.aliasing import Dependences
 from logitlab.design.coding import Coding, Shape, code_terms
 from logitlab.design.columns import (
     Column,
@@ -18,18 +20,19 @@ from logitlab.design.columns import (
     read_column,
     read_labels,
 )
-from logitlab.design.expressions import Evaluator, label_columns
-from logitlab.design.formula import Formula, GroupTerm, Term, read_formula
-from logitlab.design.syntax import Name
-from logitlab.errors import DataError, FormulaError, Note, listing, quoted, suggestion
-from logitlab.numerics.arrays import Codes, Floats, Ints, Mask, RowIndex
+from logitlab.design.dates import read_day_of_year
+from logitlab.design.expressions import Evaluator, read_columns
+from logitlab.design.formula import Formula, GroupTerm, Term, columns_of, read_formula
+from logitlab.design.syntax import Call, Name, Node
+from logitlab.errors import DataError, FormulaError, Note
+from logitlab.messages import ROWS, THOSE_ROWS
+from logitlab.numerics.arrays import Codes, Floats, Ints, Mask, RowIndex, take_optional
 from logitlab.numerics.linalg.matrix import Design
 from logitlab.numerics.runtime.threads import over_columns
+from logitlab.wording import listing, quoted, suggestion
 
 # Sums of squares of larger values would overflow.
 _LARGEST = 1e100
-# New rows obey a dependence among columns if they miss it by no more than this share of its terms.
-_ALIAS_TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,10 @@ class Measured:
     high: float
     mean: float
 
+    def with_mean(self, mean: float) -> "Measured":
+        """Rounding must not take a mean outside the range."""
+        return Measured(self.low, self.high, min(max(float(mean), self.low), self.high))
+
 
 @dataclass(frozen=True)
 class Labelled:
@@ -48,13 +55,18 @@ class Labelled:
     levels: tuple[str, ...]
 
 
+# The range of a predictor whose range was not published: nothing is an extrapolation.
+ANY_VALUE = Measured(-_LARGEST, _LARGEST, 0.0)
+
+
 @dataclass(frozen=True)
 class DesignSpec:
     """All that is needed to build the same design from other rows.
 
     `sources` describes the table's columns, and `shapes` the formula's variables. `constants` holds centres and
     knots. `group_levels` lists each grouping's groups, as one tuple of labels for each of its columns.
-    `aliased` maps each dropped column to the combination of the kept ones that equals it.
+    `aliased` maps each dropped column to the combination of the kept ones that equals it. `dot` holds the table's
+    columns as far as they matter to reading the formula.
     """
 
     text: str
@@ -86,6 +98,33 @@ class DesignSpec:
     def kept(self) -> Ints:
         """The coefficients' places among all the formula's columns."""
         return np.flatnonzero([name not in self.aliased for name in self.coding.names])
+
+    @cached_property
+    def dependences(self) -> Dependences:
+        return Dependences.of(self.coding, self.shapes, self.aliased)
+
+    @cached_property
+    def live_terms(self) -> tuple[Term, ...]:
+        """The terms that were not dropped whole as aliased."""
+        return (
+            tuple(term for term in self.terms if term not in self.dependences.dropped) if self.aliased else self.terms
+        )
+
+    @cached_property
+    def idle_columns(self) -> frozenset[str]:
+        """The table's columns that only dropped terms read, so that they change no prediction."""
+        formula = self.formula
+        slopes = [node for group in formula.groups for node in group.effects.variables]
+        variables = [node for term in self.live_terms for node in term.variables]
+        return frozenset(self.sources.keys() - set(columns_of([*variables, *slopes, *formula.offsets])))
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether some combinations of the predictors cannot be estimated."""
+        return bool(self.aliased) and bool(self.dependences.binding.any())
+
+    def group_sizes(self) -> list[int]:
+        return [len(self.group_levels[group.name][0]) for group in self.formula.groups]
 
     def columns_of(self, term: Term) -> Ints:
         """The places of a term's coefficients in `names`."""
@@ -127,30 +166,31 @@ class Rows:
 
 @dataclass(frozen=True)
 class Predictors:
-    """The right-hand side on some rows. `unsupported` marks those that break a dependence among aliased columns."""
+    """The right-hand side on some rows.
+
+    `unsupported` marks those that break a dependence among aliased columns, and `inestimable` those of them for which
+    the model therefore has no answer.
+    """
 
     design: Design
     offset: Floats | None
     groups: tuple[Grouping, ...]
     unsupported: Mask | None = None
+    inestimable: Mask | None = None
 
     def take(self, rows: RowIndex) -> "Predictors":
-        offset = None if self.offset is None else self.offset[rows].copy()
-        return Predictors(self.design.take(rows), offset, tuple(group.take(rows) for group in self.groups))
+        return Predictors(
+            self.design.take(rows),
+            take_optional(self.offset, rows),
+            tuple(group.take(rows) for group in self.groups),
+            take_optional(self.unsupported, rows),
+            take_optional(self.inestimable, rows),
+        )
 
 
-@lru_cache(maxsize=256)
-def _label_columns(text: str, dot: tuple[str, ...]) -> set[str]:
-    return label_columns(read_formula(text, dot).variables)
-
-
-def read_predictors(text: str, dot: tuple[str, ...], frame: pd.DataFrame) -> dict[str, Column]:
+def read_predictors(formula: Formula, frame: pd.DataFrame) -> dict[str, Column]:
     """The columns that a formula's right-hand side reads, each as what it holds."""
-    as_labels = _label_columns(text, dot)
-    return {
-        name: read_labels(frame, name) if name in as_labels else read_column(frame, name)
-        for name in read_formula(text, dot).predictors
-    }
+    return read_columns(frame, formula.predictors, formula.label_columns, formula.date_columns)
 
 
 def learn(
@@ -185,7 +225,7 @@ def learn(
         raise FormulaError("The formula leaves nothing to estimate. Add a predictor, or keep the intercept.")
     doubts = [doubt for _, doubt in described] + [case_doubt(name, labels) for name, labels in rows.labels.items()]
     codes = {name: codes for name, (_, codes) in groups.items()}
-    return spec, _assemble(spec, values, codes, rows.count), [doubt for doubt in doubts if doubt]
+    return spec, assemble(spec, values, codes, rows.count), [doubt for doubt in doubts if doubt]
 
 
 def _describe(name: str, evaluator: Evaluator) -> tuple[Measured | Labelled, Note | None]:
@@ -194,7 +234,9 @@ def _describe(name: str, evaluator: Evaluator) -> tuple[Measured | Labelled, Not
         return Labelled(column.levels), case_doubt(name, column)
     low, high = _extremes(name, column, evaluator)
     mean = np.add.reduce(column) / len(column) if weights is None else np.average(column, weights=weights)
-    return Measured(low, high, float(mean)), missing_code_doubt(name, column, low, high, evaluator.positions)
+    return Measured(low, high, min(max(float(mean), low), high)), missing_code_doubt(
+        name, column, low, high, evaluator.positions
+    )
 
 
 def _extremes(name: str, column: Floats, evaluator: Evaluator) -> tuple[float, float]:
@@ -222,19 +264,24 @@ def _combinations(columns: list[Codes]) -> Codes:
     return codes.astype(np.int32)
 
 
-def read_known_columns(spec: DesignSpec, frame: pd.DataFrame) -> dict[str, Column]:
-    """The predictors of new rows, each read as what it was in the fitted ones."""
-    return {
-        name: read_labels(frame, name) if isinstance(source, Labelled) else read_column(frame, name, numeric=True)
-        for name, source in spec.sources.items()
-    }
+def read_known_columns(spec: DesignSpec, frame: pd.DataFrame, names: Iterable[str] | None = None) -> dict[str, Column]:
+    """The predictors of new rows, all or some, each read as what it was in the fitted ones."""
+
+    def read(name: str) -> Column:
+        if isinstance(spec.sources[name], Labelled):
+            return read_labels(frame, name)
+        if name in spec.formula.date_columns:
+            return read_day_of_year(frame, name)
+        return read_column(frame, name, numeric=True)
+
+    return {name: read(name) for name in (spec.sources if names is None else names)}
 
 
-def read_rows(spec: DesignSpec, frame: pd.DataFrame) -> Rows:
-    """The new rows that have every predictor."""
+def read_rows(spec: DesignSpec, frame: pd.DataFrame, *also_needed: Column) -> Rows:
+    """The new rows that have every predictor, and a value in any further columns."""
     columns = read_known_columns(spec, frame)
     labels = {name: read_labels(frame, name) for name in spec.formula.group_columns if has_column(frame, name)}
-    gaps = [gap for gap in over_columns(missing_in, list(columns.values()), len(frame)) if gap is not None]
+    gaps = [gap for gap in over_columns(missing_in, [*columns.values(), *also_needed], len(frame)) if gap is not None]
     return keep_rows(Rows(columns, labels, len(frame)), ~np.any(gaps, axis=0) if gaps else None)
 
 
@@ -257,32 +304,42 @@ def build(spec: DesignSpec, rows: Rows) -> Predictors:
     for name, column in columns.items():
         source = spec.sources[name]
         if isinstance(column, Factor) and isinstance(source, Labelled):
-            columns[name] = _on_known_levels(name, column, source.levels, evaluator)
+            columns[name] = _on_known_levels(name, column, source.levels, evaluator, Name(0, name))
     numeric = [(name, column) for name, column in columns.items() if not isinstance(column, Factor)]
     over_columns(lambda item: _extremes(*item, evaluator), numeric, rows.count)
-    values = {}
-    for node in spec.formula.variables:
-        value = evaluator.variable(node)
-        if isinstance(value, Factor):
-            value = _on_known_levels(node.label, value, spec.shapes[node.label].suffixes, evaluator)
-        values[node.label] = value
-    codes = {group.name: _find_groups(spec, group, rows) for group in spec.formula.groups}
-    return _assemble(spec, values, codes, rows.count)
+    values = values_of(spec, evaluator, spec.formula.variables)
+    codes = {group.name: find_groups(spec, group, rows) for group in spec.formula.groups}
+    return assemble(spec, values, codes, rows.count)
 
 
-def _on_known_levels(name: str, factor: Factor, levels: tuple[str, ...], evaluator: Evaluator) -> Factor:
+def _on_known_levels(name: str, factor: Factor, levels: tuple[str, ...], evaluator: Evaluator, node: Node) -> Factor:
     known = factor.on_levels(levels)
     if known is not factor and (unseen := missing_in(known)) is not None:
         strangers = factor[unseen].without_unused().levels
         raise DataError(
-            f"{name} is {listing(map(quoted, strangers), last='or')} in {evaluator.rows(np.flatnonzero(unseen))}, "
+            f"{name} is {listing(map(quoted, strangers), last='or')} in {ROWS}, "
             f"a level that the model has never seen.{suggestion(strangers[0], levels)} It knows "
-            f"{listing(map(quoted, levels), most=10)}. Correct or remove those rows, or fit again with that level."
+            f"{listing(map(quoted, levels), most=10)}. Correct or remove {THOSE_ROWS}, or fit again with that level.",
+            "unseen_level",
+            columns=node.columns,
+            levels=strangers,
+            rows=evaluator.places(unseen),
         )
     return known
 
 
-def _find_groups(spec: DesignSpec, group: GroupTerm, rows: Rows) -> Codes:
+def values_of(spec: DesignSpec, evaluator: Evaluator, nodes: Iterable[Node]) -> dict[str, Column]:
+    """Some of the formula's variables, with factors on the fitted levels."""
+    values = {}
+    for node in nodes:
+        value = evaluator.variable(node)
+        if isinstance(value, Factor):
+            value = _on_known_levels(node.label, value, spec.shapes[node.label].suffixes, evaluator, node)
+        values[node.label] = value
+    return values
+
+
+def find_groups(spec: DesignSpec, group: GroupTerm, rows: Rows) -> Codes:
     """Each row's group among those that the model knows, or -1."""
     if not rows.count or not rows.labels.keys() >= set(group.factors):
         return np.full(rows.count, -1, np.int32)
@@ -299,12 +356,8 @@ def _find_groups(spec: DesignSpec, group: GroupTerm, rows: Rows) -> Codes:
     return place[codes[size:]]
 
 
-def _assemble(spec: DesignSpec, values: Mapping[str, Column], codes: Mapping[str, Codes], count: int) -> Predictors:
-    formula = spec.formula
-    design, unsupported = spec.coding.matrix(values, count), None
-    if spec.aliased:
-        design, unsupported = design.select(spec.kept), _break_aliases(spec, design)
-    offset = np.sum([values[node.label] for node in formula.offsets], axis=0) if formula.offsets else None  # type: ignore[arg-type]
+def assemble(spec: DesignSpec, values: Mapping[str, Column], codes: Mapping[str, Codes], count: int) -> Predictors:
+    """The right-hand side, from the values of its variables and each row's groups."""
     groups = tuple(
         Grouping(
             group.name,
@@ -312,30 +365,49 @@ def _assemble(spec: DesignSpec, values: Mapping[str, Column], codes: Mapping[str
             len(spec.group_levels[group.name][0]),
             _written_out(code_terms(group.effects, spec.shapes).matrix(values, count)),
         )
-        for group in formula.groups
+        for group in spec.formula.groups
     )
-    return Predictors(design, offset, groups, unsupported)
+    return predictors_of(spec, spec.coding.matrix(values, count), offset_of(spec, values), groups)
+
+
+def offset_of(spec: DesignSpec, values: Mapping[str, Any]) -> Floats | None:
+    offsets = spec.formula.offsets
+    return np.sum([values[node.label] for node in offsets], axis=0) if offsets else None
+
+
+def predictors_of(spec: DesignSpec, whole: Design, offset: Floats | None, groups: tuple[Grouping, ...]) -> Predictors:
+    """From a design that still has its aliased columns."""
+    if not spec.aliased:
+        return Predictors(whole, offset, groups)
+    return Predictors(whole.select(spec.kept), offset, groups, *spec.dependences.broken(whole))
 
 
 def _written_out(design: Design) -> Floats:
     return np.ascontiguousarray(design.to_array().T) if len(design.codes) else design.dense
 
 
-def _break_aliases(spec: DesignSpec, design: Design) -> Mask:
-    broken = np.zeros(design.rows, dtype=bool)
-    sizes = Design.of(np.abs(design.dense), design.positions, design.codes, design.width)
-    for name, combination in spec.aliased.items():
-        relation = np.zeros(design.width)
-        relation[spec.kept], relation[spec.coding.names.index(name)] = combination, -1.0
-        broken |= np.abs(design.times(relation)) > _ALIAS_TOLERANCE * sizes.times(np.abs(relation))
-    return broken
-
-
-def outside_ranges(spec: DesignSpec, rows: Rows) -> Mask:
+def outside_ranges(spec: DesignSpec, columns: Mapping[str, Column], count: int) -> Mask:
     """The rows in which a numeric predictor lies outside the range that the model was fitted to."""
-    outside = np.zeros(rows.count, dtype=bool)
-    for name, source in spec.sources.items():
-        column = rows.columns[name]
+    outside = np.zeros(count, dtype=bool)
+    for name, column in columns.items():
+        source = spec.sources[name]
         if isinstance(source, Measured) and not isinstance(column, Factor):
             outside |= (column < source.low) | (column > source.high)
     return outside
+
+
+def levels_of(spec: DesignSpec, name: str) -> list[Any] | None:
+    """The only values that a predictor can take; None if it is continuous."""
+    source = spec.sources[name]
+    if isinstance(source, Labelled):
+        shapes = (spec.shapes[node.label].suffixes for node in _factors_of(spec, name))
+        return list(next(shapes, source.levels))
+    return next(
+        ([float(level) for level in spec.shapes[node.label].suffixes] for node in _factors_of(spec, name)), None
+    )
+
+
+def _factors_of(spec: DesignSpec, name: str) -> Iterable[Node]:
+    for node in spec.formula.variables:
+        if isinstance(node, Call) and node.function.endswith("factor") and node.arguments[:1] == (Name(0, name),):
+            yield node

@@ -1,13 +1,15 @@
 """The formula language: text to a tree, and a tree back to R's spelling. Nothing is evaluated as Python."""
 
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from logitlab.errors import FormulaError, printable
+from logitlab.errors import FormulaError
 from logitlab.reading.cells import tidy
+from logitlab.wording import printable
 
 MOST_CHARACTERS = 20_000
 MOST_NESTING = 40
@@ -23,6 +25,7 @@ _TOKEN = re.compile(
 )
 _SPACE = re.compile(r"\s*")
 _SYNONYMS = {"**": "^", "&&": "&", "\u2212": "-"}
+CONSTANTS = {"pi": math.pi, "Inf": math.inf}
 _TRUTH = {"TRUE": True, "FALSE": False, "True": True, "False": False}
 # How tightly each operator binds, as in R.
 _BINDING = {"|": 1, "||": 1, "&": 2, "+": 5, "-": 5, "*": 6, "/": 6, "%in%": 7, ":": 8, "^": 10}
@@ -79,6 +82,13 @@ class Literal(Node):
 
 
 @dataclass(frozen=True)
+class Constant(Node):
+    """One of `CONSTANTS`, where the data have no column of its name."""
+
+    name: str
+
+
+@dataclass(frozen=True)
 class Call(Node):
     function: str
     arguments: tuple[Node, ...]
@@ -113,6 +123,8 @@ def _spell(node: Node) -> str:
     match node:
         case Name(name=name):
             return spell_name(name)
+        case Constant(name=name):
+            return name
         case Literal(value=bool(value)):
             return "TRUE" if value else "FALSE"
         case Literal(value=str(value)):
@@ -160,7 +172,7 @@ class _Token(NamedTuple):
 class _Parser:
     """A Pratt parser."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, columns: Container[str]) -> None:
         if not isinstance(text, str):
             raise FormulaError(f'The formula comes first, as text such as "dead ~ dose", not a {type(text).__name__}.')
         if len(text) > MOST_CHARACTERS:
@@ -168,7 +180,7 @@ class _Parser:
                 f"The formula has {len(text):,} characters, and the limit is {MOST_CHARACTERS:,}. "
                 'A dot stands for all other columns: "y ~ .".'
             )
-        self.text, self.depth = text, 0
+        self.text, self.depth, self.columns = text, 0, columns
         self.tokens = list(self._scan())[::-1]
 
     def _scan(self) -> Iterator[_Token]:
@@ -191,8 +203,10 @@ class _Parser:
         return self.tokens[-1].text if self.tokens[-1].kind == "symbol" else ""
 
     def expect(self, symbol: str, problem: str) -> None:
+        """Pass over this symbol, or with an empty one over the end of the text."""
         token = self.tokens[-1]
-        if (self.symbol, token.kind == "end") == (symbol, not symbol):
+        found = self.symbol == symbol if symbol else token.kind == "end"
+        if found:
             self.tokens.pop()
         elif token.kind not in ("symbol", "end"):
             hint = "Join terms with +, and put a column name that holds spaces in backquotes, as in `soil pH`."
@@ -211,7 +225,8 @@ class _Parser:
             at, operators, operands = self.tokens[-1].at, [], [left]
             while _BINDING.get(self.symbol) == binding:
                 operators.append(self.tokens.pop().text)
-                operands.append(self.expression(binding - (operators[-1] == "^")))  # ^ groups to the right.
+                groups_to_the_right = operators[-1] == "^"
+                operands.append(self.expression(binding - 1 if groups_to_the_right else binding))
             left = Chain(at, tuple(operators), tuple(operands))
         self.depth -= 1
         return left
@@ -228,6 +243,8 @@ class _Parser:
             return self._call(word, at)
         if kind == "name" and word in _TRUTH:
             return Literal(at, _TRUTH[word])
+        if kind == "name" and word in CONSTANTS and word not in self.columns:
+            return Constant(at, word)
         if kind in ("name", "backquoted"):
             return Dot(at) if (kind, word) == ("name", ".") else Name(at, tidy(word))
         if word in _PREFIX_BINDING:
@@ -243,7 +260,7 @@ class _Parser:
         keywords: list[tuple[str, Node]] = []
         while self.symbol == ("," if arguments or keywords else "("):
             self.tokens.pop()
-            if self.tokens[-1].kind == "name" and self.tokens[-2][:2] == ("symbol", "="):
+            if self.tokens[-1].kind == "name" and (self.tokens[-2].kind, self.tokens[-2].text) == ("symbol", "="):
                 key, _ = self.tokens.pop(), self.tokens.pop()
                 keywords.append((key.text, self.expression()))
             else:
@@ -252,9 +269,9 @@ class _Parser:
         return Call(at, function, tuple(arguments), tuple(keywords))
 
 
-def parse_formula(text: str) -> tuple[Node | None, Node]:
-    """The response, if there is one before the ~, and the right-hand side."""
-    parser = _Parser(text)
+def parse_formula(text: str, columns: Container[str] = ()) -> tuple[Node | None, Node]:
+    """The response, if there is one before the ~, and the right-hand side. `columns` hide constants of their names."""
+    parser = _Parser(text, columns)
     response = None if parser.symbol == "~" else parser.expression()
     parser.expect("~", 'A formula needs a ~ between the response and the predictors, as in "dead ~ dose".')
     predictors = parser.expression()
@@ -262,9 +279,13 @@ def parse_formula(text: str) -> tuple[Node | None, Node]:
     return response, predictors
 
 
-def parse_expression(text: str) -> Node:
+def parse_expression(text: str, columns: Container[str] = ()) -> Node:
     """A lone expression, such as the condition `temp == 19`."""
-    parser = _Parser(text)
+    parser = _Parser(text, columns)
     node = parser.expression()
     parser.expect("", "The expression should end here.")
     return node
+
+
+def is_call(node: Node | None, *functions: str) -> bool:
+    return isinstance(node, Call) and node.function in functions

@@ -24,10 +24,12 @@ from logitlab.design.spec import (
     keep_rows,
 )
 from logitlab.design.syntax import Node
-from logitlab.errors import DataError, FormulaError, Note, counted, listing, quoted, row_list
+from logitlab.errors import DataError, FormulaError, Note
+from logitlab.messages import ROWS, THOSE_ROWS, keyword
 from logitlab.numerics.arrays import Floats, Ints, Mask
 from logitlab.numerics.runtime.threads import over_columns
 from logitlab.reading.cells import label
+from logitlab.wording import counted, listing, quoted
 
 # Well within the whole numbers that a float holds exactly.
 MOST_TRIALS = 10**15
@@ -66,8 +68,10 @@ def read_exposure(frame: pd.DataFrame, interval: str | float, positions: Ints | 
     if len(wrong):
         raise DataError(
             f"The interval {quoted(interval)} is zero, negative or missing in "
-            f"{row_list(wrong if positions is None else positions[wrong])}. "
-            "Give each row the time for which it was exposed, or remove those rows."
+            f"{ROWS}. Give each row the time for which it was exposed, or remove {THOSE_ROWS}.",
+            "bad_interval",
+            columns=[interval] if isinstance(interval, str) else [],
+            rows=wrong if positions is None else positions[wrong],
         )
     return times
 
@@ -112,7 +116,7 @@ class Dropped(NamedTuple):
             raise DataError(
                 f"No row can be used: {causes or 'the table is empty'}. Fill in the cells, or leave out that column."
             )
-        return [Note(f"{counted(self.lost, 'row')} dropped: {causes}.")]
+        return [Note(f"{counted(self.lost, 'row')} dropped: {causes}.", "dropped_rows")]
 
 
 class UsedRows:
@@ -131,7 +135,7 @@ class UsedRows:
         self.node: Node = formula.response
         self.formula, self.frame, self.roles = formula, frame, roles
         outcomes, self.percent_signs = read_response_columns(self.node, frame)
-        grouping = [*formula.group_columns, *([roles.cluster] if roles.cluster else [])]
+        grouping = filter(None, [*formula.group_columns, roles.cluster])
         labels = {name: read_labels(frame, name) for name in grouping if not new_groups or has_column(frame, name)}
         amounts = {
             option: read_amounts(frame, value)
@@ -184,6 +188,9 @@ def _check_amounts(option: str, name: object, values: Floats) -> None:
             wrong, kind = np.abs(values - np.rint(values)) > 1e-9, "a whole number, zero or more"
     if wrong.any():
         raise DataError(
-            f"{option}={quoted(label(name))} must be {kind}, but is {label(values[wrong.argmax()])} in "
-            f"{row_list(np.flatnonzero(wrong))}. Correct those rows."
+            f"{keyword(option, label(name))} must be {kind}, but is {label(values[wrong.argmax()])} in "
+            f"{ROWS}. Correct those rows.",
+            f"bad_{option}",
+            columns=[name] if isinstance(name, str) else [],
+            rows=np.flatnonzero(wrong),
         )

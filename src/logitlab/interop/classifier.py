@@ -10,21 +10,23 @@ from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from logitlab.analysis.chances import on_link_scale
-from logitlab.analysis.engine.scenario import Scenario, scenario_of
-from logitlab.analysis.engine.targets import chances_of, read_target
+from logitlab.analysis.engine.answers import each_row
+from logitlab.analysis.engine.question import read_target
+from logitlab.analysis.engine.scenario import Scenario, given_rows
 from logitlab.api.fit import Fit
+from logitlab.arguments import require_choice
 from logitlab.design.formula import INTERCEPT
-from logitlab.design.sample import FRACTIONAL_WEIGHTS
 from logitlab.design.syntax import spell_name
-from logitlab.errors import DataError, Note, SeparationError, listing, quoted, require_choice, row_list, warn
+from logitlab.errors import DataError, Note, SeparationError, warn
+from logitlab.messages import ROWS, THOSE_ROWS
 from logitlab.models.fitted import Fitted
 from logitlab.models.fitting import fit_table
 from logitlab.models.options import read_options
 from logitlab.numerics.arrays import Floats, Ints
-from logitlab.numerics.likelihood.links import LINKS
+from logitlab.numerics.likelihood.links import LOGIT_LINK
 from logitlab.reading.cells import label
 from logitlab.reading.table import Table, as_table
+from logitlab.wording import listing, quoted
 
 
 class InputError(DataError, ValueError):
@@ -102,7 +104,7 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         fitted = self._fitted(formula, Table(frame), options)
         _refuse_gaps(fitted.sample.positions, frame, options.get("weights"))
         # Scikit-learn's weights are seldom whole, and that doubt concerns only the standard errors.
-        warn(note for note in fitted.notes if FRACTIONAL_WEIGHTS not in note)
+        warn(note for note in fitted.notes if note.code != "fractional_weights")
         self.classes_, self.fit_ = classes, Fit(fitted)
         coef = self.fit_.coef.reindex(fitted.spec.coding.names, fill_value=0.0)
         slopes = coef.drop(INTERCEPT, errors="ignore")
@@ -114,14 +116,14 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         try:
             return fit_table(formula, table, read_options(**options, method=self.method))
         except SeparationError as error:
-            if self.on_separation == "raise" or 'method="firth"' not in str(error):
+            if self.on_separation == "raise" or error.remedy.get("method") != "firth":
                 raise
             text = (
                 f"The classes are separable, so {listing(error.infinite_terms)} would be infinite. Firth's method "
                 'was used instead. Choose it with method="firth", or refuse such data with on_separation="raise".'
             )
         fitted = fit_table(formula, table, read_options(**options, method="firth"))
-        return replace(fitted, notes=(*fitted.notes, Note(text, doubt=True)))
+        return replace(fitted, notes=(*fitted.notes, Note(text, "separation", doubt=True)))
 
     def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
         """A frame keeps its texts and categories. Anything else must be numbers."""
@@ -136,14 +138,20 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _scenario(self, X: Any) -> tuple[Fitted, Scenario]:
         check_is_fitted(self)
         fitted = self.fit_._fitted
-        scenario = scenario_of(fitted, Table(self._frame(X, reset=False)))
-        _refuse_gaps(scenario.positions, scenario.frame)
-        return fitted, scenario
+        rows = given_rows(fitted, Table(self._frame(X, reset=False)))
+        _refuse_gaps(rows.positions, rows.frame)
+        if (gaps := rows.scenario.predictors.inestimable) is not None and gaps.any():
+            raise InputError(
+                f"The fitted data have no such combination of predictors as in {ROWS}. Fit without that interaction.",
+                "not_estimable",
+                rows=np.flatnonzero(gaps),
+            )
+        return fitted, rows.scenario
 
     def predict_proba(self, X: Any) -> Floats:
         """The probability of each class, in the order of `classes_`."""
-        chance = _chance(*self._scenario(X))
-        return np.column_stack([1 - chance, chance])
+        probability = _probability(*self._scenario(X))
+        return np.column_stack([1 - probability, probability])
 
     def predict_log_proba(self, X: Any) -> Floats:
         """The logarithm of `predict_proba`."""
@@ -153,10 +161,11 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def decision_function(self, X: Any) -> Floats:
         """The log-odds of `classes_[1]`, under any link."""
         fitted, scenario = self._scenario(X)
-        estimate, predictors = fitted.estimate, scenario.predictors
-        if fitted.link.name == "logit" and not estimate.groups and estimate.draws is None:
-            return predictors.design.times(estimate.coef, predictors.offset)
-        return on_link_scale(LINKS["logit"], _chance(fitted, scenario))
+        if fitted.has_group_effects or fitted.uncertainty.averages_parameters:
+            probability = _probability(fitted, scenario)
+            return LOGIT_LINK.of_both(probability, 1 - probability)
+        eta = scenario.predictors.design.times(fitted.estimate.coef, scenario.predictors.offset)
+        return eta if fitted.link is LOGIT_LINK else LOGIT_LINK.of_both(*fitted.link.both_outcomes(eta))
 
     def predict(self, X: Any) -> Any:
         """The more probable class."""
@@ -164,8 +173,8 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self.classes_[is_event.astype(np.intp)]
 
 
-def _chance(fitted: Fitted, scenario: Scenario) -> Floats:
-    return chances_of(fitted, scenario.predictors, read_target(fitted, None, default="group")).probability
+def _probability(fitted: Fitted, scenario: Scenario) -> Floats:
+    return each_row(fitted, scenario, read_target(fitted, None, default="group")).probability
 
 
 def _read_classes(y: Any) -> tuple[Any, Ints]:
@@ -220,6 +229,8 @@ def _refuse_gaps(complete: Ints | None, frame: pd.DataFrame, weights: str | None
     if gaps.any():
         columns = listing(map(quoted, frame.columns[frame[gaps].isna().any()])) or "a column"
         raise InputError(
-            f"X contains NaN or empty cells: {columns} in {row_list(np.flatnonzero(gaps))}. Drop those rows, or put "
-            "an imputer first in a pipeline."
+            f"X contains NaN or empty cells: {columns} in {ROWS}. Drop {THOSE_ROWS}, or put an imputer first in a "
+            "pipeline.",
+            "missing_values",
+            rows=np.flatnonzero(gaps),
         )

@@ -12,10 +12,11 @@ import pandas as pd
 
 from logitlab.design.columns import factor_of
 from logitlab.design.spec import Labelled
-from logitlab.errors import DataError, Note, OptionError, listing, quoted, suggestion
+from logitlab.errors import DataError, Note, OptionError
 from logitlab.models.fitted import Fitted
 from logitlab.numerics.arrays import Mask
 from logitlab.reading.cells import is_number, label
+from logitlab.wording import listing, plural, quoted, suggestion
 
 # Two grids are the same if their corners lie within this share of a cell of each other.
 _SAME_CORNER = 1e-3
@@ -82,7 +83,7 @@ class Layer:
             remedy = "Correct codes=" if self.legend else "Reclassify those cells"
             remedy += ", make them no-data, or fit again with that class."
         return DataError(
-            f"The layer {self.title} has the unknown class code{'s' * (len(codes) > 1)} {shown}.{known} {remedy}"
+            f"The layer {self.title} has the unknown class code{plural(len(codes), '', 's')} {shown}.{known} {remedy}"
         )
 
     def doubt(self) -> Note | None:
@@ -93,7 +94,7 @@ class Layer:
             f"The layer {self.title} holds {self.least:g}, which the file does not declare as no-data, so it was "
             "taken as a value. If it marks empty cells, set it as the file's no-data value."
         )
-        return Note(text, doubt=True)
+        return Note(text, "missing_code", doubt=True)
 
 
 def open_layers(

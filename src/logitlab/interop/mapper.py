@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from logitlab.analysis.engine.scenario import scenario_of
-from logitlab.analysis.engine.targets import chances_of
-from logitlab.errors import DataError, listing
+from logitlab.analysis.engine.answers import each_row
+from logitlab.analysis.engine.scenario import given_rows
+from logitlab.errors import DataError
 from logitlab.interop.layers import Layer
 from logitlab.models.fitted import Fitted
 from logitlab.numerics.arrays import Floats, Ints, Mask
 from logitlab.numerics.runtime.threads import in_threads
 from logitlab.reading.table import Table
+from logitlab.wording import listing
 
 BANDS = ("probability", "lower", "upper", "extrapolated")
 TILE = 256
@@ -86,39 +87,34 @@ class Mapper:
             try:
                 bands = self._predict(frame)
             except DataError as error:
-                raise self._located(error, frame, cells, window) from None
+                raise self._located(error, cells, window) from None
             for band, values in zip(out, bands, strict=False):
                 band[index] = values
-            return np.array([len(cells), np.count_nonzero(bands[-1]), bands[0].sum()])
+            predicted = ~np.isnan(bands[0])
+            return np.array([predicted.sum(), np.count_nonzero(bands[-1][predicted]), bands[0][predicted].sum()])
 
         sums = np.sum(in_threads(part, range(0, len(valid), _CELLS_AT_ONCE)), axis=0)
         return out.reshape(-1, window.height, window.width), sums
 
     def _predict(self, frame: pd.DataFrame) -> tuple[Any, ...]:
-        scenario = scenario_of(self.fitted, Table(frame))
-        chances = chances_of(
-            self.fitted, scenario.predictors, self.target, scenario.exposure(self.interval), self.level
+        """A cell that the data cannot estimate has no probability, and is marked as extrapolated."""
+        rows = given_rows(self.fitted, Table(frame), self.interval)
+        answer = each_row(self.fitted, rows.scenario, self.target, self.level)
+        figures = (
+            None if own is None else rows.in_place(own) for own in (answer.probability, answer.lower, answer.upper)
         )
-        return chances.probability, chances.lower, chances.upper, scenario.extrapolated
+        return *figures, rows.in_place(answer.extrapolated, False)
 
-    def _located(self, error: DataError, frame: pd.DataFrame, cells: Ints, window: Any) -> DataError:
-        """Halve the cells down to the first that cannot be predicted, and say where that is."""
-        while True:
-            half = max(len(cells) // 2, 1)
-            try:
-                self._predict(frame.iloc[:half])
-            except DataError as narrower:
-                error, frame, cells = narrower, frame.iloc[:half], cells[:half]
-                if half == 1:
-                    break
-            else:
-                frame, cells = frame.iloc[half:], cells[half:]
-        row, column = np.add(divmod(cells[0], window.width), (window.row_off, window.col_off))
-        x, y = self.rasters[0].dataset.xy(row, column)
-        cause = str(error).replace("in row 1", f"at x = {x:.10g}, y = {y:.10g} (row {row + 1}, column {column + 1})")
-        named = [layer.title for layer in self.rasters if layer.name in str(error).partition("in row 1")[0]]
-        cause = cause.replace("those rows", "such cells").replace("leave them out", "make them no-data")
-        return DataError(f"Cannot map the layer {listing(named or [self.rasters[0].title])}: {cause}")
+    def _located(self, error: DataError, cells: Ints, window: Any) -> DataError:
+        """The same error, with the place of its first cell where it would name rows."""
+        place = ""
+        if len(error.rows):
+            row, column = np.add(divmod(cells[error.rows[0]], window.width), (window.row_off, window.col_off))
+            x, y = self.rasters[0].dataset.xy(row, column)
+            place = f"the cell at x = {x:.10g}, y = {y:.10g} (row {row + 1}, column {column + 1})"
+        titles = [layer.title for layer in self.rasters if layer.name in error.columns] or [self.rasters[0].title]
+        about_cells = error.message.with_rows_named(place, "such cells (as no-data)")
+        return error.with_message(about_cells.within(f"Cannot map the layer {listing(titles)}: "))
 
 
 def _column(layer: Layer, stored: Any, present: Mask | None) -> Any:

@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 
 from logitlab.analysis.effects.maps import Map
-from logitlab.analysis.engine.targets import read_target
+from logitlab.analysis.engine.question import read_target
 from logitlab.api.fit import Fit
-from logitlab.api.publish import publish
-from logitlab.errors import Note, OptionError, counted, require_extra, require_fraction
+from logitlab.arguments import name_or_number, require_extra, require_fraction
+from logitlab.errors import Note, OptionError, warned
 from logitlab.files import PathLike, as_path, writing
 from logitlab.interop.layers import Layer, open_layers
 from logitlab.interop.mapper import TILE, Mapper
-from logitlab.models.options import name_or_number
 from logitlab.numerics.runtime.progress import progress
 from logitlab.numerics.runtime.threads import thread_count
+from logitlab.wording import counted
 
 # Predictor 3 is the one for floating point. With it, the quickest level of deflate packs as tightly as the others.
 FILE_FORMAT = {
@@ -83,6 +83,9 @@ def predict_raster(
     if as_path(path).suffix.lower() not in (".tif", ".tiff"):
         raise OptionError(f"A map is written as GeoTIFF, so {path} needs a name that ends in .tif.")
     fitted, interval = fit._fitted, name_or_number("interval", interval)
+    own = fitted.options.roles.interval
+    if interval is None and isinstance(own, str) and isinstance(layers, Mapping) and own in layers:
+        interval = own
     level = None if level is None else require_fraction("level", level)
     target = read_target(fitted, target, default="group")
     with ExitStack() as stack:
@@ -96,7 +99,7 @@ def predict_raster(
     # A GIS would go on showing the statistics and overviews of the map that was replaced.
     for sidecar in (".aux.xml", ".ovr"):
         Path(os.path.expanduser(path) + sidecar).unlink(missing_ok=True)
-    return publish(result)
+    return warned(result)
 
 
 def _write(mapper: Mapper, draft: Path, path: str) -> Map:
@@ -170,11 +173,11 @@ def _doubts(rasters: list[Layer], predicted: int, extrapolated: int) -> tuple[No
     doubts = [doubt for layer in rasters if (doubt := layer.doubt())]
     if not predicted:
         text = "No cell has a value in every layer, so the map is empty. Check the layers' no-data values."
-        doubts.append(Note(text, doubt=True))
+        doubts.append(Note(text, "empty_map", doubt=True))
     elif extrapolated == predicted > 1:
         text = (
             f"All {counted(predicted, 'cell')} lie outside the range of the fitted data. Check that the layers and "
             "constants are in the units of the table."
         )
-        doubts.append(Note(text, doubt=True))
+        doubts.append(Note(text, "extrapolated", doubt=True))
     return tuple(doubts)

@@ -1,31 +1,21 @@
 """Updating groups' effects from their own past outcomes, with the model's parameters held fixed."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from logitlab.arguments import name_or_number
 from logitlab.design.columns import read_labels
 from logitlab.design.new_groups import with_new_groups
 from logitlab.design.sample import Sample, build_sample
-from logitlab.errors import NotApplicableError, Note, counted
-from logitlab.models.estimate import GroupEstimate
+from logitlab.errors import NotApplicableError, Note
 from logitlab.models.fitted import Fitted
-from logitlab.models.options import name_or_number
-from logitlab.models.uncertainty.conditional import Conditional
-from logitlab.models.uncertainty.group_posterior import Posterior
-from logitlab.numerics.arrays import Floats, Ints
 from logitlab.reading.table import Table
+from logitlab.wording import counted
 
 # Under the model, one group in about a million lies this many SDs from the mean.
 _IMPLAUSIBLE = 5.0
-
-
-def posterior_for(fitted: Fitted, sizes: Sequence[int]) -> Posterior:
-    """The fit's posteriors, followed by the prior for further groups up to these numbers."""
-    known = any(len(group.mode) for group in fitted.estimate.groups)
-    return (fitted.posterior if known else Posterior()).extended(sizes, fitted.link, fitted.estimate)
 
 
 def calibrate(fitted: Fitted, history: Table, interval: Any = None) -> Fitted:
@@ -38,12 +28,13 @@ def calibrate(fitted: Fitted, history: Table, interval: Any = None) -> Fitted:
     labels = {name: read_labels(history.frame, name)[sample.table_rows] for name in fitted.spec.formula.group_columns}
     spec, groups = with_new_groups(fitted.spec, sample.groups, labels)
     sample, sizes = replace(sample, groups=groups), [group.size for group in groups]
-    updated = _from_rows(fitted, sample) if fitted.estimate.draws is None else _from_draws(fitted, sample)
+    estimate, posterior = fitted.uncertainty.calibrated(sample, fitted.family)
+    updated = replace(fitted, estimate=estimate, saved_posterior=posterior)
     data = fitted.data
     if data is not None:
         own = tuple(replace(group, size=size) for group, size in zip(data.sample.groups, sizes, strict=True))
         data = replace(data, sample=replace(data.sample, groups=own))
-    notes = [Note(f"In the history: {note}", note.doubt) for note in notes] + _notes(fitted, updated, sample)
+    notes = [note.within("In the history: ") for note in notes] + _notes(fitted, updated, sample)
     return replace(updated, spec=spec, data=data, notes=(*fitted.notes, *notes))
 
 
@@ -58,49 +49,21 @@ def _require_effects(fitted: Fitted) -> None:
         raise NotApplicableError(f"calibrate() updates group effects, and this model has none. For stands, {remedy}.")
 
 
-def _from_rows(fitted: Fitted, history: Sample) -> Fitted:
-    estimate, conditional = fitted.estimate, Conditional(history, fitted.link, fitted.estimate)
-    groups = tuple(
-        _with_modes(group, rows.size, used, conditional.mean(term), conditional.covariance(term, term)[1])
-        for term, (group, rows, used) in enumerate(zip(estimate.groups, history.groups, conditional.used, strict=True))
-    )
-    posterior = posterior_for(fitted, [rows.size for rows in history.groups]).updated(conditional)
-    return replace(fitted, estimate=replace(estimate, groups=groups), saved_posterior=posterior)
-
-
-def _from_draws(fitted: Fitted, history: Sample) -> Fitted:
-    from logitlab.models.bayes.calibration import calibrate_draws
-    from logitlab.models.bayes.summaries import effect_moments
-
-    assert fitted.estimate.draws is not None
-    draws, groups = calibrate_draws(fitted.estimate.draws, history, fitted.link), []
-    for group, rows, effects in zip(fitted.estimate.groups, history.groups, draws.effects, strict=True):
-        used = np.unique(rows.codes).astype(np.intp)
-        groups.append(_with_modes(group, rows.size, used, *effect_moments(effects[:, :, used])))
-    return replace(fitted, estimate=replace(fitted.estimate, groups=tuple(groups), draws=draws))
-
-
-def _with_modes(group: GroupEstimate, size: int, used: Ints, modes: Floats, covariances: Floats) -> GroupEstimate:
-    added = (0, size - len(group.mode))
-    mode, covariance = np.pad(group.mode, (added, (0, 0))), np.pad(group.mode_covariance, (added, (0, 0), (0, 0)))
-    mode[used], covariance[used] = modes, covariances
-    return replace(group, mode=mode, mode_covariance=covariance)
-
-
 def _notes(before: Fitted, after: Fitted, history: Sample) -> list[Note]:
-    outcome, parts, far = history.outcome(before.link), {}, []
+    parts, far = {}, []
     for old, new, rows in zip(before.estimate.groups, after.estimate.groups, history.groups, strict=True):
         used, added = np.unique(rows.codes), rows.size - len(old.mode)
-        parts[rows.name] = f"{counted(len(used), 'group')} of {rows.name}" + f" ({added:,} new)" * bool(added)
+        parts[rows.name] = f"{counted(len(used), 'group')} of {rows.name}" + (f" ({added:,} new)" if added else "")
         if (np.abs(new.mode[used]) > _IMPLAUSIBLE * np.sqrt(new.covariance.diagonal())).any():
             far.append(rows.name)
+    others, events = history.class_sizes()
     text = (
-        f"Calibrated for {' and '.join(parts.values())}, on {counted(outcome.events.sum(), 'event')} in "
-        f"{counted(outcome.trials.sum(), 'trial')} of history. The coefficients and variances are unchanged."
+        f"Calibrated for {' and '.join(parts.values())}, on {counted(events, 'event')} in "
+        f"{counted(events + others, 'trial')} of history. The coefficients and variances are unchanged."
     )
     doubts = (
         f"The history puts a group of {name} more than {_IMPLAUSIBLE:g} SDs from the mean, which the model all but "
         "rules out. Check the units of the predictors, the length of the period, and the event."
         for name in dict.fromkeys(far)
     )
-    return [Note(text), *(Note(doubt, doubt=True) for doubt in doubts)]
+    return [Note(text, "calibrated"), *(Note(doubt, "implausible_history", doubt=True) for doubt in doubts)]

@@ -14,7 +14,8 @@ class GroupEstimate:
     """One group term with q effects, in the user's units.
 
     Their covariance is `factor` times its transpose, with `factor` lower triangular. `factor_root` (q × q × m)
-    continues the estimate's root: it gives each entry's error in the same m directions. `mode` (groups × q) and
+    continues the estimate's root: it gives each entry's error in the same m directions. Those errors leave out all
+    rotation, so they do not depend on a predictor's origin or a factor's reference level. `mode` (groups × q) and
     `mode_covariance` (groups × q × q) are each group's predicted effects and their uncertainty.
     `covariance_se` is there if the method gives standard errors for the variances themselves.
     """
@@ -34,7 +35,7 @@ class GroupEstimate:
 class Estimate:
     """Coefficients with their covariance, which is kept as a `root` R with RR' = vcov to save digits.
 
-    `loglik` lacks the binomial coefficients. Limits and tests use t on `df` degrees of freedom if that is set.
+    `loglik` lacks the family's constants. Limits and tests use t on `df` degrees of freedom if that is set.
     `groups` follows the formula's group terms. `nodes` is the size of a quadrature, and `correlation` a GEE's.
     """
 
@@ -50,11 +51,18 @@ class Estimate:
     dispersion_se: float | None = None
     correlation: float | None = None
     draws: Draws | None = None
+    family_parameters: tuple[float, ...] = ()
 
     @property
     def parameters(self) -> int:
-        """The coefficients, and the distinct variances and covariances."""
-        return len(self.coef) + sum(len(group.factor) * (len(group.factor) + 1) // 2 for group in self.groups)
+        """The coefficients, the distinct variances and covariances, and the family's own parameters."""
+        variances = sum(len(group.factor) * (len(group.factor) + 1) // 2 for group in self.groups)
+        return len(self.coef) + variances + len(self.family_parameters)
+
+    @property
+    def has_covariance(self) -> bool:
+        """A published equation may have none."""
+        return bool(np.isfinite(self.root).all())
 
     @property
     def vcov(self) -> Floats:

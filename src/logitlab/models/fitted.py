@@ -1,18 +1,26 @@
 """`Fitted`: a design, its options and its estimate, with the rows if they are at hand."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 
-from logitlab.design.response import ResponseSpec
-from logitlab.design.sample import Sample
-from logitlab.design.spec import DesignSpec
+from logitlab.design.identity import RowIdentity
+from logitlab.design.response import ResponseSpec, event_label
+from logitlab.design.sample import Sample, used_columns
+from logitlab.design.spec import DesignSpec, Rows
 from logitlab.errors import NotApplicableError, Note
 from logitlab.models.estimate import Estimate
+from logitlab.models.families.family import Family
 from logitlab.models.methods.method import Method, Published
-from logitlab.models.options import METHODS, Options
-from logitlab.models.prevalence import corrected_sample
+from logitlab.models.options import Options
+from logitlab.models.population import Population
 from logitlab.models.statistics import Statistics, compute_statistics
+from logitlab.models.typical import FittedRows, Recorded, Typical
+from logitlab.models.uncertainty.drawn import DrawnUncertainty
 from logitlab.models.uncertainty.group_posterior import Posterior, find_posterior
+from logitlab.models.uncertainty.normal import NormalUncertainty
+from logitlab.models.uncertainty.uncertainty import Uncertainty
+from logitlab.numerics.arrays import Ints
 from logitlab.numerics.likelihood.links import Link
 from logitlab.reading.partitions import Partitions, needs_memory
 from logitlab.reading.table import Table
@@ -20,10 +28,11 @@ from logitlab.reading.table import Table
 
 @dataclass(frozen=True)
 class Data:
-    """The user's table, and the sample that was drawn from it."""
+    """The table within any `subset=`, the sample that was drawn from it, and the table as the user `given` it."""
 
     table: Table
     sample: Sample
+    given: Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +48,7 @@ class Fitted:
     saved_statistics: Statistics | None = None
     saved_fingerprint: tuple[float, ...] = ()
     saved_posterior: Posterior | None = None
+    saved_typical: Recorded = field(default_factory=Recorded)
     partitions: Partitions | None = None
 
     @property
@@ -47,7 +57,38 @@ class Fitted:
 
     @property
     def method(self) -> Method:
-        return self.options.method or METHODS["ml"]
+        return self.options.method
+
+    @property
+    def family(self) -> Family:
+        """With its own parameters as they were estimated."""
+        return family_at(self.options.family, self.estimate)
+
+    @property
+    def population(self) -> Population:
+        return self.options.population
+
+    @property
+    def uncertainty(self) -> Uncertainty:
+        if self.estimate.draws is not None:
+            return DrawnUncertainty(self.estimate, self.link)
+        return NormalUncertainty(self.estimate, self.link, self.has_group_effects, partial(getattr, self, "posterior"))
+
+    @property
+    def has_group_effects(self) -> bool:
+        """Whether groups differ from what the coefficients alone describe."""
+        return bool(self.estimate.groups) and not self.method.population_averaged
+
+    @property
+    def has_dependent_rows(self) -> bool:
+        return bool(self.estimate.groups) or self.options.roles.cluster is not None
+
+    @property
+    def is_timed(self) -> bool:
+        return self.options.roles.interval is not None
+
+    def has_note(self, code: str) -> bool:
+        return any(note.code == code for note in self.notes)
 
     @property
     def table(self) -> Table:
@@ -56,6 +97,11 @@ class Fitted:
     @property
     def sample(self) -> Sample:
         return self._rows.sample
+
+    @property
+    def given_rows(self) -> Table | Partitions:
+        """All that the user gave, before any `subset=`."""
+        return self._rows.given if self.partitions is None else self.partitions.whole or self.partitions
 
     @property
     def is_published(self) -> bool:
@@ -68,7 +114,9 @@ class Fitted:
     @property
     def source(self) -> str | None:
         """The file that the rows came from, which no output may replace."""
-        return self.partitions.path if self.partitions else None if self.data is None else self.table.path
+        if self.partitions is not None:
+            return self.partitions.path
+        return None if self.data is None else self.table.path
 
     @property
     def _rows(self) -> Data:
@@ -88,30 +136,47 @@ class Fitted:
 
     @cached_property
     def statistics(self) -> Statistics:
-        return self.saved_statistics or compute_statistics(self.sample, self.options, self.estimate)
+        return self.saved_statistics or compute_statistics(self.sample, self.family, self.options, self.estimate)
 
     @cached_property
     def posterior(self) -> Posterior:
         """The groups' posteriors. A loaded or calibrated model brings its own."""
-        return self.saved_posterior or find_posterior(
-            corrected_sample(self.sample, self.link, self.options.prevalence), self.link, self.estimate
-        )
+        if self.saved_posterior is not None:
+            return self.saved_posterior
+        sample = self.population.fitting_sample(self.sample, self.link)
+        return find_posterior(sample, self.family.outcome_of(sample, self.link), self.estimate)
+
+    @cached_property
+    def typical(self) -> Typical:
+        rows = None
+        if self.data is not None:
+            rows = FittedRows(self.table.frame, self.sample, self.population.trial_weights(self.sample))
+        return Typical(self.spec, self.saved_typical, rows)
+
+    def used_columns(self, names: Iterable[str] | None = None) -> Rows:
+        """The predictors of the rows that were used, all or some."""
+        return used_columns(self.spec, self.sample, self.table.frame, names)
 
     @property
-    def response_label(self) -> str:
+    def row_numbers(self) -> Ints:
+        """Those of the rows that were used, as the user counts them."""
+        return self.table.places_of(self.sample.table_rows) + 1
+
+    def identity_of(self, table: Table, sample: Sample) -> RowIdentity:
         response = self.spec.formula.response
-        return "the event" if response is None else response.label
+        return RowIdentity(table.frame, sample.table_rows, () if response is None else response.columns)
+
+    def without_rows(self) -> "Fitted":
+        """The fit as a worker needs it to predict."""
+        posterior = self.posterior if self.uncertainty.needs_posterior else None
+        return replace(self, data=None, partitions=None, saved_posterior=posterior)
 
     @property
     def event_label(self) -> str:
-        """The event in the user's words: "observed = 1", or the name of the count."""
-        response = self.spec.formula.response
-        if response is None or self.response.kind != "binary":
-            return (
-                response.children[0].label
-                if response and response.label.startswith(("cbind(", "percent("))
-                else self.response_label
-            )
-        if response.children and self.response.event == "TRUE":
-            return response.label
-        return f"{response.label} = {self.response.event}"
+        return event_label(self.spec.formula.response, self.response)
+
+
+def family_at(family: Family, estimate: Estimate | None) -> Family:
+    if estimate is None or not estimate.family_parameters:
+        return family
+    return replace(family, parameters=estimate.family_parameters)

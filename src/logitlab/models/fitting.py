@@ -1,78 +1,99 @@
 """From a formula and a table to a fit, and fitting again."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from logitlab.design.columns import read_column
-from logitlab.design.sample import Sample, learn_sample
+from logitlab.design.conditions import within_subset
+from logitlab.design.formula import INTERCEPT
+from logitlab.design.response import ResponseSpec
+from logitlab.design.sample import Sample, learn_sample, used_columns
 from logitlab.design.spec import DesignSpec, Measured
-from logitlab.errors import DataError, Note, SeparationError, listing
+from logitlab.errors import DataError, Note, SeparationError, reporting
 from logitlab.models.estimate import Estimate
-from logitlab.models.exposure import interval_note
-from logitlab.models.fitted import Data, Fitted
-from logitlab.models.methods.method import Problem
-from logitlab.models.options import METHODS, Options, choose_method
-from logitlab.models.prevalence import (
-    class_sizes,
-    corrected_sample,
-    needs_weights,
-    with_fixed_classes,
-    with_weighted_errors,
-)
+from logitlab.models.exposure import exposure_notes, require_event_to_be_clear
+from logitlab.models.fitted import Data, Fitted, family_at
+from logitlab.models.methods.family_parameters import estimate_jointly
+from logitlab.models.options import Options, with_settled_method
+from logitlab.models.problem import Problem
 from logitlab.models.robust import with_robust_errors
 from logitlab.models.separation import Separated, explain_separation
 from logitlab.numerics.arrays import Floats, Ints
 from logitlab.numerics.linalg.basis import Basis, find_basis
 from logitlab.reading.table import Table
+from logitlab.wording import listing
 
 # In the combination that equals an aliased column, a smaller share is rounding.
 _NO_PART = 1e-9
 
 
-def fit_table(formula: str, table: Table, options: Options) -> Fitted:
+def fit_table(formula: str, given: Table, options: Options) -> Fitted:
     """Learn the design, drop what cannot be estimated, and fit."""
-    spec, response, sample, notes = learn_sample(formula, table, options.roles)
-    method = choose_method(options, spec.formula, sample)
-    options = Options(options.roles, options.link_name, method, options.robust, options.prevalence)
-    if response.kind != "binary":
-        spec = _with_means_over_trials(spec, sample, table)
-    basis = find_basis(sample.design, sample.intercept)
-    if len(basis.kept) < sample.design.width:
-        spec, note = without_aliased(spec, sample, basis)
-        sample = sample.select(basis.kept)
-        notes.append(note)
-    if options.prevalence is not None:
-        notes.append(_prevalence_note(sample, options.prevalence, needs_weights(sample, options.link)))
-    try:
-        estimate = _estimate(sample, basis, options, None, spec)
-    except Separated as error:
-        raise explain_separation(error.found, spec, sample, table.frame) from None
-    fitted = Fitted(spec, response, options, estimate, (*notes, *estimate.notes), Data(table, sample))
-    return fitted if options.roles.interval is None else replace(fitted, notes=(*fitted.notes, interval_note(fitted)))
+    table, notes = within_subset(given, options.subset)
+    with table.numbering_rows(), reporting(notes):
+        spec, response, sample, found = learn_sample(formula, table, options.roles)
+        notes += found
+        options = settled_options(spec, response, sample, options)
+        spec = with_population_means(spec, response, sample, table, options)
+        basis = find_basis(sample.design, sample.intercept)
+        if len(basis.kept) < sample.design.width:
+            spec, note = without_aliased(spec, sample, basis)
+            sample = sample.select(basis.kept)
+            notes.append(note)
+        notes += options.population.notes(sample, options.link)
+        problem = _problem(sample, basis, options, None, spec)
+        try:
+            estimate = _estimate(problem, sample, options)
+        except Separated as error:
+            raise explain_separation(error.found, spec, sample, table.frame) from None
+    if table.places is not None:
+        notes = [note.renumbered(table.places) for note in notes]
+    return finished(problem, response, options, estimate, notes, data=Data(table, sample, given))
 
 
-def _with_means_over_trials(spec: DesignSpec, sample: Sample, table: Table) -> DesignSpec:
-    """So that a predictor is held at the same mean whether the data come as counts or written out."""
-    weights, sources = sample.weighted(sample.trials), dict(spec.sources)
+def settled_options(spec: DesignSpec, response: ResponseSpec, sample: Sample, options: Options) -> Options:
+    """The first step of a fit in memory or in partitions: check the options against the rows."""
+    require_event_to_be_clear(spec.formula.response, response, sample, options)
+    return with_settled_method(options, spec.formula, sample)
+
+
+def finished(
+    problem: Problem, response: ResponseSpec, options: Options, estimate: Estimate, notes: list[Note], **rows: Any
+) -> Fitted:
+    """The last step of either. `rows` are the fields of `Fitted` that hold the rows, or stand for them."""
+    assert problem.spec is not None
+    timing = exposure_notes(problem.spec.formula.response, response, problem, options, estimate)
+    return Fitted(problem.spec, response, options, estimate, (*notes, *estimate.notes, *timing), **rows)
+
+
+def with_population_means(
+    spec: DesignSpec, response: ResponseSpec, sample: Sample, table: Table, options: Options
+) -> DesignSpec:
+    """Means over the population's trials, so that a predictor is held at the same value however the rows were drawn,
+    and whether they come as counts or written out."""
+    if response.kind == "binary" and options.population.fairly_sampled:
+        return spec
+    weights, sources = options.population.trial_weights(sample), dict(spec.sources)
     if weights.min() == weights.max():
         return spec
     for name, source in spec.sources.items():
         if isinstance(source, Measured):
-            column = np.asarray(read_column(table.frame, name, numeric=True))
-            column = column if sample.positions is None else column[sample.positions]
-            sources[name] = replace(source, mean=float(np.einsum("i,i", column, weights) / weights.sum()))
+            column = np.asarray(used_columns(spec, sample, table.frame, [name]).columns[name])
+            sources[name] = source.with_mean(np.einsum("i,i", column, weights) / weights.sum())
     return replace(spec, sources=sources)
 
 
 def refit(sample: Sample, options: Options, start: Estimate | None = None, spec: DesignSpec | None = None) -> Estimate:
     """Fit a sample whose design is already built: other rows, another response, or fewer columns."""
-    if not 0 < np.add.reduce(sample.events) < np.add.reduce(sample.trials):
+    if not sample.has_both_outcomes:
         raise SeparationError("These rows have only one outcome.")
     basis = find_basis(sample.design, sample.intercept)
     if len(basis.kept) < sample.design.width:
-        raise DataError("These rows cannot estimate every coefficient, as when a level of a factor is absent.")
-    return _estimate(sample, basis, options, start, spec)
+        raise DataError(
+            "These rows cannot estimate every coefficient, as when a level of a factor is absent.", "aliased"
+        )
+    return _estimate(_problem(sample, basis, options, start, spec), sample, options)
 
 
 def refit_estimable(
@@ -82,7 +103,7 @@ def refit_estimable(
     basis = find_basis(sample.design, sample.intercept)
     if len(basis.kept) < sample.design.width:
         sample, start, spec = sample.select(basis.kept), None, None
-    return _estimate(sample, basis, options, start, spec), basis.kept
+    return _estimate(_problem(sample, basis, options, start, spec), sample, options), basis.kept
 
 
 def problem_of(fitted: Fitted) -> Problem:
@@ -94,24 +115,18 @@ def problem_of(fitted: Fitted) -> Problem:
 def _problem(
     sample: Sample, basis: Basis, options: Options, start: Estimate | None, spec: DesignSpec | None
 ) -> Problem:
-    sample = corrected_sample(sample, options.link, options.prevalence)
-    return Problem(sample, basis, sample.outcome(options.link), options.roles.quasi, start, spec)
+    link, family = options.link, family_at(options.family, start)
+    return Problem(
+        options.population.fitting_sample(sample, link), basis, family, link, options.roles.quasi, start, spec
+    )
 
 
-def _estimate(
-    sample: Sample, basis: Basis, options: Options, start: Estimate | None, spec: DesignSpec | None
-) -> Estimate:
-    problem = _problem(sample, basis, options, start, spec)
-    estimate = (options.method or METHODS["ml"]).estimate(problem)
-    if options.robust is not None:
-        estimate = with_robust_errors(estimate, problem, options.robust)
-    if options.prevalence is None:
-        return estimate
-    if not needs_weights(sample, options.link):
-        return with_fixed_classes(estimate, sample)
-    if options.robust is None:
-        estimate = with_weighted_errors(estimate, problem, sample, options.prevalence)
-    return replace(estimate, loglik=None)
+def _estimate(problem: Problem, sample: Sample, options: Options) -> Estimate:
+    estimate = estimate_jointly(options.method, problem)
+    if estimate.family_parameters:
+        problem = replace(problem, family=family_at(problem.family, estimate))
+    estimate = with_robust_errors(estimate, problem, options.robust)
+    return options.population.corrected(estimate, problem, sample, has_sandwich=options.robust is not None)
 
 
 def without_aliased(spec: DesignSpec, sample: Sample, basis: Basis) -> tuple[DesignSpec, Note]:
@@ -132,18 +147,9 @@ def without_aliased(spec: DesignSpec, sample: Sample, basis: Basis) -> tuple[Des
         partners = [names[kept] for kept in basis.kept[combination != 0]]
         if not partners:
             reasons.append(f"{names[column]} (zero in every row)")
-        elif partners == [names[0]] * sample.intercept:
+        elif partners == [INTERCEPT]:
             reasons.append(f"{names[column]} (the same in every row)")
         else:
             reasons.append(f"{names[column]} (a combination of {listing(partners, most=4)})")
     text = f"Dropped as aliased (not estimable from these data): {listing(reasons)}."
-    return replace(spec, aliased=aliased), Note(text, doubt=True)
-
-
-def _prevalence_note(sample: Sample, prevalence: float, weighted: bool) -> Note:
-    zeros, ones = class_sizes(sample)
-    return Note(
-        f"Events are {100 * ones / (zeros + ones):.3g}% of the sample and are taken to be {100 * prevalence:.3g}% of "
-        f"the population. {'The classes were weighted' if weighted else 'The intercept was shifted'} accordingly, so "
-        "coefficients and predictions describe the population."
-    )
+    return replace(spec, aliased=aliased), Note(text, "aliased", doubt=True)

@@ -1,55 +1,78 @@
-"""The options of a fit, checked once, and the table of methods."""
+"""The options of a fit, checked once."""
 
-from dataclasses import dataclass, replace
-from numbers import Real
+import inspect
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from logitlab.arguments import name_or_number, require_choice, require_flag, require_fraction
 from logitlab.design.formula import Formula
 from logitlab.design.sample import Sample
 from logitlab.design.used_rows import Roles
-from logitlab.errors import OptionError, listing, quoted, require_choice, require_fraction
-from logitlab.models.bayes.method import Bayes
+from logitlab.errors import OptionError
+from logitlab.messages import keyword
 from logitlab.models.estimate import Estimate
-from logitlab.models.methods.firth import Firth
-from logitlab.models.methods.gee import Gee
-from logitlab.models.methods.method import Published
+from logitlab.models.families.binomial import Binomial
+from logitlab.models.families.family import Family
+from logitlab.models.methods.method import Method
 from logitlab.models.methods.ml import MaximumLikelihood
-from logitlab.models.multilevel.likelihood import Laplace, Quadrature, default_method
-from logitlab.models.multilevel.quasi import Mql, Pql
-from logitlab.models.penalties.ridge import Ridge
-from logitlab.models.prevalence import needs_weights
-from logitlab.models.robust import KINDS, Cluster
-from logitlab.numerics.likelihood.links import LINKS, Link
+from logitlab.models.multilevel.likelihood import default_method
+from logitlab.models.population import KnownPrevalence, Population
+from logitlab.models.robust import SANDWICHES, Cluster
+from logitlab.models.tables import FAMILIES, METHODS
+from logitlab.numerics.likelihood.links import LINKS, Link, link_named
 from logitlab.reading.cells import label
+from logitlab.wording import listing, quoted
 
-AnyMethod = MaximumLikelihood | Firth | Ridge | Quadrature | Laplace | Mql | Pql | Gee | Bayes | Published
-_NAMED: list[AnyMethod] = [
-    MaximumLikelihood(),
-    Firth(),
-    Quadrature(),
-    Laplace(),
-    Mql(1),
-    Mql(2),
-    Pql(1),
-    Pql(2),
-    Bayes(),
-]
-METHODS = {method.name: method for method in _NAMED}
+_DEFAULT_METHOD = MaximumLikelihood()
 
 
 @dataclass(frozen=True)
 class Options:
-    """A fit's options. `method` is None until the formula has settled the default."""
+    """A fit's options. Unless `method_given`, the formula settles the method. `survival` is None if it was not said."""
 
     roles: Roles
     link_name: str = "logit"
-    method: AnyMethod | None = None
+    method: Method = _DEFAULT_METHOD
+    method_given: bool = False
     robust: str | Cluster | None = None
     prevalence: float | None = None
+    family: Family = field(default_factory=Binomial)
+    survival: bool | None = None
+    subset: str | None = None
 
     @property
     def link(self) -> Link:
-        return LINKS[self.link_name]
+        return link_named(self.link_name, bool(self.survival))
+
+    @property
+    def population(self) -> Population:
+        return Population() if self.prevalence is None else KnownPrevalence(self.prevalence)
+
+    def for_refits(self, estimate: Estimate) -> "Options":
+        """For refits of which only the estimates are used, by the same approximation as this one."""
+        return replace(self, method=self.method.for_refits(estimate), robust=None)
+
+    def with_method(self, method: Method, *, quasi: bool | None = None) -> "Options":
+        roles = self.roles if quasi is None else replace(self.roles, quasi=quasi)
+        return replace(self, roles=roles, method=method, method_given=True)
+
+    def as_arguments(self) -> dict[str, Any]:
+        """The arguments of `fit` that give these options, without those that have their defaults."""
+        arguments = {
+            "event": self.roles.event,
+            "trials": self.roles.trials,
+            "weights": self.roles.weights,
+            "family": None if self.family.name == Binomial.name else self.family.name,
+            "link": None if self.link_name == "logit" else self.link_name,
+            "method": self.method if self.method_given else None,
+            "dispersion": "quasi" if self.roles.quasi else None,
+            "interval": self.roles.interval,
+            "survival": self.survival,
+            "prevalence": self.prevalence,
+            "robust": self.robust,
+            "subset": self.subset,
+        }
+        return {name: value for name, value in arguments.items() if value is not None}
 
 
 def read_options(
@@ -57,85 +80,103 @@ def read_options(
     event: object = None,
     trials: Any = None,
     weights: Any = None,
+    family: str = "binomial",
     link: str = "logit",
     method: Any = None,
     dispersion: str = "binomial",
     interval: Any = None,
+    survival: Any = None,
     prevalence: float | None = None,
     robust: Any = None,
+    subset: Any = None,
 ) -> Options:
     """Check the arguments of `fit`."""
+    require_choice("family", family, tuple(FAMILIES))
     require_choice("link", link, tuple(LINKS))
     require_choice("dispersion", dispersion, ("binomial", "quasi"))
     if weights is not None and not isinstance(weights, str):
-        raise OptionError("weights= takes the name of a column. Add the weights to the table, and give their name.")
-    if robust is not None and not isinstance(robust, Cluster) and not (isinstance(robust, str) and robust in KINDS):
-        raise OptionError(f'robust= must be "HC0", "HC1", "HC3" or ll.Cluster(column), not {quoted(robust)}.')
+        raise OptionError(
+            f"{keyword('weights')} takes the name of a column. Add the weights to the table, and give their name."
+        )
+    if subset is not None and not isinstance(subset, str):
+        raise OptionError(f"{keyword('subset')} takes a condition as text, as in {keyword('subset', 'dose > 0')}.")
+    if (
+        robust is not None
+        and not isinstance(robust, Cluster)
+        and not (isinstance(robust, str) and robust in SANDWICHES)
+    ):
+        raise OptionError(
+            f'{keyword("robust")} must be "HC0", "HC1", "HC3" or ll.Cluster(column), not {quoted(robust)}.'
+        )
+    if survival is not None and interval is None:
+        raise OptionError(
+            f"{keyword('survival')} says how the event depends on time, so it needs {keyword('interval')}. Give that "
+            "too."
+        )
+    chosen = _read_method(method)
     roles = Roles(
         None if event is None else label(event),
         name_or_number("trials", trials),
         weights,
         name_or_number("interval", interval),
-        robust.column if isinstance(robust, Cluster) else getattr(method, "cluster", None),
+        robust.column if isinstance(robust, Cluster) else chosen.cluster_column,
         dispersion == "quasi",
     )
-    share = None if prevalence is None else require_fraction("prevalence", prevalence)
-    return Options(roles, link, _read_method(method), robust, share)
-
-
-def name_or_number(option: str, value: Any) -> str | float | None:
-    if value is None or isinstance(value, str):
-        return value
-    if not isinstance(value, Real) or isinstance(value, bool) or not 0 < float(value) < float("inf"):
-        raise OptionError(f"{option}= takes the name of a column, or one positive number for all rows.")
-    return float(value)
-
-
-def _read_method(method: Any) -> AnyMethod | None:
-    if method is None or isinstance(method, AnyMethod):
-        return method
-    if isinstance(method, str) and method.lower() in METHODS:
-        return METHODS[method.lower()]
-    raise OptionError(
-        f"method= must be {listing(map(quoted, METHODS), most=20, last='or')}, or an object such as ll.Ridge(1.0), "
-        f"not {quoted(method)}."
+    return Options(
+        roles,
+        link,
+        chosen,
+        method_given=method is not None,
+        robust=robust,
+        prevalence=None if prevalence is None else require_fraction("prevalence", prevalence),
+        family=FAMILIES[family](),
+        survival=None if survival is None else require_flag("survival", survival),
+        subset=subset,
     )
 
 
-def with_fixed_nodes(options: Options, estimate: Estimate) -> Options:
-    """Options under which refits use the same approximation as this estimate."""
-    return replace(options, method=Quadrature(estimate.nodes)) if isinstance(options.method, Quadrature) else options
+def _read_method(method: Any) -> Method:
+    if method is None or isinstance(method, Method):
+        return method or _DEFAULT_METHOD
+    if isinstance(method, str) and method.lower() in METHODS:
+        return METHODS[method.lower()]()
+    raise OptionError(
+        f"{keyword('method')} must be {listing(map(quoted, METHODS), most=20, last='or')}, or an object such as "
+        f"ll.Ridge(1.0), not {quoted(method)}."
+    )
 
 
-def with_seed(options: Options, seed: int) -> Options:
-    """Options under which refits repeat exactly."""
-    return replace(options, method=replace(options.method, seed=seed)) if isinstance(options.method, Bayes) else options
+def options_of_method(name: str) -> set[str]:
+    """The options that the method of this name takes; none if there is no such method."""
+    return set(inspect.signature(METHODS[name]).parameters) if name in METHODS else set()
 
 
-def choose_method(options: Options, formula: Formula, sample: Sample) -> AnyMethod:
-    """The method asked for, or the default for this model."""
-    method = options.method
-    plain = not formula.groups and (method is None or isinstance(method, MaximumLikelihood | Firth | Ridge))
-    if options.robust is not None and not plain:
+def with_settled_method(options: Options, formula: Formula, sample: Sample) -> Options:
+    """The options with the method that was asked for, or with the default for this model."""
+    method = options.method if options.method_given else _DEFAULT_METHOD
+    if formula.groups and method.plain_likelihood:
+        method = default_method(sample)
+    takes_sandwich = method.takes_sandwich and not formula.groups
+    if options.robust is not None and not takes_sandwich:
         raise OptionError(
-            "robust= is for fits by maximum likelihood, Firth's method or ridge, without group terms. The other "
-            "methods have their own allowance for dependence, so leave it out."
+            f"{keyword('robust')} is for fits by maximum likelihood, Firth's method or ridge, without group terms. "
+            "The other methods have their own allowance for dependence, so leave it out."
         )
-    if options.prevalence is not None and needs_weights(sample, options.link) and not plain:
+    if not takes_sandwich and options.population.weighs_classes(sample, options.link):
         raise OptionError(
-            "With group terms, GEE or Bayes, prevalence= needs the logit link, an intercept and no interval=. "
-            "Use those, or fit without group terms and with robust=ll.Cluster(column)."
+            f"With group terms, GEE or Bayes, {keyword('prevalence')} needs the logit link, an intercept and no "
+            f"{keyword('interval')}. Use those, or fit without group terms and with {keyword('cluster', 'plot')}."
         )
-    if formula.groups and (method is None or method.name == "ml"):
-        return default_method(sample)
-    method = method or METHODS["ml"]
     if formula.groups and not method.with_groups:
         raise OptionError(
             f"A fit by {method.title} cannot have group terms such as {formula.groups[0].text}. Remove them, or leave "
-            'out method=; under separation, use method="bayes".'
+            f"out {keyword('method')}; under separation, use {keyword('method', 'bayes')}."
         )
     if not formula.groups and not method.without_groups:
         raise OptionError(
-            f'method="{method.name}" needs a group term such as (1 | plot). Add one, or leave out method=.'
+            f"{keyword('method', method.name)} needs a group term such as (1 | plot). Add one, or leave out "
+            f"{keyword('method')}."
         )
-    return method
+    if method is options.method:
+        return options
+    return replace(options, method=method, method_given=False)

@@ -1,7 +1,6 @@
 """A fit made from a published equation, without its data."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,12 +8,14 @@ import pandas as pd
 
 from logitlab.design.coding import Shape
 from logitlab.design.columns import TRUTH_LEVELS, Column, Factor
-from logitlab.design.expressions import Evaluator, label_columns
+from logitlab.design.expressions import Evaluator
 from logitlab.design.formula import Formula, read_formula
+from logitlab.design.functions import label_columns
 from logitlab.design.response import ResponseSpec
-from logitlab.design.spec import DesignSpec, Labelled, Measured
-from logitlab.design.syntax import Name, parse_formula, spell_name
-from logitlab.errors import Note, OptionError, listing, quoted
+from logitlab.design.spec import ANY_VALUE, DesignSpec, Labelled, Measured
+from logitlab.design.syntax import CONSTANTS, Name, is_call, parse_formula, spell_name
+from logitlab.errors import Note, OptionError
+from logitlab.messages import keyword
 from logitlab.models.estimate import Estimate, GroupEstimate
 from logitlab.models.fitted import Fitted
 from logitlab.models.methods.method import Published
@@ -23,9 +24,8 @@ from logitlab.models.uncertainty.group_posterior import Posterior
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.linalg.cholesky import root_of
 from logitlab.reading.cells import label
+from logitlab.wording import joined, listing, quoted
 
-# The range of a predictor whose range was not published: nothing is an extrapolation.
-ANY_VALUE = Measured(-1e100, 1e100, 0.0)
 # Printed covariances are rounded, which can leave them slightly short of positive definite.
 _ROUNDING = 1e-3
 
@@ -40,39 +40,44 @@ def from_equation(
     options: Options,
 ) -> Fitted:
     parse_formula(text)
-    written = {group.name for group in read_formula(text).groups}
+    named = {*levels, *ranges, *(dict(coef) if hasattr(coef, "keys") else ())}
+    columns = tuple(name for name in CONSTANTS if name in named)
+    written = {group.name for group in read_formula(text, columns).groups}
     text += "".join(
         f" + (1 | {':'.join(map(spell_name, name.split(':')))})" for name in variances if name not in written
     )
     if not all(map(pd.api.types.is_list_like, levels.values())):
         raise OptionError('levels= takes a list of levels for each factor, as in {"sex": ["f", "m"]}.')
     known = {name: tuple(map(label, values)) for name, values in levels.items()}
-    spec = _spec(text, known, ranges)
+    spec = _spec(text, columns, known, ranges)
     given = _names_of(coef, spec.names)
     values = _finite("coef", list(dict(coef).values()) if hasattr(coef, "keys") else coef, (len(given),))
     order = [given.index(name) for name in spec.names]
     root = np.full((len(order), 1), np.nan) if vcov is None else _root(vcov, given, spec.names)
     groups = tuple(_groups(spec, variances, root.shape[1]))
-    notes = [Note("These coefficients were given, and not fitted here.")]
-    notes += [Note("No covariance was given, so there are no standard errors or limits.")] * (vcov is None)
+    notes = [Note("These coefficients were given, and not fitted here.", "published")]
+    if vcov is None:
+        notes.append(Note("No covariance was given, so there are no standard errors or limits.", "no_covariance"))
     estimate = Estimate(values[order], root, None, 0, groups=groups)
     return Fitted(
         spec,
         _response(spec.formula, known, options),
-        replace(options, method=Published()),
+        options.with_method(Published()),
         estimate,
         tuple(notes),
         saved_posterior=Posterior() if groups else None,
     )
 
 
-def _spec(text: str, levels: Mapping[str, tuple[str, ...]], ranges: Mapping[str, Sequence[float]]) -> DesignSpec:
-    formula = read_formula(text)
+def _spec(
+    text: str, dot: tuple[str, ...], levels: Mapping[str, tuple[str, ...]], ranges: Mapping[str, Sequence[float]]
+) -> DesignSpec:
+    formula = read_formula(text, dot)
     response = formula.response.columns if formula.response else ()
     for option, names in (("levels", set(levels) - set(response)), ("ranges", set(ranges))):
         if strangers := sorted(names - set(formula.predictors)):
             raise OptionError(
-                f"{option}= names {quoted(strangers[0])}, but the predictors are {listing(formula.predictors)}."
+                f"{keyword(option)} names {quoted(strangers[0])}, but the predictors are {listing(formula.predictors)}."
             )
     for name in label_columns(formula.variables) | set(levels):
         if len(set(levels.get(name, ()))) < max(2, len(levels.get(name, ()))):
@@ -91,7 +96,7 @@ def _spec(text: str, levels: Mapping[str, tuple[str, ...]], ranges: Mapping[str,
             sources[name], columns[name] = ANY_VALUE, np.zeros(0)
     evaluator = Evaluator(columns, 0)
     shapes = {node.label: _shape(evaluator, node) for node in formula.variables}
-    return DesignSpec(text, (), sources, shapes, {}, {g.name: ((),) * len(g.factors) for g in formula.groups})
+    return DesignSpec(text, dot, sources, shapes, {}, {g.name: ((),) * len(g.factors) for g in formula.groups})
 
 
 def _shape(evaluator: Evaluator, node: Any) -> Shape:
@@ -112,9 +117,12 @@ def _names_of(coef: Any, expected: tuple[str, ...]) -> list[str]:
     given = [name if name in expected else spelled.get(str(name).replace(" ", ""), str(name)) for name in dict(coef)]
     strange, absent = [name for name in given if name not in expected], [name for name in expected if name not in given]
     if strange or absent or len(given) > len(expected):
-        faults = [f"has no place for {listing(strange)}"] * bool(strange) + [f"needs {listing(absent)}"] * bool(absent)
+        faults = [
+            f"has no place for {listing(strange)}" if strange else "",
+            f"needs {listing(absent)}" if absent else "",
+        ]
         raise OptionError(
-            f"The formula {' and '.join(faults) or 'has a coefficient twice'}. Its coefficients are {names}. "
+            f"The formula {joined(faults, ' and ') or 'has a coefficient twice'}. Its coefficients are {names}. "
             "For a factor, list its levels in levels=."
         )
     return given
@@ -174,7 +182,7 @@ def _groups(spec: DesignSpec, variances: Mapping[str, Any], directions: int) -> 
 
 def _response(formula: Formula, levels: Mapping[str, tuple[str, ...]], options: Options) -> ResponseSpec:
     node = formula.response
-    if options.roles.trials is not None or (node is not None and node.label.startswith("cbind(")):
+    if options.roles.trials is not None or is_call(node, "cbind"):
         return ResponseSpec("counts")
     if isinstance(node, Name) and node.name in levels:
         return ResponseSpec("binary", levels[node.name][1], levels[node.name][0])

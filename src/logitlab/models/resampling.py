@@ -1,5 +1,7 @@
 """Samples drawn from a sample, for bootstraps and folds."""
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -7,13 +9,18 @@ import numpy as np
 from logitlab.design.sample import Sample
 from logitlab.errors import ConvergenceError, DataError, LogitlabError, SeparationError
 from logitlab.models.fitted import Fitted
+from logitlab.models.uncertainty.sampling import Replicates
 from logitlab.numerics.arrays import Floats
+from logitlab.wording import listing
+
+SEPARATED = "separated"
 
 
 def has_independent_trials(fitted: Fitted) -> bool:
     """Whether a count of n stands for n separate 0/1 rows, so that its trials and not the row are the units."""
     options, events = fitted.options, fitted.sample.events
-    return not options.roles.quasi and options.robust is None and bool(np.abs(events - np.rint(events)).max() < 1e-9)
+    row_is_unit = options.roles.quasi or options.robust is not None or not fitted.family.independent_trials
+    return not row_is_unit and bool(np.abs(events - np.rint(events)).max() < 1e-9)
 
 
 def as_single_trials(sample: Sample) -> Sample:
@@ -61,9 +68,32 @@ def bootstrap_sample(sample: Sample, random: np.random.Generator) -> Sample:
 def failure_of(error: LogitlabError) -> str:
     """In a few words, why a refit gave no estimate."""
     if isinstance(error, SeparationError):
-        return "separated"
+        return SEPARATED
     if isinstance(error, ConvergenceError):
         return "did not converge"
     if isinstance(error, DataError):
         return "could not estimate every coefficient"
     raise error
+
+
+def counted_failures(reasons: Iterable[str]) -> str:
+    """As in "3 separated and 1 did not converge"."""
+    return listing(f"{count:,} {reason}" for reason, count in Counter(reasons).most_common())
+
+
+def simulated_sample(fitted: Fitted, sample: Sample, random: np.random.Generator) -> Sample:
+    """The sample with a response drawn from the model, on the scale on which the rows were sampled."""
+    sampler = fitted.uncertainty.sampler(sample.groups if fitted.has_group_effects else (), "population")
+    eta = Replicates(sampler, sampler.parameters(random, 1), random).linear_predictors(sample.predictors)[0]
+    link, eta, exposure = fitted.population.as_sampled(fitted.link, eta, sample)
+    probability, family, dispersion = link.probability(eta, exposure), fitted.family, fitted.estimate.dispersion
+    if sample.weights is None:
+        return replace(sample, events=family.draw(probability, sample.trials, dispersion, random))
+    # The copies of a row fall independently, so 0/1 rows become counts and others are written out.
+    copies = np.maximum(np.rint(sample.weights), 1)
+    if family.independent_trials and (sample.trials == 1).all():
+        events = family.draw(probability, copies, 1.0, random)
+        return as_single_trials(replace(sample, events=events, trials=copies, weights=None))
+    rows = np.repeat(np.arange(sample.rows), copies.astype(np.intp))
+    events = family.draw(probability[rows], sample.trials[rows], dispersion, random)
+    return replace(sample.take(rows), events=events, weights=None)

@@ -1,17 +1,23 @@
 """Explaining separation in the user's terms."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 import pandas as pd
 
 from logitlab.design.columns import Factor
 from logitlab.design.expressions import Evaluator
 from logitlab.design.formula import INTERCEPT, Term
-from logitlab.design.sample import Sample
-from logitlab.design.spec import DesignSpec, Rows, keep_rows, read_known_columns
+from logitlab.design.sample import Sample, used_columns
+from logitlab.design.spec import DesignSpec, Rows
 from logitlab.design.syntax import Node
-from logitlab.errors import SeparationError, counted, listing, quoted
+from logitlab.errors import SeparationError
+from logitlab.messages import keyword
 from logitlab.numerics.arrays import Ints, Mask
 from logitlab.numerics.likelihood.separation import Separation
+from logitlab.wording import counted, listing, quoted
+
+_MOST_NAMED = 4
 
 
 class Separated(SeparationError):
@@ -19,12 +25,13 @@ class Separated(SeparationError):
 
     def __init__(self, found: Separation) -> None:
         super().__init__(
-            'Some rows are predicted perfectly (separation). Use method="firth".', separated_rows=len(found.rows)
+            f"Some rows are predicted perfectly (separation). Use {keyword('method', 'firth')}.",
+            separated_rows=len(found.rows),
         )
         self.found = found
 
-    def __reduce__(self) -> tuple[type, tuple[Separation]]:
-        return Separated, (self.found,)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Separated, (self.found,), vars(self)
 
 
 def explain_separation(found: Separation, spec: DesignSpec, sample: Sample, frame: pd.DataFrame) -> SeparationError:
@@ -34,11 +41,6 @@ def explain_separation(found: Separation, spec: DesignSpec, sample: Sample, fram
     separated[found.rows] = True
     tally = tally_cells(cell_variables(found.infinite, spec, rows), spec, rows, sample, separated)
     return explain_tally(found.infinite, spec, tally)
-
-
-def used_columns(spec: DesignSpec, sample: Sample, frame: pd.DataFrame) -> Rows:
-    used = np.isin(np.arange(len(frame)), sample.table_rows)
-    return keep_rows(Rows(read_known_columns(spec, frame), {}, len(frame)), used)
 
 
 def _unbounded_terms(unbounded: Mask, spec: DesignSpec) -> list[Term]:
@@ -74,27 +76,36 @@ def explain_tally(unbounded: Mask, spec: DesignSpec, tally: pd.DataFrame) -> Sep
     terms, total = _unbounded_terms(unbounded, spec), tally["rows"].sum()
     unexplained = tally["separated"].to_numpy(copy=True)
     cells = [sentence for term in terms for sentence in _one_sided_cells(term, spec, tally, unexplained)]
-    causes = cells[:4] + [f"{len(cells) - 4:,} more levels have only one outcome"] * (len(cells) > 4)
+    causes = [cell.sentence for cell in cells[:_MOST_NAMED]]
+    if len(cells) > _MOST_NAMED:
+        causes.append(f"{len(cells) - _MOST_NAMED:,} more levels have only one outcome")
     if unexplained.any():
         culprits = [term.label for term in terms] or [INTERCEPT]
         share = f"all {total:,}" if unexplained.sum() == total else f"{unexplained.sum():,} of {total:,}"
         verb = "predicts" if len(culprits) == 1 else "together predict"
         causes.append(f"{listing(culprits)} {verb} the outcome perfectly in {share} rows")
     cause = "; ".join(causes)
-    cause = cause[0].upper() + cause[1:] if cells else f"The term{'s' * (len(terms) > 1)} {cause}"
+    cause = cause[0].upper() + cause[1:] if cells else f"The {'terms' if len(terms) > 1 else 'term'} {cause}"
     consequence = (
         f"the coefficient {listing(infinite)} is" if len(infinite) == 1 else f"the coefficients {listing(infinite)} are"
     )
     remedy = "merge that level with another" if cells else "remove a term"
+    method = keyword("method", "bayes" if spec.formula.groups else "firth")
     return SeparationError(
-        f'{cause}, so {consequence} infinite (separation). Use method="{"bayes" if spec.formula.groups else "firth"}", '
-        f"or {remedy}.",
+        f"{cause}, so {consequence} infinite (separation). Use {method}, or {remedy}.",
         infinite,
         int(tally["separated"].sum()),
+        columns=dict.fromkeys(name for term in terms for name in term.columns),
+        levels=dict.fromkeys(level for cell in cells for level in cell.levels),
     )
 
 
-def _one_sided_cells(term: Term, spec: DesignSpec, tally: pd.DataFrame, unexplained: Ints) -> list[str]:
+class _Cell(NamedTuple):
+    sentence: str
+    levels: list[str]
+
+
+def _one_sided_cells(term: Term, spec: DesignSpec, tally: pd.DataFrame, unexplained: Ints) -> list[_Cell]:
     """Describe the term's cells that have one outcome only, and strike their rows from `unexplained`."""
     shapes = {node.label: spec.shapes[node.label] for node in term.variables}
     for name, shape in shapes.items():
@@ -105,11 +116,12 @@ def _one_sided_cells(term: Term, spec: DesignSpec, tally: pd.DataFrame, unexplai
         rows, events, others = counts[places].sum(axis=0)
         if unexplained[places].any() and not (events and others):
             unexplained[places] = 0
+            values = list(zip(shapes.values(), np.atleast_1d(cell), strict=True))
+            levels = [shape.suffixes[int(value)] if shape.is_factor else f"{value:g}" for shape, value in values]
             where = " and ".join(
-                f"{name} = {quoted(shape.suffixes[int(value)]) if shape.is_factor else f'{value:g}'}"
-                for (name, shape), value in zip(shapes.items(), np.atleast_1d(cell), strict=True)
+                f"{name} = {quoted(level) if shape.is_factor else level}"
+                for (name, shape), level in zip(shapes.items(), levels, strict=True)
             )
-            sentences.append(
-                f"no row with {where} ({counted(rows, 'row')}) has {'a non-event' if events else 'an event'}"
-            )
+            lacking = "a non-event" if events else "an event"
+            sentences.append(_Cell(f"no row with {where} ({counted(rows, 'row')}) has {lacking}", levels))
     return sentences

@@ -14,3 +14,12 @@ RowIndex = NDArray[Any] | slice
 
 # Kernels take this for an absent array, since None would compile each of them twice.
 ABSENT: Floats = np.empty(0)
+
+
+# Multiples of this, less their whole part, spread evenly over 0 to 1 and fall in with no cycle in the rows.
+GOLDEN_STEP = 0.6180339887498949
+
+
+def take_optional(values: Any, rows: RowIndex) -> Any:
+    """A copy of some entries of an array that may be None."""
+    return None if values is None else values[rows].copy()

@@ -29,11 +29,15 @@ class Facts:
 
 
 @dataclass(frozen=True)
-class Grid:
-    """A table. A named index is shown as its first columns; past `most` rows only the first are."""
+class TableBlock:
+    """A table. A named index is shown as its first columns; past `most` rows only the first are.
+
+    A column of flags or remarks is left out if no row has any.
+    """
 
     frame: pd.DataFrame
     most: int = 60
+    hides_empty_flags: bool = True
 
     @property
     def flat(self) -> pd.DataFrame:
@@ -45,6 +49,7 @@ class Grid:
         return [
             (str(name), _cells(str(name), values), values.dtype.kind in "iuf" or _holds_numbers(values))
             for name, values in self.flat.head(self.most).items()
+            if not (self.hides_empty_flags and name in ("extrapolated", "remark") and not values.astype(bool).any())
         ]
 
     @property
@@ -66,13 +71,13 @@ class Verbatim:
 
 
 # A plain string is a paragraph.
-Block = str | Heading | Facts | Grid | Bullets | Verbatim
+Block = str | Heading | Facts | TableBlock | Bullets | Verbatim
 
 
 @singledispatch
 def describe(result: Any) -> list[Block]:
     """The blocks that show a result, without its notes."""
-    return [Grid(result if isinstance(result, pd.DataFrame) else result.table)]
+    return [TableBlock(result if isinstance(result, pd.DataFrame) else result.table)]
 
 
 def with_notes(blocks: list[Block], notes: Iterable[Note]) -> list[Block]:
@@ -94,7 +99,11 @@ def number(value: float, digits: int = 4) -> str:
 
 
 def p_value(value: float) -> str:
-    return "" if math.isnan(value) else "<2e-16" if value < 2e-16 else number(value, 3)
+    return "<2e-16" if value < 2e-16 else number(value, 3)
+
+
+def in_parentheses(title: str, conditions: str) -> str:
+    return f"{title} ({conditions})" if conditions else title
 
 
 def percent(value: float, digits: int = 3) -> str:
@@ -120,8 +129,7 @@ def _cells(name: str, values: pd.Series) -> list[str]:
         return list(map(cell, values))
     if name == "p" or name.startswith("p_"):
         return list(map(p_value, values))
-    if all(
-        math.isnan(value) or value % 1 == 0 or float(f"{value:.6g}") == value for value in values
-    ):  # As the user typed them.
+    as_typed = all(math.isnan(value) or value % 1 == 0 or float(f"{value:.6g}") == value for value in values)
+    if as_typed:
         return ["" if math.isnan(value) else f"{value + 0.0:.10g}" for value in values]
     return list(map(cell, values))

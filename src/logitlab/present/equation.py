@@ -1,13 +1,15 @@
 """A model written out in symbols and words, as text or LaTeX."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from logitlab.arguments import require_choice
 from logitlab.design.formula import INTERCEPT
-from logitlab.errors import listing, printable, require_choice
 from logitlab.models.fitted import Fitted
 from logitlab.present.document import number
+from logitlab.wording import listing, printable
 
 _ESCAPES = {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}", "|": r"\textbar{}"}
 _ESCAPES |= {"<": r"\textless{}", ">": r"\textgreater{}", "`": r"\textasciigrave{}", '"': "''"}
@@ -52,7 +54,8 @@ class _Notation:
 
     def greek(self, letter: str, index: object = "") -> str:
         name = {"β": "beta", "σ": "sigma", "φ": "phi", "Σ": "Sigma"}[letter]
-        return self.pick(f"{letter}{index}", f"\\{name}" + f"_{{{index}}}" * (index != ""))
+        subscript = "" if index == "" else f"_{{{index}}}"
+        return self.pick(f"{letter}{index}", f"\\{name}{subscript}")
 
     def times(self, symbol: str, name: str) -> str:
         return symbol if name == INTERCEPT else symbol + self.pick("·", r"\,") + self.column(name)
@@ -104,23 +107,29 @@ def _effects(fitted: Fitted) -> list[list[tuple[int, str]]]:
     return terms
 
 
+def _first_number(fitted: Fitted) -> int:
+    """Only an intercept is β0."""
+    return 0 if fitted.spec.coding.intercept else 1
+
+
 def _lines(fitted: Fitted, n: _Notation) -> list[str]:
     formula, roles = fitted.spec.formula, fitted.options.roles
     y, p, trials = n.row("y"), n.row("p"), n.row("n")
-    chance = p if roles.interval is None else n.row("P")
+    probability = p if roles.interval is None else n.row("P")
     if roles.quasi or fitted.estimate.correlation is not None:
-        mean = chance if fitted.response.kind == "binary" else f"{trials} {chance}"
+        mean = probability if fitted.response.kind == "binary" else f"{trials} {probability}"
         lines = [n.equals(f"E({y})", [mean])]
-        lines += [n.equals(n.pick("Var", r"\operatorname{Var}") + f"({y})", [f"{n.greek('φ')} {mean} (1 - {chance})"])]
+        lines += [
+            n.equals(n.pick("Var", r"\operatorname{Var}") + f"({y})", [f"{n.greek('φ')} {mean} (1 - {probability})"])
+        ]
     else:
         binary = fitted.response.kind == "binary"
-        lines = [n.drawn(y, "Bernoulli", chance) if binary else n.drawn(y, "Binomial", f"{trials}, {chance}")]
-    if roles.interval is not None:
-        lines.append(n.equals(chance, [n.pick(f"1 - (1 - {p})^t[i]", f"1 - (1 - {p})^{{t_i}}")]))
-    terms = [
-        n.times(n.greek("β", place + (not formula.fixed.intercept)), name)
-        for place, name in enumerate(fitted.spec.names)
-    ]
+        lines = [n.drawn(y, "Bernoulli", probability) if binary else n.drawn(y, "Binomial", f"{trials}, {probability}")]
+    if fitted.is_timed:
+        power = n.pick("^t[i]", "^{t_i}")
+        lines.append(n.equals(probability, [f"({p}){power}" if fitted.link.survival else f"1 - (1 - {p}){power}"]))
+    numbered = enumerate(fitted.spec.names, _first_number(fitted))
+    terms = [n.times(n.greek("β", place), name) for place, name in numbered]
     terms += [n.column(node.children[0].label) for node in formula.offsets]
     spreads = []
     for place, (group, effects) in enumerate(zip(formula.groups, _effects(fitted), strict=True)):
@@ -158,15 +167,10 @@ def _symbols(fitted: Fitted, n: _Notation) -> list[tuple[str, str, str]]:
             if levels:
                 value = "1" if len(levels) == len(pairs) else "counted"
                 meanings[spec.coding.names[column]] = f", which is {value} where {' and '.join(levels)} and otherwise 0"
-    spread = "SE" if estimate.draws is None else "posterior SD"
-    rows = [
-        (
-            n.greek("β", place + (not spec.coding.intercept)),
-            number(coef) + f" ({spread} {number(se)})" * bool(se == se),
-            n.words(name + meanings.get(name, "")),
-        )
-        for place, (name, coef, se) in enumerate(zip(spec.names, estimate.coef, estimate.se, strict=True))
-    ]
+    rows, coefficients = [], zip(spec.names, estimate.coef, estimate.se, strict=True)
+    for place, (name, coef, se) in enumerate(coefficients, _first_number(fitted)):
+        value = number(coef) if math.isnan(se) else f"{number(coef)} ({fitted.uncertainty.spread_name} {number(se)})"
+        rows.append((n.greek("β", place), value, n.words(name + meanings.get(name, ""))))
     for place, (term, group, effects) in enumerate(
         zip(spec.formula.groups, estimate.groups, _effects(fitted), strict=True)
     ):
@@ -177,7 +181,9 @@ def _symbols(fitted: Fitted, n: _Notation) -> list[tuple[str, str, str]]:
         if len(effects) > 1:
             cells = "; ".join(", ".join(map(number, row)) for row in group.covariance)
             rows.append((n.greek("Σ", place), f"({cells})", "their covariance matrix, row by row"))
-    return rows + [(n.greek("φ"), number(estimate.dispersion), "the dispersion")] * (estimate.dispersion != 1)
+    if estimate.dispersion != 1:
+        rows.append((n.greek("φ"), number(estimate.dispersion), "the dispersion"))
+    return rows
 
 
 def assumptions(fitted: Fitted) -> list[str]:
@@ -199,9 +205,6 @@ def assumptions(fitted: Fitted) -> list[str]:
     if groups:
         sentences.append("Group effects are normal, independent between groups, and unrelated to the predictors.")
     if roles.interval is not None:
-        sentences.append("The chance per unit of time is constant through a row's interval.")
-    if fitted.options.prevalence is not None:
-        sentences.append(
-            f"Rows were sampled by outcome alone, from a population with prevalence {fitted.options.prevalence:g}."
-        )
+        sentences.append("The probability per unit of time is constant through a row's interval.")
+    sentences += fitted.population.assumptions
     return [*sentences, "The predictors are measured without error."] if spec.terms else sentences

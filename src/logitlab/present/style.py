@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from logitlab.errors import NotApplicableError, OptionError, listing, printable, quoted
+from logitlab.errors import NotApplicableError, OptionError
+from logitlab.wording import listing, printable, quoted
 
 # Okabe and Ito's colours, which stay apart under every common kind of colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from rich.cells import cell_len
 
-from logitlab.errors import printable
-from logitlab.present.document import Block, Bullets, Facts, Grid, Heading, Verbatim
+from logitlab.present.document import Block, Bullets, Facts, Heading, TableBlock, Verbatim
+from logitlab.wording import printable
 
 _WIDTH = 100
 
@@ -25,9 +25,9 @@ def _lines(block: Block) -> list[str]:
         case Facts():
             names, values = zip(*block.shown, strict=True)
             return _aligned([(names, False), (values, False)])
-        case Grid():
+        case TableBlock():
             lines = _aligned([([name, *cells], numeric) for name, cells, numeric in block.columns])
-            return lines + [block.remainder] * bool(block.remainder)
+            return [*lines, block.remainder] if block.remainder else lines
         case Bullets():
             return [line for item in block.items for line in _wrapped(item, "- ", "  ")]
         case Verbatim():

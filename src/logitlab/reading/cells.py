@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logitlab.errors import DataError, quoted
+from logitlab.errors import DataError
 from logitlab.numerics.arrays import Floats, Mask
+from logitlab.wording import quoted
 
 MISSING_WORDS = ("NA", "NaN")
 # What people type in a column of numbers where they have none.
@@ -75,7 +76,13 @@ def decimal_mark(texts: Iterable[str]) -> str | None:
     """The decimal mark that these cells prove, if they prove just one."""
     readings = {(bool(_WITH_POINT.match(text)), bool(_WITH_COMMA.match(text))) for text in texts}
     point, comma = (True, False) in readings, (False, True) in readings
-    return None if point == comma else "." if point else ","
+    return _proven_mark(point, comma)
+
+
+def _proven_mark(point: bool, comma: bool) -> str | None:
+    if point == comma:
+        return None
+    return "." if point else ","
 
 
 def matches(texts: pa.Array, pattern: str) -> Mask:
@@ -95,7 +102,7 @@ def read_numbers(texts: pa.Array, column: str, decimal: str | None = None, doubt
     point, comma = matches(texts, _PATTERNS["."]), matches(texts, _PATTERNS[","])
     proves_point, proves_comma = (point & ~comma).any(), (comma & ~point).any()
     if proves_point or proves_comma:
-        decimal = None if proves_point and proves_comma else "." if proves_point else ","
+        decimal = _proven_mark(bool(proves_point), bool(proves_comma))
     if decimal is None:
         doubtful = point & comma & matches(texts, "[.,]" if doubt_points else ",")
         if doubtful.any():

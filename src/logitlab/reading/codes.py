@@ -6,9 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from logitlab.errors import Note, quoted
+from logitlab.errors import Note
 from logitlab.numerics.arrays import Floats
 from logitlab.reading.cells import MISSING_WORDS, as_floats, matches
+from logitlab.wording import quoted
 
 # More digits than a float holds.
 _LONG = "[0-9]{16,}"
@@ -55,4 +56,4 @@ def merging_doubt(name: str, texts: pa.Array, values: Floats) -> list[Note]:
         f"Column {quoted(name)} holds both {quoted(first)} and {quoted(second)}, which were read as the same number. "
         "If they are different labels, put a letter before each; if not, spell them alike."
     )
-    return [Note(text, doubt=True, column=name)]
+    return [Note(text, "similar_codes", doubt=True, columns=[name])]

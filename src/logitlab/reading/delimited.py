@@ -13,10 +13,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from logitlab.errors import DataError, Note, quoted
+from logitlab.errors import DataError, Note
 from logitlab.reading.cells import MISSING_WORDS, decimal_mark, is_number, tidy
 from logitlab.reading.codes import may_be_codes
 from logitlab.reading.layout import MOST_CELLS, SAMPLE_ROWS, Sheet, column_names, find_header, is_text, title_notes
+from logitlab.wording import quoted
 
 _SAMPLE_BYTES = 1 << 20
 _ROWS_FOR_DELIMITER = 60
@@ -83,7 +84,7 @@ def _as_utf8(path: Path) -> tuple[bytes, tuple[Note, ...]]:
         data = data if encoding == "utf_8" else str(text).encode()
     if b"\0" in data[:_SAMPLE_BYTES]:
         raise _unreadable(path, "it is not a text file, or is UTF-16 without a byte-order mark")
-    guess = Note('The file was read as Windows-1252. If its letters look wrong, save it as "CSV UTF-8".')
+    guess = Note('The file was read as Windows-1252. If its letters look wrong, save it as "CSV UTF-8".', "encoding")
     return data, (guess,) if encoding == "cp1252" else ()
 
 

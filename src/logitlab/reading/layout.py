@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logitlab.errors import DataError, Note, listing
+from logitlab.errors import DataError, Note
 from logitlab.reading.cells import MISSING_WORDS, is_number, tidy
+from logitlab.wording import listing
 
 # The layout is decided from this many rows.
 SAMPLE_ROWS = 300
@@ -69,7 +70,12 @@ def _is_caption(row: Sequence[str]) -> bool:
 def title_notes(rows_above: Sequence[Sequence[str]]) -> tuple[Note, ...]:
     if not any(map(any, rows_above)):
         return ()
-    return (Note(f"The header is on line {len(rows_above) + 1} of the file; the lines above it were left out."),)
+    return (
+        Note(
+            f"The header is on line {len(rows_above) + 1} of the file; the lines above it were left out.",
+            "header_found",
+        ),
+    )
 
 
 def column_names(header: Sequence[str], width: int) -> list[str]:
@@ -91,5 +97,5 @@ def without_filler(table: pa.Table) -> tuple[pa.Table, list[Note]]:
         repeats = np.all([pc.equal(column, name).fill_null(False).to_numpy() for name, column in named], axis=0)
         if named and repeats.any():
             table = table.filter(~repeats)
-            notes.append(Note("Rows that repeat the header were left out."))
+            notes.append(Note("Rows that repeat the header were left out.", "repeated_header"))
     return table, notes

@@ -12,7 +12,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset
 
-from logitlab.errors import DataError, quoted
+from logitlab.errors import DataError
+from logitlab.wording import quoted
 
 # A file is split at its row groups into partitions of about this size.
 _CELLS_PER_PARTITION = 8_000_000

@@ -10,7 +10,9 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from logitlab.errors import DataError, NotApplicableError, OptionError, require_extra
+from logitlab.arguments import require_extra
+from logitlab.errors import DataError, NotApplicableError, OptionError
+from logitlab.reading.parquet import parquet_files, read_lazily
 
 _SECONDS_TO_CONNECT = 10
 
@@ -21,6 +23,8 @@ class Partitions:
 
     frame: Any
     path: str | None = None
+    # All the rows, if `frame` has only those within a subset.
+    whole: "Partitions | None" = None
 
     @property
     def header(self) -> pd.DataFrame:
@@ -39,7 +43,6 @@ def as_partitions(data: Any) -> Partitions | None:
 
 
 def _open_folder(folder: Path) -> Partitions:
-    from logitlab.reading.parquet import parquet_files, read_lazily
 
     path = folder.resolve()
     if not (files := parquet_files(path)):

@@ -2,7 +2,8 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,23 +13,17 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logitlab.errors import (
-    DataError,
-    Note,
-    OptionError,
-    counted,
-    listing,
-    printable,
-    quoted,
-    require_choice,
-    suggestion,
-)
+from logitlab.arguments import require_choice
+from logitlab.errors import DataError, LogitlabError, Note, OptionError
 from logitlab.files import PathLike, as_path
+from logitlab.messages import keyword
+from logitlab.numerics.arrays import Ints
 from logitlab.numerics.runtime.threads import over_columns
 from logitlab.reading.cells import MISSING_WORDS, are_numbers, is_number, label, read_numbers, tidy_all
 from logitlab.reading.codes import looks_like_codes, merging_doubt
 from logitlab.reading.layout import Sheet, is_text, without_filler
 from logitlab.reading.totals import only_data
+from logitlab.wording import counted, listing, printable, quoted, suggestion
 
 # The key in `DataFrame.attrs` that lists the columns written with per cent signs.
 PERCENT_COLUMNS = "logitlab.percent_columns"
@@ -36,18 +31,42 @@ _TRUTH = {"TRUE": True, "True": True, "true": True, "FALSE": False, "False": Fal
 _PEEK = 50
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Table:
-    """A snapshot of the user's data, what was noticed in reading it, and the file that it came from."""
+    """A snapshot of the user's data, what was noticed in reading it, and the file that it came from.
+
+    If it holds only some of the user's rows, `places` are their positions among all.
+    """
 
     frame: pd.DataFrame
     notes: tuple[Note, ...] = ()
     path: str | None = None
+    places: Ints | None = None
 
     def notes_on(self, columns: Iterable[str]) -> list[Note]:
         """The notes that concern the whole table or these columns."""
-        wanted = {None, *columns}
-        return [note for note in self.notes if note.column in wanted]
+        wanted = set(columns)
+        return [note for note in self.notes if not note.columns or wanted.intersection(note.columns)]
+
+    def take(self, rows: Ints) -> "Table":
+        """Some of the rows, which keep their identity."""
+        return Table(self.frame.iloc[rows], self.notes, self.path, self.places_of(rows))
+
+    def places_of(self, rows: Ints) -> Ints:
+        """The positions of these rows in the table that the user gave."""
+        return rows if self.places is None else self.places[rows]
+
+    @contextmanager
+    def numbering_rows(self) -> Iterator[None]:
+        """Let an error in the block name rows by their places in the user's table."""
+        try:
+            yield
+        except LogitlabError as error:
+            if self.places is None:
+                raise
+            renumbered = error.with_message(error.message.renumbered(self.places))
+            renumbered.notes = tuple(note.renumbered(self.places) for note in error.notes)
+            raise renumbered from None
 
 
 def as_table(data: Any) -> Table:
@@ -115,7 +134,7 @@ def read_file(
     if decimal is not None:
         require_choice("decimal", decimal, (".", ","))
     if sheet is not None and suffix not in workbook.SUFFIXES:
-        raise OptionError(f"sheet= applies to workbooks, and {file} is not one. Leave it out.")
+        raise OptionError(f"{keyword('sheet')} applies to workbooks, and {file} is not one. Leave it out.")
     try:
         if not file.exists():
             near = suggestion(file.name, os.listdir(file.parent)) if file.parent.is_dir() else ""
@@ -173,7 +192,11 @@ class _Finisher:
         frame = _to_pandas(pa.table([self._typed(name, column) for name, column in named], names))
         if self.percent_columns:
             frame.attrs[PERCENT_COLUMNS] = self.percent_columns
-        repeats = [Note(repeated_name(name, count), True, name) for name, count in Counter(names).items() if count > 1]
+        repeats = [
+            Note(repeated_name(name, count), "repeated_name", doubt=True, columns=[name])
+            for name, count in Counter(names).items()
+            if count > 1
+        ]
         return frame, (*sheet.notes, *filler_notes, *footer_notes, *repeats, *self.column_notes)
 
     def _tidied(self, column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -208,7 +231,7 @@ class _Finisher:
                 'model drops them. If that is a real label, keep it with read_table(path, missing=[""]), '
                 'or --missing "" on the command line.'
             )
-            self.column_notes.append(Note(text, doubt=True, column=name))
+            self.column_notes.append(Note(text, "missing_words", doubt=True, columns=[name]))
             return _without(column, pa.array(MISSING_WORDS))
         return column
 

@@ -6,10 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logitlab.errors import Note, counted, listing, quoted
+from logitlab.errors import Note
 from logitlab.numerics.arrays import Floats, Ints
 from logitlab.reading.cells import MISSING_WORDS, STAND_IN, are_numbers, is_number, label, read_numbers
 from logitlab.reading.layout import SAMPLE_ROWS, is_text
+from logitlab.wording import counted, listing, quoted
 
 _MOST_FOOTER_ROWS = 12
 # A longer table was written by a program, which adds no subtotals, and no totals without a label.
@@ -78,7 +79,7 @@ def _without_units(table: pa.Table, decimal: str | None) -> tuple[pa.Table, list
     if len(units) < 2 or are_gaps or any(words[at] in rest for at, rest in below.items()):
         return table, []
     text = f"The row below the header ({listing(map(quoted, units))}) was taken for units, and left out. {_ENDING}"
-    return table.slice(1), [Note(text, doubt=True)]
+    return table.slice(1), [Note(text, "units_row", doubt=True)]
 
 
 def _without_footer(table: pa.Table, decimal: str | None) -> tuple[pa.Table, list[Note]]:
@@ -92,7 +93,9 @@ def _without_footer(table: pa.Table, decimal: str | None) -> tuple[pa.Table, lis
             break
         notes.append(note)
         if statistics:
-            notes.append(Note(f"The rows below it ({listing(map(quoted, statistics[::-1]))}) were left out too."))
+            notes.append(
+                Note(f"The rows below it ({listing(map(quoted, statistics[::-1]))}) were left out too.", "summary_rows")
+            )
         table = above.slice(0, above.num_rows - 1)
     return table, notes
 
@@ -112,7 +115,7 @@ def _footer_note(table: pa.Table, decimal: str | None) -> Note | None:
     words = _words(cells)
     remark = list(cells) == list(words) == [0] and re.search(r"^[#*]|:| .* |^\W+$", words[0])
     if remark and _is_new(table.column(0)):
-        return Note(f"The footnote {quoted(words[0])} below the table was left out.")
+        return Note(f"The footnote {quoted(words[0])} below the table was left out.", "footnote")
     titles = [word for at, word in words.items() if _SUMMARY_LABEL.fullmatch(word) and _is_new(table.column(at))]
     figures = [table.column(at) for at in cells if at not in words]
     has_gap = any(column.null_count == 1 for at, column in enumerate(table.columns) if at not in cells)
@@ -135,7 +138,7 @@ def _footer_note(table: pa.Table, decimal: str | None) -> Note | None:
         cause = f"The last row ({listing(map(label, cells.values()))}) is the total of the rows above"
     else:
         return None
-    return Note(f"{cause}, so it was left out. {_ENDING}", doubt=True)
+    return Note(f"{cause}, so it was left out. {_ENDING}", "summary_rows", doubt=True)
 
 
 def _is_new(column: pa.ChunkedArray) -> bool:
@@ -168,7 +171,9 @@ def _without_subtotals(table: pa.Table, decimal: str | None) -> tuple[pa.Table, 
         if 2 * len(rows) < table.num_rows and 2 * adding >= len(columns) > 0 and adding >= min(2, len(columns)):
             names = listing(map(quoted, labels.take(rows).unique().to_pylist()), most=3)
             text = f"Left out {counted(len(rows), 'row')} of totals ({names}), whose figures add up other rows."
-            return table.filter(~marked), [Note(f"{text} Delete them from the file to end this warning.", doubt=True)]
+            return table.filter(~marked), [
+                Note(f"{text} Delete them from the file to end this warning.", "summary_rows", doubt=True)
+            ]
     return table, []
 
 

@@ -10,10 +10,12 @@ import numpy as np
 import pyarrow as pa
 import python_calamine as calamine
 
-from logitlab.errors import DataError, Note, listing, quoted, suggestion
+from logitlab.errors import DataError, Note
+from logitlab.messages import keyword
 from logitlab.reading.cells import MISSING_WORDS, are_numbers, label, read_numbers, tidy_all
 from logitlab.reading.codes import looks_like_codes
 from logitlab.reading.layout import MOST_CELLS, SAMPLE_ROWS, Sheet, column_names, find_header, title_notes
+from logitlab.wording import listing, quoted, suggestion
 
 SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 # A full Excel sheet of 1,048,576 rows and 40 columns unpacks to about 1.5 GB.
@@ -46,7 +48,13 @@ def read_workbook(path: Path, sheet: str | int | None, decimal: str | None) -> S
     header = find_header(sample)
     notes = title_notes(sample[:header])
     if others and sheet is None:
-        notes += (Note(f"Read the sheet {quoted(name)}; sheet= can choose {listing(map(quoted, others), last='or')}."),)
+        notes += (
+            Note(
+                f"Read the sheet {quoted(name)}; {keyword('sheet')} can choose "
+                f"{listing(map(quoted, others), last='or')}.",
+                "sheet",
+            ),
+        )
     names = column_names(sample[header], 0)
     cells = zip(*rows[header:], strict=True)
     columns = [_column(name, column[1:], decimal) for name, column in zip(names, cells, strict=True)]

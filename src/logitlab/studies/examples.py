@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from logitlab.errors import require_choice
+from logitlab.arguments import require_choice
 from logitlab.numerics.arrays import Floats
 
 # RandomState, unlike Generator, promises the same numbers in every NumPy release.

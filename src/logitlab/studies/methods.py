@@ -10,30 +10,30 @@ import pandas as pd
 from logitlab.analysis.checks.fit_tests import binned_chi_squared, hosmer_lemeshow_bins
 from logitlab.analysis.groups.variances import variance_table
 from logitlab.analysis.result import Result
-from logitlab.analysis.scoring.evaluation import Evaluation, by_group, evaluation_of, score
+from logitlab.analysis.scoring.classification import typed_threshold
+from logitlab.analysis.scoring.evaluation import Evaluation, by_group, evaluation_of
 from logitlab.analysis.scoring.roc import roc_of
-from logitlab.analysis.scoring.scored import classify
+from logitlab.analysis.scoring.scored import Scored, classify, score
+from logitlab.arguments import require_fraction, require_names
 from logitlab.design.columns import Factor
 from logitlab.design.formula import INTERCEPT
 from logitlab.design.sample import learn_sample
-from logitlab.errors import (
-    ConvergenceError,
-    LogitlabError,
-    Note,
-    OptionError,
-    listing,
-    quoted,
-    require_fraction,
-    require_names,
-)
+from logitlab.design.spec import DesignSpec
+from logitlab.errors import LogitlabError, Note, OptionError
+from logitlab.messages import keyword
 from logitlab.models.fitted import Fitted
 from logitlab.models.fitting import fit_table
-from logitlab.models.options import METHODS, Options
+from logitlab.models.options import Options
+from logitlab.models.tables import METHODS
 from logitlab.reading.table import Table
+from logitlab.wording import listing, quoted
 
 # "ml" is the model without its group terms, and "_quasi" frees the scale.
 DEFAULT_METHODS = ("ml", "mql1", "mql1_quasi", "pql2", "pql2_quasi", "laplace", "quadrature")
-_KNOWN = (*METHODS, *(f"{name}_quasi" for name in ("ml", "mql1", "mql2", "pql1", "pql2")))
+_KNOWN = (
+    *(name for name in METHODS if name not in ("ridge", "gee")),
+    *(f"{name}_quasi" for name in ("ml", "mql1", "mql2", "pql1", "pql2")),
+)
 _PARTS = {"fixed": "typical", "population": "population"}
 
 
@@ -50,6 +50,7 @@ class MethodComparison(Result):
     measures: pd.DataFrame
     conclusion: str
     threshold: float
+    printed_threshold: float
     group: str
     fits: dict[str, Fitted] = field(repr=False)
     curves: dict[str, pd.DataFrame] = field(repr=False)
@@ -65,67 +66,69 @@ def compare_methods(
 ) -> MethodComparison:
     names = list(dict.fromkeys(DEFAULT_METHODS if methods is None else require_names("methods", methods)))
     if not names or any(name not in _KNOWN for name in names):
-        raise OptionError(f"methods= takes some of {listing(map(quoted, _KNOWN), most=20)}.")
+        raise OptionError(f"{keyword('methods')} takes some of {listing(map(quoted, _KNOWN), most=20)}.")
     spec, _, sample, notes = learn_sample(formula, table, options.roles)
     if not sample.groups:
         raise OptionError("The methods differ only for a model with a group term. Add one, as in (1 | stand).")
-    used = table if sample.positions is None else replace(table, frame=table.frame.iloc[sample.positions], notes=())
-    fits, failures = {}, {}
-    for name in names:
-        method = METHODS[name.removesuffix("_quasi")]
-        own = replace(options, method=method, roles=replace(options.roles, quasi=name.endswith("_quasi")))
-        try:
-            fits[name] = fit_table(formula if method.with_groups else spec.formula.rewritten(groups=()), used, own)
-        except LogitlabError as error:
-            failures[name] = error
-    if not fits:
-        raise next(iter(failures.values()), ConvergenceError("No method gave a fit."))
-    share = sample.weighted(sample.events).sum() / sample.weighted(sample.trials).sum()
-    cut, grouping = (
-        float(share) if threshold is None else require_fraction("threshold", threshold),
-        min(sample.groups, key=lambda g: g.size),
-    )
+    used = table if sample.positions is None else replace(table.take(sample.positions), notes=())
+    fits, failures = _fit_by_each(names, spec, used, options)
+    zeros, ones = sample.class_sizes()
+    cut = ones / (zeros + ones) if threshold is None else require_fraction("threshold", threshold)
+    grouping = min(sample.groups, key=lambda group: group.size)
     groups = Factor(grouping.codes, tuple(spec.group_labels(grouping.name)))
     scores = {
-        name: {part: score(fit, fit.sample, target, False) for part, target in _PARTS.items()}
-        for name, fit in fits.items()
+        name: {part: score(fit, fit.sample, target) for part, target in _PARTS.items()} for name, fit in fits.items()
     }
     measures = {
         name: pd.concat({part: _measures(own, cut, groups) for part, own in parts.items()})
         for name, parts in scores.items()
     }
     last = list(fits)[-1]
-    evaluation = by_group(
-        evaluation_of(scores[last]["population"], cut, fits[last].event_label),
-        scores[last]["population"],
-        grouping.name,
-        groups,
-    )
-    notes += [Note(f"{name}: {note}", note.doubt) for name, fit in fits.items() for note in fit.estimate.notes]
-    notes += [Note(f"{name} failed: {error}") for name, error in failures.items()]
+    evaluation = evaluation_of(scores[last]["population"], cut, fits[last].event_label)
+    notes += [note.within(f"{name}: ") for name, fit in fits.items() for note in fit.estimate.notes]
+    notes += [
+        Note(f"{name} failed: {error.message.template}", error.code, rows=error.rows)
+        for name, error in failures.items()
+    ]
+    estimates = {name: _estimates(fit) for name, fit in fits.items()}
     return MethodComparison(
-        _side_by_side({name: _estimates(fit) for name, fit in fits.items()}, failures, names, "failure").rename_axis(
-            "estimate"
-        ),
-        _side_by_side(measures, failures, names, ("failure", "reason")).rename_axis(["part", "measure"]),
-        _conclusion(measures, fits),
-        cut,
-        grouping.name,
-        fits,
-        {
+        estimates=_side_by_side(estimates, failures, names, "failure").rename_axis("estimate"),
+        measures=_side_by_side(measures, failures, names, ("failure", "reason")).rename_axis(["part", "measure"]),
+        conclusion=_conclusion(measures, fits),
+        threshold=cut,
+        printed_threshold=max(typed_threshold(own.tally, cut) for parts in scores.values() for own in parts.values()),
+        group=grouping.name,
+        fits=fits,
+        curves={
             f"{name}, AUC {measures[name]['population', 'auc']:.3f}": roc_of(parts["population"]).curve
             for name, parts in scores.items()
         },
-        evaluation,
+        evaluation=by_group(evaluation, scores[last]["population"], grouping.name, groups),
         notes=tuple(notes),
     )
+
+
+def _fit_by_each(
+    names: list[str], spec: DesignSpec, table: Table, options: Options
+) -> tuple[dict[str, Fitted], dict[str, LogitlabError]]:
+    fits, failures = {}, {}
+    for name in names:
+        method = METHODS[name.removesuffix("_quasi")]()
+        formula = spec.text if method.with_groups else spec.formula.rewritten(groups=())
+        try:
+            fits[name] = fit_table(formula, table, options.with_method(method, quasi=name.endswith("_quasi")))
+        except LogitlabError as error:
+            failures[name] = error
+    if not fits:
+        raise failures[names[0]]
+    return fits, failures
 
 
 def _side_by_side(
     columns: Mapping[str, pd.Series], failures: Mapping[str, Exception], names: list[str], row: Any
 ) -> pd.DataFrame:
     rows = list(dict.fromkeys(key for own in sorted(columns.values(), key=len, reverse=True) for key in own.index))
-    index = pd.Index([*rows, *[row] * bool(failures)])
+    index = pd.Index([*rows, row] if failures else rows)
     reasons = {name: pd.Series([np.nan] * len(rows) + [str(error)], index, object) for name, error in failures.items()}
     return pd.DataFrame({name: reasons[name] if name in reasons else columns[name].reindex(index) for name in names})
 
@@ -143,16 +146,17 @@ def _estimates(fitted: Fitted) -> pd.Series:
     return pd.Series(rows | {"scale": estimate.dispersion, "se(scale)": estimate.dispersion_se}, dtype=float)
 
 
-def _measures(scored: Any, threshold: float, groups: Factor) -> pd.Series:
-    chance, (events, others) = scored.scores, scored.counts
+def _measures(scored: Scored, threshold: float, groups: Factor) -> pd.Series:
+    probability, (events, others) = scored.scores, scored.counts
     trials, classes = events + others, classify(scored, threshold)
-    excess, sizes = events - trials * chance, groups.counts(events + others)
+    excess, sizes = events - trials * probability, groups.counts(events + others)
     by_group, observed_by_group = np.mean(groups.counts(excess) / sizes), np.mean(groups.counts(events) / sizes)
     measures = {
         "pearson": np.sum(
-            (events * (1 - chance) ** 2 + others * chance**2) / np.maximum(chance * (1 - chance), 1e-300)
+            (events * (1 - probability) ** 2 + others * probability**2)
+            / np.maximum(probability * (1 - probability), 1e-300)
         ),
-        "hosmer_lemeshow": binned_chi_squared(hosmer_lemeshow_bins(chance, events, trials, 10)),
+        "hosmer_lemeshow": binned_chi_squared(hosmer_lemeshow_bins(probability, events, trials, 10)),
         **{name: classes[name] for name in ("sensitivity", "specificity", "correct")},
         "auc": scored.ranking.area()[0],
         "bias": excess.sum() / trials.sum(),
@@ -164,7 +168,7 @@ def _measures(scored: Any, threshold: float, groups: Factor) -> pd.Series:
 
 
 def _conclusion(measures: Mapping[str, pd.Series], fits: Mapping[str, Fitted]) -> str:
-    conditional = [name for name, fit in fits.items() if fit.estimate.groups and not fit.method.population_averaged]
+    conditional = [name for name, fit in fits.items() if fit.has_group_effects]
     if not conditional:
         return "These methods all describe the population, so the fixed part is their population average."
     name = "pql2" if "pql2" in conditional else conditional[-1]

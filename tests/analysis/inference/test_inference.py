@@ -77,8 +77,8 @@ def test_a_term_that_others_determine_has_nothing_to_test():
     frame = simulated().assign(total=lambda rows: rows["x"] + rows["z"])
     with pytest.warns(ll.LogitlabWarning, match="aliased"):
         tests = ll.fit("y ~ x + z + total + f", frame).tests()
-    assert tests["df"].tolist() == [0, 0, 0, 2]
-    close(tests.loc["f"], ll.fit("y ~ x + z + f", frame).tests().loc["f"])
+    assert tests["df"].tolist() == [1, 1, 0, 2]
+    close(tests.drop("total"), ll.fit("y ~ x + z + f", frame).tests())
 
 
 def test_bootstrap_limits_are_near_walds_and_repeat_on_any_executor(monkeypatch):
@@ -180,6 +180,6 @@ def test_the_equation_ties_each_symbol_to_its_estimate_and_keeps_names_as_text()
 
 
 def test_a_ratio_that_overflows_still_draws():
-    ratios = ll.fit("y ~ I(x / 1e12)", simulated()).odds_ratios()
+    ratios = ll.fit("y ~ I(x / 1e12)", simulated()).odds_ratios(per={"I(x/1e+12)": 1})
     assert ratios.table["odds_ratio"].iloc[0] == np.inf
     ll.plot(ratios).savefig("forest.png")

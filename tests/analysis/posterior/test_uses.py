@@ -12,7 +12,6 @@ from support import attempt, close, repeated, simulated
 import logitlab as ll
 from logitlab.analysis.posterior.loo import compare_loo
 from logitlab.analysis.posterior.predictive import predictive_check
-from logitlab.api.publish import publish
 from logitlab.models.bayes.calibration import calibrate_draws
 from logitlab.models.bayes.nuts import library
 from logitlab.models.draws import pooled
@@ -93,7 +92,9 @@ def test_targets_with_known_and_new_groups(target, interval):
 def calibrated(fit, rows, **changes):
     history = fit._fitted.sample.take(rows)
     groups = tuple(replace(group, **changes) for group in history.groups)
-    return calibrate_draws(fit._fitted.estimate.draws, replace(history, groups=groups), fit._fitted.link)
+    return calibrate_draws(
+        fit._fitted.estimate.draws, replace(history, groups=groups), fit._fitted.family, fit._fitted.link
+    )
 
 
 def test_calibration_draws_from_each_groups_exact_posterior():
@@ -149,7 +150,7 @@ def test_the_predictive_check_finds_what_is_wrong_and_no_more():
     assert right.table.equals(predictive_check(multilevel()._fitted, 1).table)
     ungrouped = predictive_check(bayes("k ~ x", plots(), trials="n")._fitted, 1)
     assert "variance over binomial variance" in ungrouped.misfits
-    assert "does not reproduce" in repr(publish(ungrouped))
+    assert "does not reproduce" in repr(ungrouped)
     humped = frame.assign(y=np.random.default_rng(1).binomial(1, special.expit(1 + frame["z"] / 4 - frame["x"] ** 2)))
     assert "share of events at middling x" in predictive_check(bayes("y ~ x + z", humped)._fitted, 1).misfits
 

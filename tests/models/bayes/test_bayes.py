@@ -78,7 +78,7 @@ def test_matches_jags_and_the_exact_posterior(case):
 def test_matches_a_grid_with_counts_weights_offset_and_exposure(link):
     frame = grouped(25)
     prior = ll.Prior(ll.StudentT(4, 0.2, 0.3, centre=1, divisor=2), ll.Normal(-1, 0.4))
-    options = {"trials": "n", "weights": "w", "interval": "t", "link": link}
+    options = {"trials": "n", "weights": "w", "interval": "t", "survival": False, "link": link}
     fit = ll.fit("k ~ x + offset(z / 10)", frame, method=ll.Bayes(prior=prior, seed=2), **options)
     grid = np.array(np.meshgrid(np.linspace(-3, 1, 201), np.linspace(-1, 2, 151))).reshape(2, -1)
     eta = grid[0, :, None] + grid[1, :, None] * frame["x"].to_numpy() + frame["z"].to_numpy() / 10
@@ -129,7 +129,8 @@ def test_without_information_the_draws_follow_the_priors():
         ("k ~ x + f + offset(z / 9)", {"trials": "n", "weights": "w"}),
         ("k ~ x + (x + z | a)", {"trials": "n", "link": "probit"}),
         ("k ~ x + (1 | a/b) + (x || f)", {"trials": "n", "link": "cloglog", "interval": "t"}),
-        ("y ~ 0 + x + factor(round_z) + (0 + f | a) + (1 | b)", {"interval": "t"}),
+        ("y ~ 0 + x + factor(round_z) + (0 + f | a) + (1 | b)", {"interval": "t", "survival": False}),
+        ("y ~ x + (1 | b)", {"interval": "t", "survival": True}),
         ("I(x > 0.2) ~ x + z", {}),
         ("I(y > 0 & f != 'a') ~ f + x + (1 | a)", {}),
     ],
@@ -270,7 +271,7 @@ def test_a_short_run_warns_and_says_what_to_change():
 
 
 def test_divergences_are_counted_and_reported(monkeypatch):
-    monkeypatch.setattr("logitlab.models.bayes.method._SEPARATED", nuts.Settings(100, 0.3))
+    monkeypatch.setattr("logitlab.models.bayes.method._SEPARATED", nuts.SamplerSettings(100, 0.3))
     fit, _, warnings = attempt(lambda: ll.fit("I(x > 0) ~ x", simulated(), method=QUICK))
     assert fit.sampling().divergences > 0
     assert any(f"diverged in {fit.sampling().divergences} of 200 draws" in text for text in warnings)

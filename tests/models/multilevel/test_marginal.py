@@ -140,7 +140,8 @@ def test_quadrature_against_a_grid(terms, link, interval):
 )
 @pytest.mark.parametrize(("link", "interval", "size"), [("logit", None, 4), ("probit", "t", 12), ("cloglog", None, 12)])
 def test_the_gradient_is_exact_even_with_too_few_nodes(terms, nodes, link, interval, size):
-    problem = problem_of(counts(terms, grouped_rows(24, size), link=link, interval=interval, method="laplace")._fitted)
+    time = {"interval": interval, "survival": False} if interval else {}
+    problem = problem_of(counts(terms, grouped_rows(24, size), link=link, method="laplace", **time)._fitted)
     layout = lay_out(problem)
     point = point_of(layout, problem, problem.start) + np.random.default_rng(1).normal(0, 0.15, layout.size)
     steps = 1e-4 * np.eye(layout.size)
@@ -152,16 +153,16 @@ def test_the_gradient_is_exact_even_with_too_few_nodes(terms, nodes, link, inter
 def test_the_root_is_that_of_the_hessian_in_the_users_own_parameters(terms):
     fitted = counts(terms, grouped_rows(40, 20).eval("x = 3 + 2 * x + z"), method="laplace")._fitted
     problem, estimate, (group,) = problem_of(fitted), fitted.estimate, fitted.estimate.groups
-    layout, lower = lay_out(problem), np.tri(len(group.factor), dtype=bool)
+    layout = lay_out(problem)
 
     def loglik(parameters):
-        factor = np.zeros(lower.shape)
-        factor[lower] = parameters[2:]
-        moved = replace(estimate, coef=parameters[:2], groups=(replace(group, factor=factor),))
+        factor = parameters[2:].reshape(group.factor.shape)
+        triangular = replace(group, factor=np.linalg.cholesky(factor @ factor.T))
+        moved = replace(estimate, coef=parameters[:2], groups=(triangular,))
         return layout.marginal(point_of(layout, problem, moved))[0]
 
-    at, root = np.hstack([estimate.coef, group.factor[lower]]), np.vstack([estimate.root, group.factor_root[lower]])
-    assert not group.factor_root[~lower].any()
+    at = np.hstack([estimate.coef, group.factor.ravel()])
+    root = np.vstack([estimate.root, group.factor_root.reshape(group.factor.size, -1)])
     for step in 0.002 * root.T:
         close((2 * loglik(at) - loglik(at + step) - loglik(at - step)) / 0.002**2, 1.0, 2e-3)
 
@@ -307,6 +308,6 @@ def test_the_secant_search_follows_a_curved_valley():
         x, y = point
         return -100 * (y - x * x) ** 2 - (1 - x) ** 2, np.array([400 * x * (y - x * x) + 2 - 2 * x, 200 * (x * x - y)])
 
-    top = secant.climb(valley, np.array([-1.2, 1.0]), np.eye(2), 1e-14)
+    top = secant.maximize(valley, np.array([-1.2, 1.0]), np.eye(2), 1e-14)
     close(top.point, [1, 1], 1e-6)
     close(secant.differenced(valley, top.point, top.information)[2], [[802, -400], [-400, 200]], 1e-4)

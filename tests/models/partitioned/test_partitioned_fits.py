@@ -12,9 +12,9 @@ from support import SHARED, attempt, close, each_of, simulated
 import logitlab as ll
 from logitlab.cli.app import run
 from logitlab.design.spec import Measured
-from logitlab.errors import row_list
 from logitlab.models.partitioned import passes, survey
 from logitlab.reading import parquet
+from logitlab.wording import row_list
 
 ROWS = 3000
 DATA = simulated(ROWS).assign(site=np.arange(ROWS) % 12, plot=np.arange(ROWS) * 7 % 61)
@@ -63,7 +63,9 @@ def same(formula, frame, parts=None, **options):
         ("y ~ . - k", {"link": "probit"}),
         ("y ~ 1", {}),
         ("y ~ 0 + f + offset(log(z))", {"weights": "w"}),
-        ("y ~ x + offset(z / 5)", {"link": "cloglog", "interval": "n"}),
+        ("y ~ x + offset(z / 5)", {"link": "cloglog", "interval": "n", "survival": False}),
+        ("y ~ x", {"interval": "n", "survival": True}),
+        ("y ~ x + f", {"subset": "z > 2 & f != 'c'"}),
         ("y ~ x + factor(site, ref = 5) + I(f == 'b' & z > 3)", {}),
         ("k ~ scale(x) + poly(z, 4)", {"trials": "n", "weights": "w", "dispersion": "quasi"}),
         ("cbind(k, n - k) ~ ns(x, df = 4) + ns(plot, df = 3) + poly(scale(z), 2)", {}),
@@ -163,10 +165,9 @@ def test_an_error_in_a_table_too_large_to_replay_names_its_first_rows(monkeypatc
 
 @pytest.mark.parametrize("count", [1, 2, 6, 7, 1200])
 def test_every_form_of_row_list_is_renumbered(count):
-    error = ll.DataError(f"x is 3 in {row_list(np.arange(count))}, such as 4.")
-    assert (
-        str(passes._renumbered(error, np.arange(2000) * 5)) == f"x is 3 in {row_list(np.arange(count) * 5)}, such as 4."
-    )
+    error = ll.DataError(f"x is 3 in {ROWS}, such as 4.", rows=np.arange(count))
+    renumbered = passes._renumbered(error, pd.Index(np.arange(2000) * 5))
+    assert str(renumbered) == f"x is 3 in {row_list(np.arange(count) * 5)}, such as 4."
 
 
 def test_empty_partitions_and_categories_that_differ():

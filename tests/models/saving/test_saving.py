@@ -48,7 +48,7 @@ def test_rows_are_asked_for_and_must_be_the_fitted_ones(saved):
     [
         (lambda text: text[:500], "damaged.*cut short"),
         (lambda text: text.replace("cloglog", "probit"), "damaged.*checksum"),
-        (lambda text: text.replace('"version": 1', '"version": 99'), "newer logitlab.*Upgrade"),
+        (lambda text: text.replace(f'"version": {saving.FORMAT_VERSION}', '"version": 99'), "newer logitlab.*Upgrade"),
         (lambda text: '{"coef": [1]}', "not a logitlab model"),
         (lambda text: "a,b\n1,2", "not a logitlab model"),
         (lambda text: "[" * 100_000, "not a logitlab model"),

@@ -9,8 +9,8 @@ from scipy import special
 from support import as_single_trials, close, data, needs_shared, shared_json
 
 import logitlab as ll
-from logitlab.models.saving.version_1 import decode, encode
-from logitlab.models.uncertainty.group_posterior import Posterior, find_posterior
+from logitlab.models.saving import schema
+from logitlab.models.uncertainty.group_posterior import find_posterior
 from logitlab.numerics.likelihood.links import LINKS
 
 LIMITS = ["probability", "lower", "upper"]
@@ -106,12 +106,12 @@ def test_crossed_effects_with_much_data_are_those_of_the_linear_model():
 @pytest.mark.parametrize(("term", "rtol"), [("(1 | stand)", 0.03), ("(x | stand)", 0.1), ("(1 | stand/plot)", 0.1)])
 def test_the_drift_is_how_the_means_move_with_the_parameters(term, rtol):
     fitted = ll.fit(f"y ~ x + {term}", clustered(1, 30, 45, slope_sd=0.7, plot_sd=0.8), method="pql2")._fitted
-    estimate, h = fitted.estimate, 0.05
+    estimate, h, outcome = fitted.estimate, 0.05, fitted.family.outcome_of(fitted.sample, fitted.link)
 
     def means(j, side):
         groups = tuple(replace(g, factor=g.factor + side * h * g.factor_root[..., j]) for g in estimate.groups)
         moved = replace(estimate, coef=estimate.coef + side * h * estimate.root[:, j], groups=groups)
-        return np.vstack([own.mean for own in find_posterior(fitted.sample, fitted.link, moved).terms])
+        return np.vstack([own.mean for own in find_posterior(fitted.sample, outcome, moved).terms])
 
     differences = np.stack([(means(j, 1) - means(j, -1)) / (2 * h) for j in range(estimate.root.shape[1])], axis=-1)
     error = np.vstack([own.drift for own in fitted.posterior.terms]) - differences
@@ -173,10 +173,10 @@ def test_a_zero_variance_leaves_the_fixed_part():
     ],
 )
 def test_a_malformed_posterior_is_refused(damage):
-    saved = encode(ll.fit("y ~ x + (1 | stand)", clustered(0))._fitted.posterior, Posterior)
+    saved = schema._POSTERIOR.write(ll.fit("y ~ x + (1 | stand)", clustered(0))._fitted.posterior)
     damage(saved)
     with pytest.raises(ValueError, match="malformed"):
-        decode(saved, Posterior)
+        schema._POSTERIOR.read(saved)
 
 
 @needs_shared

@@ -5,7 +5,7 @@ from support import close
 
 from logitlab.numerics.likelihood import elementary
 from logitlab.numerics.likelihood.links import LINKS
-from logitlab.numerics.likelihood.objective import Outcome
+from logitlab.numerics.likelihood.outcome import Outcome
 
 CDF = {"logit": special.expit, "probit": special.ndtr, "cloglog": stats.gumbel_l.cdf}
 
@@ -39,7 +39,7 @@ def test_exp_and_log_agree_with_numpy_over_their_whole_range():
 
 def terms(link, eta, exposure):
     full = np.ones(len(eta))
-    return Outcome(LINKS[link], 2 * full, 7 * full, None, exposure and exposure * full).row_terms(eta)
+    return Outcome.binomial(LINKS[link], 2 * full, 7 * full, None, exposure and exposure * full).row_terms(eta)
 
 
 @pytest.mark.parametrize("link", LINKS)

@@ -34,18 +34,38 @@ def last(result):
 
 
 @pytest.fixture(scope="module")
-def trees():
+def history():
     return stands(0, slope_sd=0.6, plot_sd=0.7)
 
 
 @pytest.fixture(scope="module")
-def fit(trees):
-    return ll.fit("dead ~ x + (1 | stand)", trees)
+def trees(history):
+    return history.drop(columns="dead")
+
+
+@pytest.fixture(scope="module")
+def fit(history):
+    return ll.fit("dead ~ x + (1 | stand)", history)
+
+
+def test_rows_marked_as_dead_are_left_out(fit, history, trees):
+    result = ll.project(fit, history, 3)
+    close(result.table[NUMBERS], ll.project(fit, trees[history["dead"] == 0], 3).table[NUMBERS])
+    assert f"{history['dead'].sum()} rows" in result.notes[0]
+
+
+@pytest.mark.parametrize("term", ["", "+ (1 | stand)", "+ (x | stand)"])
+def test_a_model_of_survival_projects_as_its_mirror_does(history, term):
+    deaths = ll.fit(f"dead ~ x {term}", history, interval=2)
+    survival = ll.fit(f"dead ~ x {term}", history, interval=2, event=0, survival=True)
+    found, expected = (ll.project(fit, history, 3, seed=1, replicates=4000).table for fit in (survival, deaths))
+    close(found["survivors"], expected["survivors"], 1e-4)
+    close(found[["lower", "upper"]], expected[["lower", "upper"]], 0.15 if "x" in term else 1e-3)
 
 
 @pytest.mark.parametrize("link", LINKS)
 def test_one_tree_of_a_plain_model_has_the_limits_of_its_prediction(trees, link):
-    plain = ll.fit("dead ~ x + offset(plot / 99)", trees, link=link, interval=2)
+    plain = ll.fit("dead ~ x + offset(plot / 99)", stands(0, slope_sd=0.6, plot_sd=0.7), link=link, interval=2)
     table = ll.project(plain, trees.iloc[:1], 4, interval=3, level=0.9).table
     assert list(table.columns) == ["period", *NUMBERS]
     close(table.loc[0, NUMBERS], 1)
@@ -75,7 +95,7 @@ def test_fifty_years_on_the_peatland_stands():
     rows = data("methods/data/peatland_sim.csv")
     formula, coef = "dead ~ I(1/dbh_mm) + balrat + g + g_b + dw", [-6.808, 42.1, 2.137, 0.132, 2.17, -0.125]
     model = ll.from_coefficients(formula, coef, variances={"stand": 1.579})
-    result = ll.project(model, rows, 10)
+    result = ll.project(model, rows.drop(columns="dead"), 10)
     assert round(last(result)["survivors"].sum() / len(rows), 2) == 0.82
     assert round(np.mean((1 - model.predict(rows)["probability"]) ** 10), 2) == 0.78
     assert result.table[["lower", "upper"]].isna().all(axis=None)
@@ -83,11 +103,11 @@ def test_fifty_years_on_the_peatland_stands():
 
 @pytest.mark.parametrize("term", ["(1 | stand)", "(x | stand)", "(1 | stand/plot)", "(1 | stand) + (1 | year)"])
 @pytest.mark.parametrize("target", ["group", "population", "typical"])
-def test_without_growth_it_is_a_prediction_over_the_whole_time(trees, term, target):
-    rows = trees.assign(year=trees.index % 7)
+def test_without_growth_it_is_a_prediction_over_the_whole_time(history, term, target):
+    rows = history.assign(year=history.index % 7)
     model, rows = ll.fit(f"dead ~ x + {term}", rows[rows["stand"] < 25]), rows[rows["stand"] > 20]
     expected = (1 - model.predict(rows, target, interval=6)["probability"]).groupby(rows["stand"]).sum()
-    found = last(ll.project(model, rows, 3, interval=2, target=target, seed=1))
+    found = last(ll.project(model, rows.drop(columns="dead"), 3, interval=2, target=target, seed=1))
     assert found["stand"].tolist() == expected.index.tolist()
     close(found["survivors"], expected, 2e-5)
     drawn = last(ll.project(model, rows, 3, mode="stochastic", interval=2, target=target, seed=1, replicates=10_000))
@@ -119,7 +139,9 @@ def test_limits_cover_the_expected_and_the_actual_survivors(term, design):
         model, survival = ll.fit(f"dead ~ x + {term}", rows[rows["stand"] < 40]), (1 - rows["true"]) ** 4
         actual = survival > np.random.default_rng([seed, 1]).random(len(rows))
         for mode, truth in (("expected", survival), ("stochastic", actual)):
-            found = last(ll.project(model, rows, 2, None, mode, interval=2, seed=seed, replicates=199))
+            found = last(
+                ll.project(model, rows.drop(columns="dead"), 2, None, mode, interval=2, seed=seed, replicates=199)
+            )
             covered.append(truth.groupby(rows["stand"]).sum().between(*found[["lower", "upper"]].to_numpy().T).mean())
     assert 0.925 < np.mean(covered[::2]) < 0.97
     assert 0.94 < np.mean(covered[1::2]) < 0.985  # Limits that are whole numbers cover a little more.
@@ -198,9 +220,9 @@ def test_calibration_and_saving_carry_over(trees, fit):
     assert after["upper"] - after["lower"] < before["upper"] - before["lower"]
 
 
-def test_a_bayesian_fit_follows_its_draws(trees):
+def test_a_bayesian_fit_follows_its_draws(history, trees):
     pytest.importorskip("nutpie")
-    model = attempt(lambda: ll.fit("dead ~ x + (1 | stand)", trees, method=ll.Bayes(500, 2, seed=1)))[0]
+    model = attempt(lambda: ll.fit("dead ~ x + (1 | stand)", history, method=ll.Bayes(500, 2, seed=1)))[0]
     draws, rows = model._fitted.estimate.draws, trees[trees["stand"] == 3]
     eta = draws.coef[..., :1] + draws.coef[..., 1:] * rows["x"].to_numpy() + draws.effects[0][:, :, 3]
     sums = np.sort(np.sum(ll.inverse_logit(-eta) ** 4, axis=-1), axis=None)
@@ -239,17 +261,17 @@ def test_the_seed_decides_the_result_whoever_computes_it(trees, fit):
         ('status != "dead"', None, True),
     ],
 )
-def test_those_who_model_survival_are_told(trees, response, event, warned):
-    rows = trees.assign(alive=1 - trees["dead"], status=np.where(trees["dead"], "dead", "living"))
+def test_those_who_model_survival_are_told(history, trees, response, event, warned):
+    rows = history.assign(alive=1 - history["dead"], status=np.where(history["dead"], "dead", "living"))
     model = ll.fit(f"{response} ~ x", rows, event=event)
     result, _, warnings = attempt(lambda: ll.project(model, rows, 2))
     assert any("must be the death" in text for text in warnings) == warned
     assert "The death" in repr(result)
 
 
-def test_a_population_averaged_fit_warns_of_what_it_leaves_out(trees):
+def test_a_population_averaged_fit_warns_of_what_it_leaves_out(history, trees):
     with pytest.warns(ll.LogitlabWarning, match="no group effect that could persist"):
-        assert ll.project(ll.fit("dead ~ x", trees, method=ll.Gee("stand")), trees, 2).by == ("stand",)
+        assert ll.project(ll.fit("dead ~ x", history, method=ll.Gee("stand")), trees, 2).by == ("stand",)
 
 
 @pytest.mark.parametrize(

@@ -5,17 +5,20 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from logitlab.analysis.checks.residuals import Observed
 from logitlab.analysis.result import Result
 from logitlab.design.bases import weighted_quantiles
 from logitlab.numerics.arrays import Floats, Ints
-from logitlab.numerics.likelihood.objective import Outcome
+from logitlab.numerics.likelihood.outcome import Outcome
 from logitlab.numerics.statistics.distributions import chi_squared_p, critical_value, two_sided_p
 
 # Chi-squared holds over patterns if they have this many trials on average and most expect one of each outcome.
 _TRIALS_A_PATTERN = 5
 _WELL_FILLED = 0.8
+# If this many patterns are expected to have an outcome twice, it is no accident that none does.
+_MANY_REPEATS = 3
 _NOTHING_LEFT = "The model has a coefficient for every distinct prediction, so there is nothing left to test."
 
 
@@ -39,14 +42,14 @@ def _counts(observed: Observed) -> tuple[Floats, Floats]:
     return sample.weighted(sample.events), sample.weighted(sample.trials)
 
 
-def hosmer_lemeshow_bins(chance: Floats, events: Floats, trials: Floats, groups: int) -> dict[str, Floats]:
+def hosmer_lemeshow_bins(probability: Floats, events: Floats, trials: Floats, groups: int) -> dict[str, Floats]:
     """Bins between the quantiles of the predictions, closed on the right so that ties stay together."""
     edges = np.unique(
-        weighted_quantiles(chance, np.linspace(0, 1, groups + 1), None if (trials == 1).all() else trials)
+        weighted_quantiles(probability, np.linspace(0, 1, groups + 1), None if (trials == 1).all() else trials)
     )
-    bins = np.searchsorted(edges[1:-1], chance)
+    bins = np.searchsorted(edges[1:-1], probability)
     size, observed, expected = (
-        np.bincount(bins, own, max(len(edges) - 1, 1)) for own in (trials, events, trials * chance)
+        np.bincount(bins, own, max(len(edges) - 1, 1)) for own in (trials, events, trials * probability)
     )
     columns = {
         "from": edges[: len(size)],
@@ -64,14 +67,14 @@ def binned_chi_squared(bins: dict[str, Floats]) -> float:
 
 
 def hosmer_lemeshow(observed: Observed, groups: int) -> Test:
-    bins = hosmer_lemeshow_bins(observed.chance, *_counts(observed), groups)
+    bins = hosmer_lemeshow_bins(observed.probability, *_counts(observed), groups)
     table, used = pd.DataFrame(bins), len(bins["n"])
     if used < 3:
         return Test(remark="There are too few distinct predictions to form three groups.", groups=used, table=table)
     statistic = binned_chi_squared(bins)
     if statistic < 1e-12:
         return Test(remark=_NOTHING_LEFT, groups=used, table=table)
-    remark = f"{used} groups were used, not {groups}, since tied predictions are never split." * (used < groups)
+    remark = f"{used} groups were used, not {groups}, since tied predictions are never split." if used < groups else ""
     return Test(statistic, used - 2, float(chi_squared_p(statistic, used - 2)), remark, used, table)
 
 
@@ -80,22 +83,21 @@ def _left_by_the_fit(observed: Observed, multipliers: Floats) -> tuple[float, fl
 
     At the maximum likelihood they take up none of the sum. Taking it off serves penalized and weighted fits.
     """
-    sample, chance = observed.sample, observed.chance
+    sample, probability = observed.sample, observed.probability
     trials = sample.weighted(sample.trials)
     slope = observed.outcome.link.slope(observed.eta, observed.outcome.exposure)
     explained = observed.basis.design.transposed_times(multipliers * trials * slope) @ observed.root
-    whole = float(np.sum(multipliers**2 * trials * chance * (1 - chance)))
+    whole = float(np.sum(multipliers**2 * trials * probability * (1 - probability)))
     left = whole - float(explained @ explained)
-    scores = observed.basis.design.transposed_times(sample.weighted(observed.pearson * np.sqrt(observed.information)))
-    total = np.sum(multipliers * (sample.weighted(sample.events) - trials * chance)) - explained @ (
-        scores @ observed.root
-    )
+    scores = observed.basis.design.transposed_times(sample.weighted(observed.row_terms.score))
+    taken_up = explained @ (scores @ observed.root)
+    total = np.sum(multipliers * (sample.weighted(sample.events) - trials * probability)) - taken_up
     return float(total), left if left > 1e-9 * whole else 0.0
 
 
 def le_cessie(observed: Observed) -> Test:
     """The unweighted sum of squares of le Cessie and van Houwelingen, as Hosmer et al. (1997) give it."""
-    total, variance = _left_by_the_fit(observed, 1 - 2 * observed.chance)
+    total, variance = _left_by_the_fit(observed, 1 - 2 * observed.probability)
     if not variance:
         return Test(remark=_NOTHING_LEFT)
     z = total / variance**0.5
@@ -121,26 +123,36 @@ class Patterns(NamedTuple):
     def pooled(self, observed: Observed) -> tuple[Outcome, Floats]:
         events, trials = (np.bincount(self.codes, own).astype(np.float64) for own in _counts(observed))
         exposure = None if observed.outcome.exposure is None else observed.outcome.exposure[self.examples]
-        return Outcome(observed.outcome.link, events, trials, None, exposure), observed.eta[self.examples]
+        return Outcome.binomial(observed.outcome.link, events, trials, None, exposure), observed.eta[self.examples]
+
+    def stop_at_first_outcome(self, observed: Observed) -> bool:
+        """Whether no pattern has one of the outcomes twice, although many should: each was followed until it came."""
+        outcome, _ = self.pooled(observed)
+        probability, whole_trials = observed.probability[self.examples], np.ceil(outcome.trials).astype(np.intp)
+        for counts, own in ((outcome.events, probability), (outcome.trials - outcome.events, 1 - probability)):
+            if counts.max() <= 1 and special.bdtrc(1, whole_trials, own).sum() > _MANY_REPEATS:
+                return True
+        return False
 
 
 def pattern_tests(observed: Observed, patterns: Patterns) -> tuple[Test, Test]:
     """Pearson's and the deviance statistic over covariate patterns."""
     outcome, eta = patterns.pooled(observed)
-    count, chance = len(eta), observed.chance[patterns.examples]
+    count, probability = len(eta), observed.probability[patterns.examples]
     df, remark = count - observed.sample.design.width, ""
     if df < 1:
         remark = "The model has a coefficient for every pattern of predictors, so it fits them exactly."
     elif (
         outcome.trials.mean() < _TRIALS_A_PATTERN
-        or np.mean(outcome.trials * np.minimum(chance, 1 - chance) >= 1) < _WELL_FILLED
+        or np.mean(outcome.trials * np.minimum(probability, 1 - probability) >= 1) < _WELL_FILLED
     ):
         remark = f"The {count:,} patterns of predictors have too few events or trials each for chi-squared to hold."
-    statistics = (float(np.sum(residuals**2)) for residuals in (outcome.pearson(eta), outcome.deviance_residuals(eta)))
-    pearson, deviance = (
-        Test(own, df, None if remark else float(chi_squared_p(own, df)), remark, count) for own in statistics
-    )
-    return pearson, deviance
+
+    def test(residuals: Floats) -> Test:
+        statistic = float(np.sum(residuals**2))
+        return Test(statistic, df, None if remark else float(chi_squared_p(statistic, df)), remark, count)
+
+    return test(observed.family.pearson(outcome, eta)), test(observed.family.deviance_residuals(outcome, eta))
 
 
 def pearson_by_moments(observed: Observed, statistic: float, units: Floats, trials: Floats) -> Test:
@@ -148,10 +160,10 @@ def pearson_by_moments(observed: Observed, statistic: float, units: Floats, tria
 
     Each row is in a unit with so many `trials`, and stands for this many `units`.
     """
-    chance = observed.chance.clip(1e-12, 1 - 1e-12)
+    probability = observed.probability.clip(1e-12, 1 - 1e-12)
     variance = (
         2 * np.sum(units * (1 - 1 / trials))
-        + _left_by_the_fit(observed, (1 - 2 * chance) / (trials * chance * (1 - chance)))[1]
+        + _left_by_the_fit(observed, (1 - 2 * probability) / (trials * probability * (1 - probability)))[1]
     )
     df = float(units.sum()) - observed.sample.design.width
     if variance <= 0 or df < 1:
@@ -166,23 +178,26 @@ def binned_residuals(observed: Observed, dispersion: float) -> pd.DataFrame:
     """Mean residuals in about √n bins of the fitted value, each with its 95% band (Gelman & Hill 2007).
 
     `half_width` comes from the bin's own residuals, and collapses where all its rows have one outcome.
-    `expected_half_width` comes from the model, and does not.
+    `expected_half_width` comes from the model, and does not. `outside` and `outside_expected` mark the bins beyond each.
     """
-    chance, (events, trials) = observed.chance, _counts(observed)
+    probability, (events, trials) = observed.probability, _counts(observed)
     total = trials.sum()
     count = int(np.clip(round(np.sqrt(total)), 1, 1000))
     places = np.floor(total * np.arange(1, count) / count)
     if (trials == 1).all():
-        edges = np.sort(chance)[places.astype(np.intp) - 1]
+        edges = np.sort(probability)[places.astype(np.intp) - 1]
     else:
-        order = np.argsort(chance)
-        edges = chance[order[np.searchsorted(np.cumsum(trials[order]), places)]]
-    bins = np.searchsorted(np.unique(edges), chance)
-    squares = events * (1 - chance) ** 2 + (trials - events) * chance**2
-    size, *sums = (np.bincount(bins, own) for own in (trials, trials * chance, events - trials * chance, squares))
+        order = np.argsort(probability)
+        edges = probability[order[np.searchsorted(np.cumsum(trials[order]), places)]]
+    bins = np.searchsorted(np.unique(edges), probability)
+    squares = events * (1 - probability) ** 2 + (trials - events) * probability**2
+    size, *sums = (
+        np.bincount(bins, own) for own in (trials, trials * probability, events - trials * probability, squares)
+    )
     fitted, mean, square = (own[size > 0] / size[size > 0] for own in sums)
     size = size[size > 0]
     half_width = critical_value(0.95) * np.sqrt(np.maximum(square - mean**2, 0) / np.where(size > 1, size - 1, np.nan))
     columns = {"n": size, "mean_fitted": fitted, "mean_residual": mean, "half_width": half_width}
     expected = critical_value(0.95) * np.sqrt(dispersion * fitted * (1 - fitted) / size)
-    return pd.DataFrame(columns | {"outside": np.abs(mean) > half_width, "expected_half_width": expected})
+    columns |= {"outside": np.abs(mean) > half_width, "expected_half_width": expected}
+    return pd.DataFrame(columns | {"outside_expected": np.abs(mean) > expected})

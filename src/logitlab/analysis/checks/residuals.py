@@ -7,16 +7,17 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from logitlab.analysis.chances import as_sampled, on_link_scale
-from logitlab.analysis.engine.grid import fitted_rows, levels_of
 from logitlab.analysis.result import Result
 from logitlab.design.sample import Sample
+from logitlab.design.spec import levels_of
 from logitlab.errors import Note
 from logitlab.models.estimate import Estimate
-from logitlab.models.fitted import Fitted
+from logitlab.models.exposure import SPANS, in_units_of_time
+from logitlab.models.families.family import Family
+from logitlab.models.fitted import Fitted, family_at
+from logitlab.models.problem import SATURATED_LEVERAGE
 from logitlab.numerics.arrays import Floats
-from logitlab.numerics.likelihood.links import LINKS
-from logitlab.numerics.likelihood.objective import Outcome
+from logitlab.numerics.likelihood.outcome import Outcome, RowTerms
 from logitlab.numerics.linalg.basis import Basis, find_basis
 from logitlab.numerics.linalg.cholesky import inverse_root
 from logitlab.numerics.runtime.seeds import read_seed
@@ -24,8 +25,7 @@ from logitlab.numerics.statistics.smoothing import evenly, smooth
 
 _MOST_SHOWN = 1500
 _MOST_PANELS = 11
-# A row with this leverage has a coefficient to itself, and no residual to standardize.
-_SATURATED = 1 - 1e-8
+_MOST_EXTREME = 20
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class Observed:
     """A sample beside its fitted values, on the scale on which it was drawn. Each figure is for one copy of a row."""
 
     sample: Sample
+    family: Family
     outcome: Outcome
     eta: Floats
 
@@ -43,28 +44,41 @@ class Observed:
         if not fitted.method.population_averaged:
             for rows, group in zip(sample.groups, estimate.groups, strict=True):
                 eta += np.einsum("iq,qi->i", group.mode[rows.codes], rows.effects)
-        if fitted.options.prevalence is None:
-            return Observed(sample, Outcome(fitted.link, sample.events, sample.trials, None, sample.exposure), eta)
-        chance = as_sampled(fitted, fitted.link.probability(eta, sample.exposure), sample)
-        return Observed(
-            sample, Outcome(LINKS["logit"], sample.events, sample.trials), on_link_scale(LINKS["logit"], chance)
-        )
+        link, eta, exposure = fitted.population.as_sampled(fitted.link, eta, sample)
+        family = family_at(fitted.options.family, estimate)
+        return Observed(sample, family, family.outcome(link, sample.events, sample.trials, None, exposure), eta)
+
+    def per_unit(self) -> "Observed":
+        """With each unit of time at risk as one trial, so that neither the number nor the length of rows matters."""
+        link, times = self.outcome.link, self.outcome.exposure
+        if times is None or times.min() == times.max():
+            return self
+        sample = in_units_of_time(self.sample, link, self.eta)
+        return Observed(sample, self.family, self.family.outcome(link, sample.events, sample.trials), self.eta)
 
     @cached_property
-    def chance(self) -> Floats:
+    def probability(self) -> Floats:
         return self.outcome.link.probability(self.eta, self.outcome.exposure)
 
     @cached_property
     def pearson(self) -> Floats:
-        return self.outcome.pearson(self.eta)
+        return self.family.pearson(self.outcome, self.eta)
+
+    @cached_property
+    def pearson_statistic(self) -> float:
+        return float(self.sample.weighted(self.pearson**2).sum())
 
     @cached_property
     def deviance(self) -> Floats:
-        return self.outcome.deviance_residuals(self.eta)
+        return self.family.deviance_residuals(self.outcome, self.eta)
 
     @cached_property
+    def row_terms(self) -> RowTerms:
+        return self.outcome.row_terms(self.eta)
+
+    @property
     def information(self) -> Floats:
-        return self.outcome.row_terms(self.eta).information
+        return self.row_terms.information
 
     @cached_property
     def basis(self) -> Basis:
@@ -83,7 +97,7 @@ class Observed:
 
     @cached_property
     def _remaining(self) -> Floats:
-        return np.where(self.leverage < _SATURATED, 1 - self.leverage, np.nan)
+        return np.where(self.leverage < SATURATED_LEVERAGE, 1 - self.leverage, np.nan)
 
     @cached_property
     def deletion_drop(self) -> Floats:
@@ -94,10 +108,8 @@ class Observed:
         scale, df = np.sqrt(dispersion * self._remaining), self.sample.nobs - self.sample.design.width - 1
         deleted = 1.0
         if dispersion != 1 and df > 0:  # R takes a quasi fit's scale without the row from the deviance.
-            deleted = (
-                np.maximum(self.sample.weighted(self.deviance**2).sum() - self.deviance**2 / self._remaining, 1e-300)
-                / df
-            )
+            deviance = self.sample.weighted(self.deviance**2).sum()
+            deleted = np.maximum(deviance - self.deviance**2 / self._remaining, 1e-300) / df
         return {
             "std_pearson": self.pearson / scale,
             "std_deviance": self.deviance / scale,
@@ -112,13 +124,9 @@ class Observed:
         if np.abs(events - self.sample.events).max() > 1e-9:
             return np.full(len(events), np.nan)
         # Each from its nearer tail, which keeps the digits of a far one.
-        high = events > trials * self.chance
-        count, chance = np.where(high, trials - events, events), np.where(high, 1 - self.chance, self.chance)
-        below, through = np.zeros(len(count)), np.exp(special.xlog1py(trials, -chance))
-        some = np.flatnonzero(count)
-        below[some], through[some] = (
-            special.bdtr(count[some] - less, trials[some].astype(int), chance[some]) for less in (1, 0)
-        )
+        high = events > trials * self.probability
+        count = np.where(high, trials - events, events)
+        below, through = self.family.cumulative(count, trials, np.where(high, 1 - self.probability, self.probability))
         normal = special.ndtri(np.clip(below + random.random(len(count)) * (through - below), 1e-300, 1 - 1e-16))
         return np.asarray(np.where(high, -normal, normal) / np.sqrt(dispersion if trials.max() > 1 else 1.0))
 
@@ -147,19 +155,22 @@ class Panels:
 def panels_of(fitted: Fitted, observed: Observed, cooks: Floats | None) -> Panels:
     sample, spec = observed.sample, fitted.spec
     residual = observed.pearson / np.sqrt(fitted.estimate.dispersion)
-    extreme = np.argpartition(-np.nan_to_num(np.abs(residual) if cooks is None else cooks), min(20, sample.rows) - 1)[
-        :20
-    ]
-    shown = np.union1d(evenly(sample.rows, _MOST_SHOWN), extreme)
+    oddness, count = np.nan_to_num(np.abs(residual) if cooks is None else cooks), min(_MOST_EXTREME, sample.rows)
+    shown = np.union1d(evenly(sample.rows, _MOST_SHOWN), np.argpartition(-oddness, count - 1)[:count])
     names = [name for name in spec.sources if levels_of(spec, name) is None][:_MOST_PANELS]
-    columns = {"fitted probability": observed.chance} | {
-        n: np.asarray(c) for n, c in fitted_rows(fitted, names).columns.items()
-    }
-    rows = pd.DataFrame({"row": sample.table_rows[shown] + 1, "residual": residual[shown]})
+    predictors = {name: np.asarray(column) for name, column in fitted.used_columns(names).columns.items()}
+    across, weights, height = observed.probability, sample.frequencies, residual
+    if fitted.has_note(SPANS):
+        # A row's own probability gives its outcome away, and only the units' residuals average to zero.
+        units = observed.per_unit()
+        across, weights = units.probability, sample.weighted(units.sample.trials)
+        height = units.pearson / np.sqrt(units.sample.trials)
+    columns = {"fitted probability": across} | predictors
+    rows = pd.DataFrame({"row": fitted.row_numbers[shown], "residual": residual[shown]})
     return Panels(
         rows if cooks is None else rows.assign(cooks_distance=cooks[shown]),
         {name: values[shown] for name, values in columns.items()},
-        {name: smooth(values, residual, sample.frequencies) for name, values in columns.items()},
+        {name: smooth(values, height, weights) for name, values in columns.items()},
     )
 
 
@@ -167,22 +178,25 @@ def residuals(fitted: Fitted, seed: int | None = None) -> Residuals:
     sample, estimate, seed = fitted.sample, fitted.estimate, read_seed(seed)
     observed = Observed.of(fitted, sample, estimate)
     columns = {
-        "fitted": observed.chance,
-        "response": sample.events / sample.trials - observed.chance,
+        "fitted": observed.probability,
+        "response": sample.events / sample.trials - observed.probability,
         "pearson": observed.pearson,
         "deviance": observed.deviance,
         "quantile": observed.quantile(estimate.dispersion, np.random.default_rng(seed)),
     }
     notes = []
     if sample.groups:
-        notes.append(
-            Note(
-                "With group terms a row's leverage is not defined, nor so its standardized residual or Cook's distance."
-            )
-        )
+        text = "With group terms a row's leverage is not defined, nor so its standardized residual or Cook's distance."
+        notes.append(Note(text, "no_leverage"))
     else:
         columns |= observed.influence(estimate.dispersion)
     if sample.weights is not None:
-        notes.append(Note("Each figure is for one of a row's copies."))
+        notes.append(Note("Each figure is for one of a row's copies.", "per_copy"))
+    if fitted.has_note(SPANS):
+        text = (
+            "A row's length depends on its outcome, so these residuals do not average to zero even if the model is "
+            "right."
+        )
+        notes.append(Note(text, SPANS))
     table = pd.DataFrame(columns, fitted.table.frame.index[sample.table_rows], copy=False)
     return Residuals(table, seed, panels_of(fitted, observed, columns.get("cooks_distance")), notes=tuple(notes))

@@ -7,23 +7,29 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from logitlab.analysis.effects.ratios import MEASURES, ratio_notes
-from logitlab.analysis.engine.grid import (
-    Grid,
+from logitlab.analysis.effects.ratios import ratio_notes
+from logitlab.analysis.engine.answers import DROPPED, NOT_ESTIMABLE, flag_columns
+from logitlab.analysis.engine.grid import Grid
+from logitlab.analysis.engine.settings import (
     as_shown,
+    beside,
     describe_values,
-    levels_of,
     predictor_named,
     read_settings,
     typical_values,
 )
-from logitlab.analysis.inference.limits import linear_limits
 from logitlab.analysis.result import Result
-from logitlab.errors import Note, OptionError, listing, require_choice, require_fraction
+from logitlab.arguments import require_choice, require_fraction
+from logitlab.design.spec import levels_of
+from logitlab.errors import Note, OptionError
+from logitlab.messages import keyword
+from logitlab.models.estimate import Estimate
 from logitlab.models.fitted import Fitted
+from logitlab.models.uncertainty.uncertainty import Limits
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.statistics.distributions import critical_value, two_sided_p
 from logitlab.reading.cells import label
+from logitlab.wording import joined, listing
 
 MOST_PAIRS = 5000
 # From here on the studentized range on t and on the normal agree to three digits, and the normal is far quicker.
@@ -47,43 +53,47 @@ def contrasts(
 ) -> Contrasts:
     require_choice("adjust", adjust, ("tukey", "holm", "bonferroni", "none"))
     spec, settings = fitted.spec, read_settings(fitted.spec, at)
-    name, within = predictor_named(spec, factor, "factor"), None if by is None else predictor_named(spec, by, "by=")
+    name, within = (
+        predictor_named(spec, factor, "factor"),
+        None if by is None else predictor_named(spec, by, f"{keyword('by')}"),
+    )
     levels = settings.pop(name, None) or levels_of(spec, name)
     if levels is None or len(levels) < 2 or name == within:
         raise OptionError(
-            f"Contrasts need a factor, or at= with several values of {name}, and another predictor in by=."
+            f"Contrasts need a factor, or {keyword('at')} with several values of {name}, and another predictor in "
+            f"{keyword('by')}."
         )
     strata = {within: settings.pop(within, []) or typical_values(fitted, within)} if within else {}
     if any(len(values) > 1 for values in settings.values()):
-        raise OptionError("at= may give several values only to the factor and to by=.")
-    grid = Grid.crossing(spec, {name: levels} | strata | settings)
+        raise OptionError(f"{keyword('at')} may give several values only to the factor and to {keyword('by')}.")
+    grid = Grid.crossing(fitted, {name: levels} | strata | settings, "equal")
     first, second = np.triu_indices(len(levels), 1)
     families = grid.count // len(levels)
     if len(first) * families > MOST_PAIRS:
-        raise OptionError(f"That makes more than {MOST_PAIRS:,} pairs. Choose some levels of {name} in at=.")
-    equal = {node.label: np.full(size := len(spec.shapes[node.label].suffixes), 1 / size) for node in grid.held_factors}
-    averaged = grid.averaged_over_levels(equal)
-    cells = averaged.matrix.reshape(families, len(levels), -1)
-    table = pd.DataFrame({by_name: np.repeat(as_shown(values), len(first)) for by_name, values in strata.items()})
-    table["contrast"] = [
-        f"{label(levels[b])} / {label(levels[a])}" for a, b in zip(first, second, strict=True)
-    ] * families
-    gradients = (cells[:, second] - cells[:, first]).reshape(len(table), -1)
-    adjust = "none" if fitted.estimate.draws is not None else adjust
-    table = table.assign(**_figures(fitted, gradients, len(levels), adjust, require_fraction("level", level)))
-    notes = (*ratio_notes(fitted), *_interaction_notes(name, grid, averaged))
-    return Contrasts(table, name, within, MEASURES[fitted.link.name], adjust, level, notes=notes)
-
-
-def _figures(fitted: Fitted, gradients: Floats, levels: int, adjust: str, level: float) -> dict[str, Floats]:
-    estimate = fitted.estimate
-    if estimate.draws is not None:
-        return dict(
-            zip(
-                ("odds_ratio", "lower", "upper"), np.exp(linear_limits(fitted, gradients, level, None)[:3]), strict=True
-            )
+        raise OptionError(
+            f"That makes more than {MOST_PAIRS:,} pairs. Choose some levels of {name} in {keyword('at')}."
         )
-    difference, se, pairs = gradients @ estimate.coef, estimate.se_of(gradients), levels * (levels - 1) // 2
+    cells, starts = grid.linear_rows(), len(levels) * np.arange(families)[:, None]
+    differences = cells.take((starts + second).ravel()).minus(cells.take((starts + first).ravel()))
+    idle = name in spec.idle_columns
+    sizes = differences.values(fitted).missing_where(np.full(len(differences.offset), idle))
+    limits = fitted.uncertainty.limits(sizes, require_fraction("level", level))
+    adjust = adjust if fitted.uncertainty.has_tests else "none"
+    names = [f"{label(levels[b])} / {label(levels[a])}" for a, b in zip(first, second, strict=True)]
+    figures: dict[str, Any] = {"contrast": np.tile(names, families)}
+    with np.errstate(over="ignore"):
+        figures |= {"odds_ratio": np.exp(limits.middle), "lower": np.exp(limits.lower), "upper": np.exp(limits.upper)}
+    if fitted.uncertainty.has_tests:
+        figures |= _adjusted(fitted.estimate, limits, len(levels), adjust, level)
+    figures |= flag_columns(spec, differences.outside, ~np.isnan(sizes.value), DROPPED if idle else NOT_ESTIMABLE)
+    given = pd.DataFrame({by_name: np.repeat(as_shown(values), len(first)) for by_name, values in strata.items()})
+    notes = (*ratio_notes(fitted), *_interaction_notes(name, grid))
+    return Contrasts(beside(given, figures), name, within, fitted.link.ratio, adjust, level, notes=notes)
+
+
+def _adjusted(estimate: Estimate, limits: Limits, levels: int, adjust: str, level: float) -> dict[str, Floats]:
+    """Limits and tests that allow for all the pairs of so many levels."""
+    difference, se, pairs = limits.middle, limits.se, levels * (levels - 1) // 2
     statistic = difference / np.where(se > 0, se, np.nan)
     p = two_sided_p(statistic, estimate.df)
     critical = critical_value(level if adjust == "none" else 1 - (1 - level) / pairs, estimate.df)
@@ -101,20 +111,20 @@ def _figures(fitted: Fitted, gradients: Floats, levels: int, adjust: str, level:
     elif adjust == "bonferroni":
         p = p * pairs
     with np.errstate(over="ignore"):
-        ratio, lower, upper = np.exp([difference, difference - critical * se, difference + critical * se])
-    return {"odds_ratio": ratio, "lower": lower, "upper": upper, "statistic": statistic, "p": np.minimum(p, 1.0)}
+        lower, upper = np.exp([difference - critical * se, difference + critical * se])
+    return {"lower": lower, "upper": upper, "statistic": statistic, "p": np.minimum(p, 1.0)}
 
 
-def _interaction_notes(name: str, grid: Grid, averaged: Grid) -> list[Note]:
-    partners = [
-        other for term in grid.spec.terms if name in term.columns for other in term.columns if other in grid.held
-    ]
-    partners = list(dict.fromkeys(partners))
+def _interaction_notes(name: str, grid: Grid) -> list[Note]:
+    terms = (term for term in grid.fitted.spec.live_terms if name in term.columns)
+    partners = list(dict.fromkeys(other for term in terms for other in term.columns if other not in grid.given))
     if not partners:
         return []
-    held = {other: averaged.held[other] for other in partners if other in averaged.held}
+    held = {other: value for other, value in grid.held.items() if other in partners}
     mixed = [other for other in partners if other not in held]
-    where = [f"hold {describe_values(held)}"] * bool(held) + [f"average equally over {listing(mixed)}"] * bool(mixed)
-    return [
-        Note(f"{name} interacts with {listing(partners)}. These contrasts {' and '.join(where)}; by= shows them apart.")
-    ]
+    where = [f"hold {describe_values(held)}" if held else "", f"average equally over {listing(mixed)}" if mixed else ""]
+    text = (
+        f"{name} interacts with {listing(partners)}. These contrasts {joined(where, ' and ')}; {keyword('by')} shows "
+        "them apart."
+    )
+    return [Note(text, "interaction", columns=[name, *partners])]

@@ -7,37 +7,34 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from logitlab.analysis.chances import on_link_scale
+from logitlab.analysis.engine.answers import DROPPED, NOT_ESTIMABLE, each_row, flag_columns
 from logitlab.analysis.engine.averages import Averager
-from logitlab.analysis.engine.grid import (
-    Grid,
+from logitlab.analysis.engine.grid import Grid
+from logitlab.analysis.engine.question import Question
+from logitlab.analysis.engine.settings import (
     Settings,
     as_shown,
+    beside,
     describe_held,
-    fitted_rows,
-    levels_of,
+    is_logarithmic,
     predictor_named,
-    range_of,
     read_settings,
     typical_values,
-    values_of,
+    values_along,
 )
-from logitlab.analysis.engine.targets import chances_of, read_target
 from logitlab.analysis.result import Result
+from logitlab.arguments import require_choice, require_fraction
 from logitlab.design.columns import Factor, factor_of
-from logitlab.design.spec import Measured
-from logitlab.errors import Note, OptionError, listing, require_choice
+from logitlab.design.spec import Measured, levels_of
+from logitlab.errors import Note, OptionError
+from logitlab.messages import keyword
 from logitlab.models.fitted import Fitted
-from logitlab.models.options import name_or_number
 from logitlab.numerics.arrays import Floats
-from logitlab.numerics.statistics.distributions import critical_value
 from logitlab.numerics.statistics.smoothing import evenly, smooth
-from logitlab.reading.cells import label
+from logitlab.wording import joined, listing
 
 _POINTS = 51
 _MOST_SHOWN = 1500
-# Over a range wider than this ratio, the points are spaced by ratio so that a curve in log(x) is drawn well.
-_WIDE_RATIO = 30
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -73,140 +70,105 @@ def effect(
 ) -> Effect:
     require_choice("kind", kind, ("marginal", "adjusted", "average"))
     spec, settings = fitted.spec, read_settings(fitted.spec, at)
-    averager = averager_for(fitted, scale, target, interval)
-    x, by = predictor_named(spec, x, "x"), None if by is None else predictor_named(spec, by, "by=")
-    varied = {x: settings.pop(x, None) or levels_of(spec, x) or values_along(fitted, x, _POINTS)}
+    averager = Averager(fitted, question := Question.read(fitted, scale, target, interval))
+    x, by = predictor_named(spec, x, "x"), None if by is None else predictor_named(spec, by, f"{keyword('by')}")
+    varied = {x: settings.pop(x, None) or levels_of(spec, x) or values_along(spec, x, _POINTS).tolist()}
     if by is not None:
         varied |= {by: settings.pop(by, []) or typical_values(fitted, by)}
     if x == by or any(len(values) > 1 for values in settings.values()):
         raise OptionError(
-            "Only x and by= may take several values, and they must differ. Give the others one value each."
+            f"Only x and {keyword('by')} may take several values, and they must differ. Give the others one value each."
         )
-    grid = Grid.crossing(spec, varied | settings)
-    if kind == "average":
-        figures = _averaged(averager, varied | settings, level)
-    else:
-        grid = grid.averaged_over_levels(_shares(averager, grid)) if kind == "marginal" else grid
-        figures = _at_grid(averager, grid, level)
-    shown = fitted.data is not None and not averager.on_link and _is_comparable_with_data(fitted, interval)
+    level = require_fraction("level", level)
+    grid = Grid.crossing(fitted, varied | settings, "shares" if kind == "marginal" else "reference")
+    figures = _averaged(averager, grid, level) if kind == "average" else _at_grid(question, grid, level)
+    if x in spec.idle_columns:
+        figures = {name: np.full(grid.count, np.nan) for name in figures}
+    flags = flag_columns(
+        spec, grid.outside, ~np.isnan(figures["link"]), DROPPED if x in spec.idle_columns else NOT_ESTIMABLE
+    )
+    observed = smoother = None
+    if fitted.data is not None and not question.on_link and _is_comparable_with_data(fitted, interval):
+        observed, smoother = observations(fitted, x, by if by and levels_of(spec, by) else None)
     return Effect(
-        beside(grid.frame[list(varied)], figures),
+        beside(grid.frame(varied), figures | flags),
         x,
         by,
         kind,
-        fitted.link.scale if averager.on_link else "probability",
+        question.scale_words(fitted),
         fitted.event_label,
-        _conditions(averager, grid, kind, {name: values[0] for name, values in settings.items()}),
+        _conditions(question, grid, kind, {name: values[0] for name, values in settings.items()}),
         levels_of(spec, x) is not None,
-        is_logarithmic(fitted, x),
-        *(observations(fitted, x, by if by and levels_of(spec, by) else None) if shown else (None, None)),
+        is_logarithmic(spec, x),
+        observed,
+        smoother,
         notes=(*averager.notes, *_range_notes(fitted, varied | settings)),
     )
 
 
-def beside(given: pd.DataFrame, figures: Mapping[str, Any]) -> pd.DataFrame:
-    """The user's columns and then ours. One of theirs that has one of our names gets an underscore after it."""
-    return given.rename(columns=lambda name: name + "_" * (name in figures)).assign(**figures)
+def _at_grid(question: Question, grid: Grid, level: float) -> dict[str, Floats]:
+    fitted = grid.fitted
+    answer = each_row(fitted, grid.scenario(question.exposure(grid.count)), question.target, level)
+    if not question.on_link:
+        return answer.figures
+    limits = fitted.uncertainty.limits(grid.linear_rows().values(fitted), level)
+    return {"link": answer.link, "lower": limits.lower, "upper": limits.upper, "link_se": answer.link_se}
 
 
-def averager_for(fitted: Fitted, scale: str, target: str | None, interval: float | None) -> Averager:
-    require_choice("scale", scale, ("probability", "link"))
-    chosen, time = read_target(fitted, target), name_or_number("interval", interval)
-    if chosen == "group" or isinstance(time, str):
-        raise OptionError(
-            'Here target= is "population" or "typical", and interval= one number. For more, use predict().'
+def _averaged(averager: Averager, grid: Grid, level: float) -> dict[str, Floats]:
+    link, means, on_link = averager.fitted.link, averager.at_each(grid), averager.question.on_link
+    _, se, lower, upper = averager.fitted.uncertainty.limits(means, level, of_probabilities=not on_link)
+    if on_link:
+        return {"link": means.value, "lower": lower, "upper": upper, "link_se": se}
+    centre = link.of_both(means.value, 1 - means.value)
+    return {
+        "probability": means.value,
+        "lower": lower,
+        "upper": upper,
+        "link": centre,
+        "link_se": se / link.slope(centre),
+    }
+
+
+def _conditions(question: Question, grid: Grid, kind: str, fixed: Mapping[str, Any]) -> str:
+    spec = grid.fitted.spec
+    if kind == "average":
+        held, mixed = (
+            dict(fixed),
+            [name for name in spec.sources if name not in grid.given and name not in spec.idle_columns],
         )
-    return Averager(
-        fitted, "typical" if scale == "link" else chosen, None if scale == "link" else time, scale == "link"
-    )
-
-
-def is_logarithmic(fitted: Fitted, name: str) -> bool:
-    source = fitted.spec.sources[name]
-    logged = any(name in node.columns and "log" in node.label.split("(")[0] for node in fitted.spec.formula.variables)
-    return logged and isinstance(source, Measured) and 0 < _WIDE_RATIO * source.low < source.high
-
-
-def values_along(fitted: Fitted, name: str, count: int) -> list[float]:
-    source = range_of(fitted.spec, name)
-    space = np.geomspace if is_logarithmic(fitted, name) else np.linspace
-    return list(space(source.low, source.high, count).tolist())
-
-
-def _shares(averager: Averager, grid: Grid) -> dict[str, Floats]:
-    """The observed share of each level, for the factors that are held."""
-    nodes, fitted = grid.held_factors, averager.fitted
-    if not nodes:
-        return {}
-    rows = fitted_rows(fitted, {name for node in nodes for name in node.columns})
-    values = values_of(fitted.spec, rows.columns, rows.count, nodes)
-    return {name: value.counts(averager.weights) for name, value in values.items() if isinstance(value, Factor)}
-
-
-def _at_grid(averager: Averager, grid: Grid, level: float) -> dict[str, Any]:
-    fitted = averager.fitted
-    exposure = None if averager.interval is None else np.full(grid.count, averager.interval)
-    figures = chances_of(fitted, grid.predictors, averager.target, exposure, level)._asdict()
-    if not averager.on_link:
-        return dict(figures)
-    reach = critical_value(level, fitted.estimate.df) * figures["link_se"]
-    limits = figures["link"] - reach, figures["link"] + reach
-    if fitted.estimate.draws is not None:
-        limits = on_link_scale(fitted.link, figures["lower"]), on_link_scale(fitted.link, figures["upper"])
-    return {"link": figures["link"], "lower": limits[0], "upper": limits[1], "link_se": figures["link_se"]}
-
-
-def _averaged(averager: Averager, settings: Settings, level: float) -> dict[str, Any]:
-    fitted, link, means = averager.fitted, averager.fitted.link, averager.at_each(settings)
-    value = np.array([mean.value for mean in means])
-    se, lower, upper = np.transpose([mean.limits(fitted, level) for mean in means])
-    if averager.on_link:
-        return {"link": value, "lower": lower, "upper": upper, "link_se": se}
-    centre = on_link_scale(link, value)
-    if fitted.estimate.draws is None:  # Made on the link scale, the limits stay within 0 and 1.
-        lower, upper = (link.probability(centre + (limit - value) / link.slope(centre)) for limit in (lower, upper))
-    return {"probability": value, "lower": lower, "upper": upper, "link": centre, "link_se": se / link.slope(centre)}
-
-
-def _conditions(averager: Averager, grid: Grid, kind: str, fixed: Mapping[str, Any]) -> str:
-    fitted = averager.fitted
-    held = {**fixed, **({} if kind == "average" else grid.held)}
-    mixed = [name for name in fitted.spec.sources if name not in grid.columns and name not in held]
-    parts = [f"at {describe_held(held)}"] * bool(held)
-    parts += [f"averaged over {listing(mixed)}"] * bool(mixed)
-    return "; ".join(parts + target_words(fitted, averager.target, averager.interval))
-
-
-def target_words(fitted: Fitted, target: str, interval: float | None) -> list[str]:
-    """Whose probability it is, and over what time, where the model leaves that open."""
-    words = []
-    if fitted.estimate.groups and not fitted.method.population_averaged:
-        words.append("for a typical group" if target == "typical" else "averaged over all groups")
-    if interval is not None or fitted.options.roles.interval is not None:
-        words.append(f"over {label(interval)} units of time" if interval else "over one unit of time")
-    return words
+    else:
+        held, mixed = {**fixed, **grid.held}, grid.mixed
+    parts = [f"at {describe_held(held)}" if held else "", f"averaged over {listing(mixed)}" if mixed else ""]
+    return joined([*parts, *question.words(grid.fitted)], "; ")
 
 
 def _range_notes(fitted: Fitted, settings: Settings) -> list[Note]:
     sources = {name: source for name in settings if isinstance(source := fitted.spec.sources[name], Measured)}
     return [
-        Note(f"The data have {name} from {source.low:.6g} to {source.high:.6g}; beyond that this is an extrapolation.")
+        Note(
+            f"The data have {name} from {source.low:.6g} to {source.high:.6g}; beyond that this is an extrapolation.",
+            "extrapolated",
+            columns=[name],
+        )
         for name, source in sources.items()
         if min(settings[name]) < source.low or max(settings[name]) > source.high
     ]
 
 
 def _is_comparable_with_data(fitted: Fitted, interval: float | None) -> bool:
-    return fitted.options.prevalence is None and fitted.options.roles.interval == interval
+    return fitted.population.fairly_sampled and fitted.options.roles.interval == interval
 
 
 def observations(fitted: Fitted, x: str, by: str | None) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Some rows as `x`, `share`, `trials` and `by`; and the local mean share along `x`, for each level of `by`."""
-    sample, columns = fitted.sample, fitted_rows(fitted, filter(None, (x, by))).columns
+    sample, columns = fitted.sample, fitted.used_columns(filter(None, (x, by))).columns
     share, trials = sample.events / sample.trials, sample.weighted(sample.trials)
     along, strata = columns[x], None if by is None else columns[by]
-    along = along if levels_of(fitted.spec, x) is None or isinstance(along, Factor) else factor_of(along)
-    strata = strata if strata is None or isinstance(strata, Factor) else factor_of(strata)
+    if levels_of(fitted.spec, x) is not None and not isinstance(along, Factor):
+        along = factor_of(along)
+    if strata is not None and not isinstance(strata, Factor):
+        strata = factor_of(strata)
 
     def shown(column: Any, rows: Any) -> Any:
         return (
@@ -225,7 +187,7 @@ def observations(fitted: Fitted, x: str, by: str | None) -> tuple[pd.DataFrame, 
             mass = along[rows].counts(trials[rows])
             across: Any = np.array(as_shown(along.levels), dtype=object)[mass > 0]
             means = along[rows].counts((share * trials)[rows])[mass > 0] / mass[mass > 0]
-        elif is_logarithmic(fitted, x):
+        elif is_logarithmic(fitted.spec, x):
             across, means = smooth(np.log(along[rows]), share[rows], trials[rows])
             across = np.exp(across)
         else:

@@ -5,10 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from logitlab.analysis.engine.scenario import Scenario, scenario_of
-from logitlab.analysis.engine.targets import TARGETS, chances_of, in_known_group, read_target
-from logitlab.errors import require_fraction, warn
+from logitlab.analysis.engine.answers import NOT_ESTIMABLE, each_row
+from logitlab.analysis.engine.question import TARGETS, read_target
+from logitlab.analysis.engine.scenario import GivenRows, given_rows
+from logitlab.arguments import require_fraction
+from logitlab.errors import warn
 from logitlab.models.fitted import Fitted
+from logitlab.models.uncertainty.normal import in_known_group
 from logitlab.numerics.arrays import Floats
 from logitlab.reading.table import Table
 
@@ -22,24 +25,32 @@ def predict(
     level: float | None = 0.95,
 ) -> pd.DataFrame:
     """One row for each row given, in order. A row that lacks a predictor has a missing prediction."""
-    chosen, scenario = read_target(fitted, target, default="group"), scenario_of(fitted, new)
-    warn(scenario.notes)
-    chances = chances_of(fitted, scenario.predictors, chosen, scenario.exposure(interval), level)
-    columns = {name: scenario.in_place(values) for name, values in chances._asdict().items() if values is not None}
+    chosen, rows = read_target(fitted, target, default="group"), given_rows(fitted, new, interval)
+    warn(rows.notes)
+    scenario, answer = rows.scenario, each_row(fitted, rows.scenario, chosen, level)
+    columns = {name: rows.in_place(values) for name, values in answer.figures.items()}
     if level is not None:
-        columns["extrapolated"] = scenario.in_place(scenario.extrapolated, False)
+        columns["extrapolated"] = rows.in_place(answer.extrapolated, False)
         if fitted.estimate.groups:
-            columns["target"] = _targets(scenario, chosen)
+            columns["target"] = _targets(rows, chosen)
+        if fitted.is_timed:
+            columns["interval"] = rows.in_place(
+                np.ones(scenario.count) if scenario.exposure is None else scenario.exposure
+            )
+        if fitted.spec.has_gaps:
+            columns["remark"] = pd.array([NOT_ESTIMABLE, ""], "str").take(
+                rows.in_place(answer.estimable, True).astype(np.intp)
+            )
     if threshold is not None:
         columns["class"] = _classes(fitted, columns["probability"], require_fraction("threshold", threshold, ends=True))
-    return pd.DataFrame(columns, scenario.frame.index, copy=False)
+    return pd.DataFrame(columns, rows.frame.index, copy=False)
 
 
-def _targets(scenario: Scenario, chosen: str) -> Any:
-    codes = np.full(scenario.count, TARGETS.index(chosen))
+def _targets(rows: GivenRows, chosen: str) -> Any:
+    codes = np.full(rows.scenario.count, TARGETS.index(chosen))
     if chosen == "group":
-        codes[~in_known_group(scenario.predictors)] = TARGETS.index("population")
-    return pd.array(TARGETS, "str").take(scenario.in_place(codes, -1), allow_fill=True)
+        codes[~in_known_group(rows.scenario.predictors)] = TARGETS.index("population")
+    return pd.array(TARGETS, "str").take(rows.in_place(codes, -1), allow_fill=True)
 
 
 def labelled(fitted: Fitted, events: Any) -> Any:

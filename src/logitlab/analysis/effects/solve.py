@@ -1,231 +1,83 @@
 """Inverse prediction: the value of a predictor at which the probability is reached, with Fieller's limits."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Container, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from logitlab.analysis.chances import Chances
-from logitlab.analysis.effects.curves import beside, is_logarithmic
-from logitlab.analysis.engine.grid import (
-    Grid,
+from logitlab.analysis.engine.answers import DROPPED, NOT_ESTIMABLE
+from logitlab.analysis.engine.crossings import Crossings, Curves
+from logitlab.analysis.engine.grid import Grid
+from logitlab.analysis.engine.question import Question, read_target
+from logitlab.analysis.engine.settings import (
     Settings,
+    beside,
     describe_held,
-    levels_of,
     predictor_named,
     range_of,
     read_settings,
+    two_values,
 )
-from logitlab.analysis.engine.targets import chances_of, read_target
-from logitlab.design.columns import Factor
-from logitlab.design.spec import Measured
-from logitlab.errors import DataError, Note, OptionError, listing, quoted, require_fraction
+from logitlab.arguments import name_or_number, require_fraction
+from logitlab.design.columns import Factor, factor_of
+from logitlab.design.spec import ANY_VALUE, Rows, find_groups, levels_of
+from logitlab.errors import Note, OptionError
+from logitlab.messages import keyword
 from logitlab.models.fitted import Fitted
-from logitlab.models.options import name_or_number
-from logitlab.models.published import ANY_VALUE
-from logitlab.numerics.arrays import Floats, Ints
+from logitlab.numerics.arrays import Floats, Mask
 from logitlab.reading.cells import label
-
-_POINTS_INSIDE, _POINTS_OUTSIDE = 160, 70
-# In widths of the data's range: how far out a root counts as near, how far one is sought if none is near, and how
-# far a limit is followed before it is called infinite.
-_NEAR, _FARTHEST_ROOT, _FARTHEST_LIMIT = 1.0, 10.0, 1e7
-# Each round cuts a bracket into this many parts. A secant then finishes it to about twelve digits.
-_PARTS, _ROUNDS = 12, 4
-MOST_CURVES = 2000
+from logitlab.wording import listing, quoted
 
 
-@dataclass(frozen=True)
-class Curves:
-    """The probability along `name`, once for each row of `others`. `groups` holds a code for each group term."""
-
-    fitted: Fitted
-    name: str
-    others: Grid
-    target: str
-    groups: tuple[int, ...]
-    interval: float | None
-
-    @staticmethod
-    def of(
-        fitted: Fitted, name: str, settings: Settings, at: Mapping[str, Any] | None, target: str | None, interval: Any
-    ) -> "Curves":
-        spec, time = fitted.spec, name_or_number("interval", interval)
-        codes = tuple(_group_code(fitted, group.factors, at or {}) for group in spec.formula.groups)
-        chosen = read_target(fitted, target, default="group" if max(codes, default=-1) >= 0 else "population")
-        if chosen == "group" and max(codes) < 0:
-            raise OptionError(
-                f'target="group" needs the group in at=, as in at={{"{spec.formula.group_columns[0]}": ...}}.'
-            )
-        if isinstance(time, str):
-            raise OptionError("Here interval= is one number, the time over which the probability is reached.")
-        inside = 1.0 if spec.sources[name] == ANY_VALUE else range_of(spec, name).mean
-        others = Grid.crossing(spec, settings | {name: [inside]})
-        if others.count > MOST_CURVES:
-            raise OptionError(
-                f"That makes {others.count:,} combinations, and the limit is {MOST_CURVES:,}. Fix some in at=."
-            )
-        return Curves(fitted, name, others, chosen, codes, time)
-
-    def grid_at(self, curves: Ints, x: Floats) -> Grid:
-        columns = {name: np.array(values, dtype=object)[curves] for name, values in self.others.columns.items()}
-        return Grid.of(self.fitted.spec, columns | {self.name: x}, len(x))
-
-    def at(self, curves: Ints, x: Floats, level: float | None) -> Chances:
-        predictors = self.grid_at(curves, x).predictors
-        groups = (
-            replace(own, codes=np.full(len(x), code, np.int32))
-            for own, code in zip(predictors.groups, self.groups, strict=True)
-        )
-        exposure = None if self.interval is None else np.full(len(x), self.interval)
-        with np.errstate(all="ignore"):
-            return chances_of(self.fitted, replace(predictors, groups=tuple(groups)), self.target, exposure, level)
-
-    @property
-    def span(self) -> Measured:
-        """The data's range; for an equation without one, a stretch on which logs and roots are defined."""
-        source = self.fitted.spec.sources[self.name]
-        return Measured(1.0, 2.0, 1.5) if source == ANY_VALUE else range_of(self.fitted.spec, self.name)
-
-    def edge(self, side: int) -> float:
-        """The farthest value on this side at which the formula is defined, within the reach of a limit."""
-        span = self.span
-        good = span.low if side < 0 else span.high
-        far = good + side * _FARTHEST_LIMIT * (span.high - span.low or 1.0)
-        bad = next((x for x in ([0.0] if far * good < 0 else []) + [far] if not self._is_defined(x)), None)
-        if bad is None:
-            return far
-        if bad == 0 and self._is_defined(1e-30 * good):
-            return 1e-30 * good
-        for _ in range(70):
-            good, bad = ((good + bad) / 2, bad) if self._is_defined((good + bad) / 2) else (good, (good + bad) / 2)
-        return good
-
-    def _is_defined(self, x: float) -> bool:
-        try:
-            return bool(np.abs(self.grid_at(np.zeros(1, np.intp), np.array([x])).matrix).max() < 1e100)
-        except DataError:
-            return False
-
-    def scan(self) -> Floats:
-        """Values close together over the data, and ever wider apart out to the edges."""
-        span, low, high = self.span, self.edge(-1), self.edge(1)
-        width = span.high - span.low or 1.0
-        steps = width * np.geomspace(1 / _POINTS_INSIDE, _FARTHEST_LIMIT, _POINTS_OUTSIDE)
-        inside = (np.geomspace if is_logarithmic(self.fitted, self.name) else np.linspace)(
-            span.low, span.high, _POINTS_INSIDE
-        )
-        near_edge: Any = (
-            low + (span.low - low) * np.geomspace(1e-28, 1, _POINTS_OUTSIDE) if span.low - low <= 100 * width else []
-        )
-        return np.unique(
-            np.concatenate([[low, high], span.low - steps, inside, span.high + steps, near_edge]).clip(low, high)
-        )
-
-    def beyond(self, x: Floats) -> Floats:
-        """How many widths of the data's range these values lie outside it, on the scale of the plot."""
-        if self.fitted.spec.sources[self.name] == ANY_VALUE:
-            return np.zeros(len(x))
-        scale = np.log if is_logarithmic(self.fitted, self.name) else np.positive
-        low, high, values = scale(self.span.low), scale(self.span.high), scale(x)
-        return np.asarray(np.maximum(np.maximum(low - values, values - high), 0.0) / (high - low or 1.0))
-
-
-def _group_code(fitted: Fitted, factors: tuple[str, ...], at: Mapping[str, Any]) -> int:
-    if not all(name in at for name in factors) or set(factors) & set(fitted.spec.sources):
-        return -1
-    wanted = ":".join(label(at[name]) for name in factors)
-    code = int(
-        Factor(np.zeros(1, np.int32), (wanted,)).on_levels(tuple(fitted.spec.group_labels(":".join(factors)))).codes[0]
-    )
-    if code < 0:
-        raise OptionError(
-            f"The model knows no {':'.join(factors)} {quoted(wanted)}. Leave it out of at=, or use calibrate()."
-        )
-    return code
-
-
-def predictor_settings(fitted: Fitted, at: Mapping[str, Any] | None) -> Settings:
-    """`at=` without the columns that only name a group."""
+def read_at(fitted: Fitted, at: Mapping[str, Any] | None) -> tuple[Settings, dict[str, str]]:
+    """`at=` as the values of predictors, and the labels of the columns that only name a group."""
     spec = fitted.spec
-    if isinstance(at, Mapping):
-        at = {
-            name: value for name, value in at.items() if name in spec.sources or name not in spec.formula.group_columns
-        }
-    return read_settings(spec, at)
+    if not isinstance(at, Mapping):
+        return read_settings(spec, at), {}
+    groups = {
+        name: label(value)
+        for name, value in at.items()
+        if name in spec.formula.group_columns and name not in spec.sources
+    }
+    return read_settings(spec, {name: value for name, value in at.items() if name not in groups}), groups
 
 
-def _refine(gap: Any, curves: Ints, start: Floats, end: Floats) -> Floats:
-    """Where `gap(curves, x)` first changes sign on the way from each start to its end."""
-    rows = np.arange(len(curves))
-    for _ in range(_ROUNDS if len(curves) else 0):
-        points = np.linspace(start, end, _PARTS + 1, axis=1)
-        values = gap(np.repeat(curves, _PARTS + 1), points.ravel()).reshape(points.shape)
-        after = np.argmax((values[:, 1:] > 0) != (values[:, :1] > 0), axis=1) + 1
-        start, end, before, behind = (
-            points[rows, after - 1],
-            points[rows, after],
-            values[rows, after - 1],
-            values[rows, after],
-        )
-    if not len(curves):
-        return start
-    return np.asarray(
-        start + (end - start) * np.divide(before, before - behind, np.zeros(len(rows)), where=before != behind)
-    )
+def curves_along(
+    fitted: Fitted, name: str, settings: Settings, groups: Mapping[str, str], target: str | None, interval: Any
+) -> Curves:
+    """One curve for each combination of the settings. As in `predict`, a row that names a known group is about it."""
+    spec, time = fitted.spec, name_or_number("interval", interval)
+    if isinstance(time, str):
+        raise OptionError(f"Here {keyword('interval')} is one number, the time over which the probability is reached.")
+    inside = 1.0 if spec.sources[name] == ANY_VALUE else range_of(spec, name).mean
+    grid = Grid.crossing(fitted, settings | {name: [inside]})
+    labels = {column: Factor(np.zeros(grid.count, np.int32), (level,)) for column, level in groups.items()}
+    for column in set(spec.formula.group_columns) & settings.keys():
+        values = grid.given[column]
+        labels[column] = values if isinstance(values, Factor) else factor_of(values)
+    any_known = False
+    for group in spec.formula.groups:
+        known = (find_groups(spec, group, Rows({}, labels, grid.count)) >= 0).any()
+        if not known and groups.keys() >= set(group.factors):
+            wanted = ":".join(groups[column] for column in group.factors)
+            raise OptionError(
+                f"The model knows no {group.name} {quoted(wanted)}. Leave it out of {keyword('at')}, or use "
+                "calibrate()."
+            )
+        any_known |= bool(known)
+    chosen = read_target(fitted, target, default="group" if any_known else "population")
+    if chosen == "group" and not any_known:
+        example = keyword("at", {spec.formula.group_columns[0]: "..."})
+        raise OptionError(f"{keyword('target', 'group')} needs the group in {keyword('at')}, as in {example}.")
+    return Curves(name, replace(grid, labels=labels), Question(chosen, time))
 
 
-class Crossings:
-    """Each root's `curve`, its `estimate`, and whether the probability is `rising` there."""
-
-    def __init__(self, curves: Curves, probability: float, reach: float = _FARTHEST_ROOT) -> None:
-        self.curves, self.probability, self.x = curves, probability, curves.scan()
-        count = curves.others.count
-        above = (self._gap(np.repeat(np.arange(count), len(self.x)), np.tile(self.x, count)) > 0).reshape(count, -1)
-        curve, place = np.nonzero(above[:, 1:] != above[:, :-1])
-        roots = _refine(self._gap, curve, self.x[place], self.x[place + 1])
-        distance = curves.beyond(roots)
-        nearest = np.full(count, np.inf)
-        np.minimum.at(nearest, curve, distance)
-        kept = distance <= np.minimum(np.maximum(nearest[curve], _NEAR), reach)
-        self.curve, self.estimate, self.rising = curve[kept], roots[kept], above[curve, place + 1][kept]
-        self.stays_above = above[:, np.searchsorted(self.x, curves.span.low)]
-
-    def _gap(self, curves: Ints, x: Floats) -> Floats:
-        return self.curves.at(curves, x, None).probability - self.probability
-
-    def limits(self, level: float) -> Floats:
-        """The ends of the stretch around each root where the band holds the probability; one row a side."""
-
-        def outside(curves: Ints, x: Floats) -> Floats:
-            lower, upper = np.array(self.curves.at(curves, x, level)[1:3])
-            return np.asarray(np.maximum(lower - self.probability, self.probability - upper))
-
-        x, count = self.x, len(self.curve)
-        if not count or not np.isfinite(self.curves.fitted.estimate.root).all():
-            return np.full((2, count), np.nan)
-        excluded = (outside(np.repeat(self.curve, len(x)), np.tile(x, count)) > 0).reshape(count, -1)
-        limits = np.empty((2, count))
-        for out, side in zip(limits, (-1, 1), strict=True):
-            onward = x[::side]
-            candidates = excluded[:, ::side] & (side * onward > side * self.estimate[:, None])
-            bounded, place = candidates.any(axis=1), np.argmax(candidates, axis=1)
-            start = side * np.maximum(side * onward[place - 1], side * self.estimate)
-            # Where the formula itself ends, as log(x) does at 0, that is the limit.
-            out[:] = side * np.inf if _is_far(self.curves, onward[-1]) else _tidy(onward[-1])
-            out[bounded] = _refine(outside, self.curve[bounded], start[bounded], onward[place[bounded]])
-        return limits
-
-
-def _is_far(curves: Curves, x: float) -> bool:
-    span = curves.span
-    return bool(abs(x - span.mean) > 0.5 * _FARTHEST_LIMIT * (span.high - span.low))
-
-
-def _tidy(edge: float) -> float:
-    return round(float(edge), 12) + 0.0
+def two_valued(fitted: Fitted, settled: Container[str]) -> Settings:
+    """Both values of each further numeric predictor that has just two."""
+    names = (name for name in fitted.spec.sources if name not in settled and name not in fitted.spec.idle_columns)
+    return {name: values for name in names if (values := two_values(fitted, name))}
 
 
 def solve(
@@ -238,12 +90,17 @@ def solve(
     level: float = 0.95,
 ) -> tuple[pd.DataFrame, list[Note]]:
     """One row a root, for each probability and each level of every factor that `at` leaves free."""
-    spec, settings = fitted.spec, predictor_settings(fitted, at)
+    spec, (settings, groups) = fitted.spec, read_at(fitted, at)
     name = predictor_named(spec, x, "x")
     if name in settings or levels_of(spec, name) is not None:
-        raise OptionError(f"The predictor to solve for must be numeric, and not be held in at=; {name} is not so.")
-    factors = {other: levels for other in spec.sources if other not in settings and (levels := levels_of(spec, other))}
-    curves = Curves.of(fitted, name, factors | settings, at, target, interval)
+        raise OptionError(
+            f"The predictor to solve for must be numeric, and not be held in {keyword('at')}; {name} is not so."
+        )
+    free = [other for other in spec.sources if other not in settings and other not in spec.idle_columns]
+    factors = {other: levels for other in free if (levels := levels_of(spec, other))}
+    curves = curves_along(
+        fitted, name, factors | two_valued(fitted, {name, *settings}) | settings, groups, target, interval
+    )
     shares = [
         require_fraction("probability", share) for share in (probability if np.ndim(probability) else [probability])
     ]
@@ -254,35 +111,54 @@ def solve(
     return table, _notes(curves, table)
 
 
+def root_remarks(curves: Curves, outside: Mask, held_outside: Mask, limits: Floats) -> Any:
+    """For each root, what it or its limits rest on that the data do not hold."""
+    beyond = (curves.beyond(limits.ravel()) > 0).reshape(limits.shape) & ~np.isnan(limits)
+    cases = {
+        "outside the data's range": outside,
+        "a held value is outside the data's range": held_outside,
+        "the data set no limit": np.isinf(limits).any(axis=0),
+        "a limit is outside the data's range": beyond.any(axis=0),
+    }
+    return np.select(list(cases.values()), list(map(np.array, cases)), "")
+
+
+def no_root_remark(curves: Curves, found: Crossings, curve: int) -> str:
+    if curves.name in curves.spec.idle_columns:
+        return DROPPED
+    if not found.estimable[curve]:
+        return NOT_ESTIMABLE
+    if not np.isnan(found.jump[curve]):
+        return f"no root: the probability jumps past it at {curves.name} = {round(found.jump[curve], 9) + 0.0:.6g}"
+    return f"no root: the probability stays {'above' if found.stays_above[curve] else 'below'}"
+
+
 def _roots(curves: Curves, probability: float, level: float) -> pd.DataFrame:
-    found = Crossings(curves, probability)
-    lower, upper = found.limits(level)
-    outside = curves.beyond(found.estimate) > 0
-    roots = pd.DataFrame(
-        {"estimate": found.estimate, "lower": lower, "upper": upper, "extrapolated": outside}, found.curve
-    )
-    roots = pd.DataFrame(index=range(curves.others.count)).join(roots)
-    stays = np.where(found.stays_above[roots.index], "above", "below")
-    figures: dict[str, Any] = {"probability": probability} | {name: values.to_numpy() for name, values in roots.items()}
-    figures["extrapolated"] = roots["extrapolated"].eq(True).to_numpy()
-    figures["remark"] = np.select(
-        [roots["estimate"].isna(), figures["extrapolated"], np.isinf(roots[["lower", "upper"]]).any(axis=1)],
-        [
-            np.char.add("no root: the probability stays ", stays),
-            *map(np.array, ("outside the data's range", "the data set no limit")),
-        ],
-        "",
-    )
-    return beside(curves.others.frame.drop(columns=curves.name).iloc[roots.index], figures)
+    found, others = Crossings(curves, probability), curves.others
+    limits, outside, held_outside = found.limits(level), curves.beyond(found.estimate) > 0, others.outside
+    without = np.setdiff1d(np.arange(others.count), found.curve)
+    curve, nothing = np.append(found.curve, without), np.full(len(without), np.nan)
+    remarks = root_remarks(curves, outside, held_outside[found.curve], limits)
+    figures = {
+        "probability": np.full(len(curve), probability),
+        "estimate": np.append(found.estimate, nothing),
+        "lower": np.append(limits[0], nothing),
+        "upper": np.append(limits[1], nothing),
+        "extrapolated": np.append(outside, np.zeros(len(without), dtype=bool)) | held_outside[curve],
+        "remark": np.array([*remarks, *(no_root_remark(curves, found, own) for own in without)]),
+    }
+    order = np.argsort(curve, kind="stable")
+    given = others.take(curve[order]).frame(name for name in others.given if name != curves.name)
+    return beside(given, {name: values[order] for name, values in figures.items()})
 
 
 def _notes(curves: Curves, table: pd.DataFrame) -> list[Note]:
-    held = curves.others.held
-    notes = [Note(f"Held at their means: {describe_held(held)}.")] * bool(held)
+    held, notes = curves.others.held, []
+    if held:
+        notes.append(Note(f"Held at their means: {describe_held(held)}.", "held", columns=held))
     if (missing := table["estimate"].isna()).any():
         shares = listing(map(label, table["probability"][missing].unique()), last="or")
-        where = f" in {missing.sum()} of the {len(table)} rows" * (not missing.all())
-        notes.append(
-            Note(f"There is no root{where}: no {curves.name} in or near the data's range gives {shares}.", doubt=True)
-        )
+        where = "" if missing.all() else f" in {missing.sum()} of the {len(table)} rows"
+        text = f"There is no root{where}: no {curves.name} is known to give {shares}."
+        notes.append(Note(text, "no_root", doubt=True, columns=[curves.name]))
     return notes

@@ -1,50 +1,81 @@
-"""Probabilities averaged over the fitted rows, with some predictors set or nudged."""
+"""Probabilities averaged over the fitted rows, with some predictors set to given values."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, cast
 
 import numpy as np
 
-from logitlab.analysis.chances import group_sd, spread_of, spread_root
-from logitlab.analysis.engine.grid import Grid, Settings, as_column, fitted_rows
-from logitlab.analysis.inference.limits import tails
-from logitlab.design.columns import Column
+from logitlab.analysis.engine.grid import Grid, nested_cells
+from logitlab.analysis.engine.question import Question
+from logitlab.analysis.engine.settings import as_column
 from logitlab.design.spec import Predictors, Rows, build, keep_rows
 from logitlab.errors import Note
-from logitlab.models.draws import pooled
 from logitlab.models.fitted import Fitted
-from logitlab.numerics.arrays import Floats
+from logitlab.models.uncertainty.uncertainty import ParameterFunction, Parameters, Uncertain, group_sd
+from logitlab.numerics.arrays import Floats, Mask
 from logitlab.numerics.groups.averaging import averaged
+from logitlab.numerics.likelihood.links import Link
 from logitlab.numerics.linalg.matrix import Design
-from logitlab.numerics.statistics.distributions import critical_value
-from logitlab.numerics.statistics.smoothing import evenly
 
 # Rows whose linear predictors fall in one of this many bins are merged, which errs by about 1e-7.
 _BINS = 4096
+# On the link scale, beyond which every probability is 0 or 1.
+_CERTAIN = 40
 # The most rows, times the settings that they are averaged under, that are taken one by one.
-_MOST_EXACT = 4_000_000
-_MOST_DRAWS, _MOST_ROWS_WITH_DRAWS = 1000, 1500
+_MOST_EXACT, _FEWEST_ROWS = 4_000_000, 20_000
+# Where a function is evaluated at many sets of parameters: the fewest of those, and the most rows times sets.
+_FEWEST_EVALUATIONS, _MOST_CELLS = 1000, 1_500_000
 
 
-class Quantity(NamedTuple):
-    """A value with its uncertainty: its movement along each column of the estimate's root, or its posterior draws."""
+def linear_predictors(predictors: Predictors, coef: Floats) -> Floats:
+    """Sets of coefficients × rows."""
+    eta = coef @ predictors.design.to_array().T
+    return np.asarray(eta if predictors.offset is None else eta + predictors.offset)
 
-    value: float
-    spread: Floats
 
-    def minus(self, other: "Quantity") -> "Quantity":
-        return Quantity(self.value - other.value, self.spread - other.spread)
+def by_factor(predictors: Predictors, factors: Sequence[Floats], by_variance: Floats) -> tuple[Floats, ...]:
+    """The gradient in each term's factor, from that in each row's variance."""
+    pairs = zip(predictors.groups, factors, strict=True)
+    return tuple(2 * (rows.effects * by_variance) @ rows.effects.T @ factor for rows, factor in pairs)
 
-    def limits(self, fitted: Fitted, level: float) -> tuple[float, float, float]:
-        """The standard error, and the lower and upper limit."""
-        if fitted.estimate.draws is not None:
-            lower, upper = np.quantile(self.spread, tails(level))
-            return float(self.spread.std(ddof=1)), float(lower), float(upper)
-        se = float(np.linalg.norm(self.spread))
-        reach = critical_value(level, fitted.estimate.df) * se
-        return se, self.value - reach, self.value + reach
+
+@dataclass(frozen=True)
+class _Mean:
+    """The weighted mean of some rows' probabilities or linear predictors, as a function of the parameters."""
+
+    predictors: Predictors
+    weights: Floats
+    link: Link
+    question: Question
+    over_groups: bool
+
+    def at(self, parameters: Parameters) -> Floats:
+        values = linear_predictors(self.predictors, parameters.coef)
+        if self.over_groups:
+            sd, exposure = group_sd(self.predictors.groups, parameters.factors), self.question.exposure(values.size)
+            values = averaged(self.link, values.ravel(), sd.ravel(), exposure, False).probability.reshape(values.shape)
+        elif not self.question.on_link:
+            values = self.link.probability(values, self.question.interval)
+        return (values @ self.weights)[None]
+
+    def linearized(self, parameters: Parameters) -> tuple[Floats, Parameters]:
+        predictors, weights, interval = self.predictors, self.weights, self.question.interval
+        eta, by_factors = predictors.design.times(parameters.coef[0], predictors.offset), cast(tuple[Floats, ...], ())
+        if self.question.on_link:
+            values, by_mean = eta, weights
+        elif not self.over_groups:
+            values, by_mean = self.link.probability(eta, interval), weights * self.link.slope(eta, interval)
+        else:
+            (sd,) = group_sd(predictors.groups, parameters.factors)
+            mean = averaged(self.link, eta, sd, self.question.exposure(len(eta)))
+            values, by_mean = mean.probability, weights * mean.by_mean
+            by_factors = by_factor(
+                predictors, parameters.factors, weights * mean.by_sd / np.where(sd > 0, 2 * sd, np.inf)
+            )
+        gradient = Parameters(predictors.design.transposed_times(by_mean)[None], by_factors)
+        return np.array([np.sum(weights * values)]), gradient
 
 
 @dataclass
@@ -52,115 +83,98 @@ class Averager:
     """Each trial counts once, so counts give the answer of the rows written out. `notes` gathers any short cuts."""
 
     fitted: Fitted
-    target: str
-    interval: float | None
-    on_link: bool
+    question: Question
     notes: tuple[Note, ...] = ()
 
     @cached_property
     def weights(self) -> Floats:
         """Each row's share of the population."""
-        sample, prevalence = self.fitted.sample, self.fitted.options.prevalence
-        trials = sample.weighted(sample.trials)
-        if prevalence is not None:
-            events = sample.weighted(sample.events)
-            others = trials - events
-            return np.asarray(prevalence * events / events.sum() + (1 - prevalence) * others / others.sum())
+        trials = self.fitted.population.trial_weights(self.fitted.sample)
         return np.asarray(trials / trials.sum())
 
-    @cached_property
-    def rows(self) -> Rows:
-        return fitted_rows(self.fitted)
+    @property
+    def over_groups(self) -> bool:
+        return self.question.averages_groups(self.fitted)
 
-    def over(self, predictors: Predictors, weights: Floats) -> Quantity:
-        """The weighted sum of these rows' probabilities, or of their linear predictors."""
-        fitted, estimate, design = self.fitted, self.fitted.estimate, predictors.design
-        exposure = None if self.interval is None else np.full(design.rows, self.interval)
-        if estimate.draws is not None:
-            return self._over_draws(predictors, weights)
-        eta = design.times(estimate.coef, predictors.offset)
-        if self.on_link:
-            return Quantity(float(weights @ eta), design.transposed_times(weights) @ estimate.root)
-        sd = spread_of(fitted, predictors, self.target)
-        chance, by_mean, by_sd = averaged(fitted.link, eta, sd, exposure)
-        spread = design.transposed_times(weights * by_mean) @ estimate.root
-        if sd is not None:
-            spread += (weights * by_sd) @ spread_root(fitted, predictors, sd)
-        return Quantity(float(np.sum(weights * chance)), spread)
+    @property
+    def _most_cells(self) -> int:
+        return _MOST_CELLS // 5 if self.over_groups else _MOST_CELLS
 
-    def _over_draws(self, predictors: Predictors, weights: Floats) -> Quantity:
-        fitted, draws = self.fitted, self.fitted.estimate.draws
-        assert draws is not None
-        chosen = evenly(len(pooled(draws.coef)), _MOST_DRAWS)
-        values = pooled(draws.coef)[chosen] @ predictors.design.to_array().T
-        values += 0.0 if predictors.offset is None else predictors.offset
-        if not self.on_link:
-            sd = None
-            if spread_of(fitted, predictors, self.target) is not None:
-                factors = zip(*(pooled(factor)[chosen] for factor in draws.factors), strict=True)
-                sd = np.concatenate([group_sd(predictors.groups, own) for own in factors])
-            exposure = None if self.interval is None else np.full(values.size, self.interval)
-            values = averaged(fitted.link, values.ravel(), sd, exposure, slopes=False).probability.reshape(values.shape)
-        means = values @ weights
-        return Quantity(float(means.mean()), means)
+    def evaluate(self, function: ParameterFunction, rows: int) -> Uncertain:
+        return self.fitted.uncertainty.of(function, max(_FEWEST_EVALUATIONS, self._most_cells // rows))
 
-    def some_rows(self, settings: int) -> tuple[Rows, Floats]:
-        """The rows and their weights; an even sample of them if so many settings of all would take too long."""
-        fitted = self.fitted
-        most = max(_MOST_EXACT // settings // (10 if fitted.estimate.groups else 1), 20_000)
-        if fitted.estimate.draws is not None:
-            most = _MOST_ROWS_WITH_DRAWS // (5 if fitted.estimate.groups else 1)
-        if self.rows.count <= most or (settings <= 8 and fitted.estimate.draws is None):
-            return self.rows, self.weights
-        order = np.argsort(fitted.sample.design.times(fitted.estimate.coef, fitted.sample.offset), kind="stable")
+    def _mean(self, predictors: Predictors, weights: Floats) -> Uncertain:
+        mean = self.evaluate(
+            _Mean(predictors, weights, self.fitted.link, self.question, self.over_groups), len(weights)
+        )
+        return mean.missing_where(np.array([predictors.inestimable is not None and predictors.inestimable.any()]))
+
+    def some_rows(self, settings: int) -> tuple[Mask | None, Floats]:
+        """Which rows to average over, and their weights: all, or an even sample if all would take too long."""
+        fitted, sample = self.fitted, self.fitted.sample
+        if fitted.uncertainty.evaluations > 1:
+            most = self._most_cells // _FEWEST_EVALUATIONS
+        elif settings <= 8:
+            most = sample.rows
+        else:
+            most = max(_MOST_EXACT // settings // (10 if self.over_groups else 1), _FEWEST_ROWS)
+        if sample.rows <= most:
+            return None, self.weights
+        order = np.argsort(sample.design.times(fitted.estimate.coef, sample.offset), kind="stable")
         places = np.searchsorted(np.cumsum(self.weights[order]), (np.arange(most) + 0.5) / most)
-        drawn = np.bincount(order[places], minlength=self.rows.count)
-        self.notes = (Note(f"The average is over {most:,} rows, spread evenly among the {self.rows.count:,}."),)
-        return keep_rows(self.rows, drawn > 0), drawn[drawn > 0] / most
+        drawn = np.bincount(order[places], minlength=sample.rows)
+        text = f"The average is over {most:,} rows, spread evenly among the {sample.rows:,}."
+        self.notes = (Note(text, "averaged_over_sample"),)
+        return drawn > 0, drawn[drawn > 0] / most
 
-    def with_columns(self, rows: Rows, columns: Mapping[str, Column]) -> Predictors:
-        return build(self.fitted.spec, replace(rows, columns={**rows.columns, **columns}))
-
-    def at_each(self, settings: Settings) -> list[Quantity]:
-        """The average with every row set to each combination of the settings in turn."""
-        spec, grid = self.fitted.spec, Grid.crossing(self.fitted.spec, settings)
-        if self.fitted.sample.rows > 5 * _BINS and self._is_additive(set(settings)):
+    def at_each(self, grid: Grid) -> Uncertain:
+        """The average with every row set to each row of the grid in turn."""
+        if self.fitted.sample.rows > 5 * _BINS and self._is_additive(set(grid.given)):
             return self._at_each_binned(grid)
-        rows, weights = self.some_rows(grid.count)
-        everywhere = np.zeros(rows.count, np.intp)
+        return self.at_each_exactly(grid)
 
-        def at(values: Mapping[str, Any]) -> Quantity:
-            columns = {name: as_column(spec, name, [value])[everywhere] for name, value in values.items()}
-            return self.over(self.with_columns(rows, columns), weights)
+    def at_each_exactly(self, grid: Grid) -> Uncertain:
+        chosen, weights = self.some_rows(grid.count)
+        rows = keep_rows(self.fitted.used_columns(), chosen)
+        return Uncertain.stacked([self._at(rows, weights, grid.row(position)) for position in range(grid.count)])
 
-        return [at(grid.row(position)) for position in range(grid.count)]
+    def _at(self, rows: Rows, weights: Floats, values: Mapping[str, Any]) -> Uncertain:
+        """Setting a factor moves the rows into the cells that are nested in its level, by those cells' shares."""
+        spec, nested, everywhere = self.fitted.spec, self.fitted.typical.nested(), np.zeros(rows.count, np.intp)
+        known = {name: value for name, value in values.items() if name in nested.columns}
+        parts, shares = [], []
+        for cell, share in nested_cells(spec, nested, known, "shares") if known else [({}, 1.0)]:
+            columns = {name: as_column(spec, name, [value])[everywhere] for name, value in {**cell, **values}.items()}
+            parts.append(self._mean(build(spec, replace(rows, columns={**rows.columns, **columns})), weights))
+            shares.append(share)
+        every, row = Uncertain.stacked(parts), np.array([shares])
+        return Uncertain(row @ every.value, row @ every.spread)
 
     def _is_additive(self, names: set[str]) -> bool:
         """Whether setting these predictors adds the same to every row's linear predictor and nothing to its spread."""
         formula = self.fitted.spec.formula
         return (
-            all(set(term.columns) <= names or not set(term.columns) & names for term in formula.fixed.terms)
-            and not any(set(node.columns) & names for node in formula.offsets)
+            all(set(term.columns) <= names or names.isdisjoint(term.columns) for term in formula.fixed.terms)
+            and all(names.isdisjoint(node.columns) for node in formula.offsets)
             and not any(group.effects.terms for group in formula.groups)
-            and self.fitted.estimate.draws is None
+            and not self.fitted.spec.has_gaps
+            and self.fitted.uncertainty.evaluations == 1  # The bins hold only at the estimate itself.
         )
 
-    def _at_each_binned(self, grid: Grid) -> list[Quantity]:
+    def _at_each_binned(self, grid: Grid) -> Uncertain:
         spec, sample, coef = self.fitted.spec, self.fitted.sample, self.fitted.estimate.coef.copy()
-        changed = np.concatenate(
-            [spec.columns_of(term) for term in spec.terms if set(term.columns) & set(grid.columns)]
-        )
-        coef[changed] = 0.0
-        # Beyond 40 every probability is 0 or 1, unless the settings themselves add that much.
-        shifts = grid.matrix[:, changed] @ self.fitted.estimate.coef[changed]
-        rest = sample.design.times(coef, sample.offset).clip(-40 - shifts.max(), 40 - shifts.min())
+        terms = [term for term in spec.terms if set(term.columns) & set(grid.given)]
+        changed = np.concatenate([np.empty(0, np.intp), *map(spec.columns_of, terms)])
+        settings = grid.linear_rows().matrix[:, spec.kept[changed]]
+        shifts, coef[changed] = settings @ coef[changed], 0.0
+        rest = sample.design.times(coef, sample.offset).clip(-_CERTAIN - shifts.max(), _CERTAIN - shifts.min())
         bins = ((rest - rest.min()) * ((_BINS - 1) / (np.ptp(rest) or 1.0))).astype(np.int32)
         mass = np.bincount(bins, self.weights, _BINS).astype(np.float64)
         used = np.flatnonzero(mass)
         means = (sample.design.sums_by(bins, _BINS, self.weights)[used] / mass[used, None]).T.copy()
         offset = None if sample.offset is None else np.bincount(bins, self.weights * sample.offset)[used] / mass[used]
         groups, results = tuple(group.take(np.zeros(len(used), np.intp)) for group in sample.groups), []
-        for row in grid.matrix:
-            means[changed] = row[changed, None]
-            results.append(self.over(Predictors(Design.of(means), offset, groups), mass[used]))
-        return results
+        for setting in settings:
+            means[changed] = setting[:, None]
+            results.append(self._mean(Predictors(Design.of(means), offset, groups), mass[used]))
+        return Uncertain.stacked(results)

@@ -1,249 +1,238 @@
-"""Made-up rows: chosen values of some predictors, with the others held at stated values."""
+"""Made-up rows: chosen values of some predictors, with the others held at stated values or mixed."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import product
-from typing import Any
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, cast
 
 import numpy as np
 import pandas as pd
 
-from logitlab.design.bases import weighted_quantiles
-from logitlab.design.coding import code_terms, written_out
+from logitlab.analysis.engine.answers import LinearRows
+from logitlab.analysis.engine.scenario import Scenario
+from logitlab.analysis.engine.settings import Settings, as_column, describe_values, held_value, shown_column, value_at
+from logitlab.design.coding import code_terms, with_intercept
 from logitlab.design.columns import Column, Factor
 from logitlab.design.expressions import Evaluator
-from logitlab.design.formula import Terms
-from logitlab.design.spec import DesignSpec, Grouping, Labelled, Measured, Predictors, Rows, read_known_columns
-from logitlab.design.syntax import Call, Name, Node
-from logitlab.errors import OptionError, listing, quoted, suggestion
+from logitlab.design.formula import Terms, columns_of
+from logitlab.design.spec import (
+    DesignSpec,
+    Grouping,
+    Measured,
+    Rows,
+    assemble,
+    find_groups,
+    offset_of,
+    outside_ranges,
+    predictors_of,
+    values_of,
+)
+from logitlab.design.syntax import Node
+from logitlab.errors import DataError, NotApplicableError, OptionError
+from logitlab.messages import keyword
 from logitlab.models.fitted import Fitted
-from logitlab.models.published import ANY_VALUE
-from logitlab.numerics.arrays import Floats
+from logitlab.models.typical import NestedCells
+from logitlab.numerics.arrays import Floats, Ints, Mask
 from logitlab.numerics.linalg.matrix import Design
 from logitlab.reading.cells import label
+from logitlab.wording import listing
 
 MOST_GRID_ROWS = 200_000
-# For each predictor, the values to use: numbers, or levels as their labels.
-Settings = dict[str, list[Any]]
-
-
-def predictor_named(spec: DesignSpec, name: Any, option: str) -> str:
-    """The column meant by a name, which may also be a variable of the formula such as `factor(year)`."""
-    if isinstance(name, str):
-        columns = (
-            [name]
-            if name in spec.sources
-            else [c for v in spec.formula.variables if v.label == name for c in v.columns]
-        )
-        if len(columns) == 1:
-            return columns[0]
-    raise OptionError(
-        f"{option} names {quoted(name)}, which is not a predictor of this model.{suggestion(str(name), spec.sources)} "
-        f"The predictors are {listing(spec.sources, most=15) or 'none'}."
-    )
-
-
-def levels_of(spec: DesignSpec, name: str) -> list[Any] | None:
-    """The only values that a predictor can take; None if it is continuous."""
-    source = spec.sources[name]
-    if isinstance(source, Labelled):
-        shapes = (spec.shapes[node.label].suffixes for node in _factors_of(spec, name))
-        return list(next(shapes, source.levels))
-    return next(
-        ([float(level) for level in spec.shapes[node.label].suffixes] for node in _factors_of(spec, name)), None
-    )
-
-
-def _factors_of(spec: DesignSpec, name: str) -> Iterable[Node]:
-    for node in spec.formula.variables:
-        if isinstance(node, Call) and node.function.endswith("factor") and node.arguments[:1] == (Name(0, name),):
-            yield node
-
-
-def range_of(spec: DesignSpec, name: str, option: str = "at") -> Measured:
-    """The fitted range of a numeric predictor."""
-    source = spec.sources[name]
-    if not isinstance(source, Measured) or levels_of(spec, name) is not None:
-        raise OptionError(f"{name} is a factor, and this needs a numeric predictor.")
-    if source == ANY_VALUE:
-        raise OptionError(
-            f"The usual values of {name} are not known. Give them in {option}=, or ranges= in from_coefficients."
-        )
-    return source
-
-
-def read_settings(spec: DesignSpec, at: Mapping[str, Any] | None) -> Settings:
-    """Check `at=`, which gives each predictor a value or a list of them."""
-    if at is not None and not isinstance(at, Mapping):
-        raise OptionError('at= maps predictors to values, as in at={"temp": 20}.')
-    settings = {}
-    for key, given in (at or {}).items():
-        name, values = predictor_named(spec, key, "at="), list(given) if pd.api.types.is_list_like(given) else [given]
-        levels = levels_of(spec, name)
-        if levels is None:
-            settings[name] = pd.to_numeric(pd.Series(values, dtype=object), errors="coerce").astype(float).tolist()
-            if not values or not np.isfinite(settings[name]).all():
-                raise OptionError(f"at= must give {name} finite numbers, not {quoted(given)}.")
-        else:
-            wanted = Factor(np.arange(len(values), dtype=np.int32), tuple(map(label, values)))
-            codes = wanted.on_levels(tuple(map(label, levels))).codes
-            if not values or codes.min() < 0:
-                raise OptionError(
-                    f"at= gives {name} the value {quoted(given)}; its levels are {listing(map(label, levels))}."
-                )
-            settings[name] = [levels[code] for code in codes]
-    return settings
-
-
-def held_value(spec: DesignSpec, name: str) -> Any:
-    """A numeric predictor's mean, or a factor's reference level."""
-    levels = levels_of(spec, name)
-    return range_of(spec, name).mean if levels is None else levels[0]
-
-
-def fitted_rows(fitted: Fitted, names: Iterable[str] | None = None) -> Rows:
-    """The predictors of the rows that were used, all or some."""
-    spec, sample = fitted.spec, fitted.sample
-    wanted = spec if names is None else replace(spec, sources={name: spec.sources[name] for name in names})
-    columns = read_known_columns(wanted, fitted.table.frame)
-    if sample.positions is not None:
-        columns = {name: column[sample.positions] for name, column in columns.items()}
-    for name, column in columns.items():
-        if isinstance(column, Factor) and isinstance(source := spec.sources[name], Labelled):
-            columns[name] = column.on_levels(source.levels)
-    return Rows(columns, {}, sample.rows, sample.positions)
-
-
-def typical_values(fitted: Fitted, name: str) -> list[Any]:
-    """A factor's levels; a numeric predictor's values if it has up to three, or else its quartiles, rounded."""
-    if (levels := levels_of(fitted.spec, name)) is not None:
-        return levels
-    source = range_of(fitted.spec, name)
-    values = source.low + (source.high - source.low) * np.array([0.25, 0.5, 0.75])
-    if fitted.data is not None:
-        column, sample = np.asarray(fitted_rows(fitted, [name]).columns[name]), fitted.sample
-        if len(np.unique(column[:1000])) <= 3 and len(distinct := np.unique(column)) <= 3:
-            return list(distinct.tolist())
-        weights = sample.weighted(sample.trials)
-        values = weighted_quantiles(column, np.array([0.25, 0.5, 0.75]), None if (weights == 1).all() else weights)
-    digits = 1 - int(np.floor(np.log10(np.ptp(values) or source.high - source.low or 1.0)))
-    return list(dict.fromkeys(np.clip(values.round(digits), source.low, source.high).tolist()))
-
-
-def as_column(spec: DesignSpec, name: str, values: Sequence[Any]) -> Column:
-    source = spec.sources[name]
-    if isinstance(source, Labelled):
-        code_of = {level: code for code, level in enumerate(source.levels)}
-        return Factor(np.array([code_of[value] for value in values], np.int32), source.levels)
-    return np.array(values, dtype=np.float64)
-
-
-def as_shown(values: Sequence[Any]) -> list[Any]:
-    """Values for a table: levels that are plain numbers become numbers again."""
-    if all(isinstance(value, str) for value in values):
-        numbers = pd.to_numeric(pd.Series(values, dtype=object), errors="coerce").tolist()
-        if all(number == number and label(number) == value for number, value in zip(numbers, values, strict=True)):
-            return list(numbers)
-    return list(values)
-
-
-def describe_values(values: Mapping[str, Any], digits: int = 6) -> str:
-    def spelled(value: Any) -> str:
-        return value if isinstance(value, str) else f"{float(f'{value:.{digits}g}'):.6g}"
-
-    return ", ".join(f"{name} = {spelled(value)}" for name, value in values.items())
-
-
-def describe_held(values: Mapping[str, Any]) -> str:
-    """Values at which predictors are held. Most are means, whose further digits say nothing."""
-    return describe_values(values, 4)
+# What a factor that is not given stands for: its reference level, all its levels equally, or all by their shares.
+Mixing = Literal["reference", "equal", "shares"]
 
 
 @dataclass(frozen=True)
 class Grid:
-    """Rows given by the values of some `columns`. `values` holds each variable of the formula on those rows."""
+    """Rows with the `given` values of some predictors. Other numeric ones are at their means.
 
-    spec: DesignSpec
-    columns: dict[str, list[Any]]
-    values: dict[str, Column]
-    held: dict[str, Any]
+    `labels` name the rows' groups. `overrides` set variables of the formula directly, such as log(x).
+    """
+
+    fitted: Fitted
+    given: Mapping[str, Column]
     count: int
+    mixing: Mixing = "reference"
+    labels: Mapping[str, Factor] = field(default_factory=dict)
+    overrides: Mapping[str, Column] = field(default_factory=dict)
 
     @staticmethod
-    def crossing(spec: DesignSpec, settings: Settings) -> "Grid":
+    def crossing(fitted: Fitted, settings: Settings, mixing: Mixing = "reference") -> "Grid":
         """Every combination of the settings. The first varies fastest."""
-        if np.prod([float(len(values)) for values in settings.values()]) > MOST_GRID_ROWS:
-            raise OptionError(f"That makes more than {MOST_GRID_ROWS:,} combinations. Fix more predictors in at=.")
-        cells = list(product(*reversed(settings.values())))
-        return Grid.of(
-            spec, {name: [cell[-1 - place] for cell in cells] for place, name in enumerate(settings)}, len(cells)
+        count, given, run = math.prod(map(len, settings.values())), {}, 1
+        if count > MOST_GRID_ROWS:
+            raise OptionError(
+                f"That makes more than {MOST_GRID_ROWS:,} combinations. Fix more predictors in {keyword('at')}."
+            )
+        for name, values in settings.items():
+            given[name] = as_column(fitted.spec, name, values)[np.arange(count) // run % len(values)]
+            run *= len(values)
+        return Grid(fitted, given, count, mixing)
+
+    def take(self, rows: Ints, **changed: Column) -> "Grid":
+        """Some of the rows, perhaps with other values of some predictors."""
+        given, labels, overrides = (
+            {name: column[rows] for name, column in columns.items()}
+            for columns in (self.given, self.labels, self.overrides)
         )
-
-    @staticmethod
-    def of(spec: DesignSpec, columns: Mapping[str, Any], count: int) -> "Grid":
-        held = {name: held_value(spec, name) for name in spec.sources if name not in columns}
-        every = {
-            name: as_column(spec, name, columns[name])
-            if name in columns
-            else as_column(spec, name, [held[name]])[np.zeros(count, np.intp)]
-            for name in spec.sources
-        }
-        return Grid(spec, dict(columns), values_of(spec, every, count, spec.formula.variables), held, count)
-
-    @property
-    def frame(self) -> pd.DataFrame:
-        return pd.DataFrame({name: as_shown(values) for name, values in self.columns.items()}, range(self.count))
+        return Grid(self.fitted, given | changed, len(rows), self.mixing, cast(dict[str, Factor], labels), overrides)
 
     def row(self, position: int) -> dict[str, Any]:
-        return {name: values[position] for name, values in self.columns.items()}
+        return {name: value_at(column, position) for name, column in self.given.items()}
 
-    def with_value(self, node: Node, value: Column) -> "Grid":
-        return replace(self, values=self.values | {node.label: value})
+    def frame(self, names: Iterable[str]) -> pd.DataFrame:
+        return pd.DataFrame({name: shown_column(self.given[name]) for name in names}, range(self.count))
 
-    def averaged_over_levels(self, shares: Mapping[str, Floats]) -> "Grid":
-        """With these factor variables as a mixture of their levels."""
-        mixed = {name: share[:, None] for name, share in shares.items()}
-        gone = {name for node in self.spec.formula.variables if node.label in mixed for name in node.columns}
-        return replace(self, values=self.values | mixed, held={k: v for k, v in self.held.items() if k not in gone})
+    @cached_property
+    def _free_nested(self) -> tuple[str, ...]:
+        """The nested factors that are not given. They only take levels that occur with those that are."""
+        if not self.fitted.spec.has_gaps:
+            return ()
+        return tuple(name for name in self.fitted.typical.nested().columns if name not in self.given)
 
-    @property
-    def held_factors(self) -> list[Node]:
-        """The factor variables that depend on none of the grid's own columns."""
-        variables = self.spec.formula.variables
-        return [v for v in variables if self.spec.shapes[v.label].is_factor and not set(v.columns) & set(self.columns)]
-
-    @property
-    def matrix(self) -> Floats:
-        """The design, one row for each row of the grid."""
-        return self._columns_of(self.spec.formula.fixed)[self.spec.kept].T
-
-    def _columns_of(self, terms: Terms) -> Floats:
-        columns = written_out(code_terms(terms, self.spec.shapes).terms, self.values, self.count)
-        return np.vstack([np.ones((int(terms.intercept), self.count)), columns])
+    @cached_property
+    def _mixed_variables(self) -> list[Node]:
+        spec, fixed = self.fitted.spec, {*self.given, *self._free_nested}
+        if self.mixing == "reference":
+            return []
+        return [
+            node
+            for node in spec.formula.variables
+            if spec.shapes[node.label].is_factor and fixed.isdisjoint(node.columns)
+        ]
 
     @property
-    def offset(self) -> Floats:
-        return sum((np.asarray(self.values[node.label]) for node in self.spec.formula.offsets), np.zeros(self.count))
+    def mixed(self) -> list[str]:
+        """The predictors whose levels are averaged over."""
+        if self.mixing == "reference":
+            return []
+        spec, names = self.fitted.spec, {*self._free_nested, *columns_of(self._mixed_variables)}
+        return [name for name in spec.sources if name in names and name not in spec.idle_columns]
 
     @property
-    def predictors(self) -> Predictors:
-        unknown = np.full(self.count, -1, np.int32)
-        groups = tuple(
-            Grouping(group.name, unknown, len(self.spec.group_levels[group.name][0]), self._columns_of(group.effects))
-            for group in self.spec.formula.groups
+    def held(self) -> dict[str, Any]:
+        """The value of each predictor that is neither given nor only averaged over."""
+        spec = self.fitted.spec
+        needed = columns_of(node for node in spec.formula.variables if node not in self._mixed_variables)
+        held = {
+            name: held_value(spec, name) for name in needed if name not in self.given and name not in spec.idle_columns
+        }
+        for name in self._free_nested:
+            del held[name]
+            if self.mixing == "reference":
+                held[name] = "the first that occurs"
+        return held
+
+    def _values(self, cell: Mapping[str, Any]) -> dict[str, Column]:
+        """Each variable of the formula, with the nested factors at the levels of this cell."""
+        spec, columns = self.fitted.spec, dict(self.given)
+        for name in spec.sources.keys() - columns.keys():
+            value = cell[name] if name in cell else held_value(spec, name)
+            columns[name] = as_column(spec, name, [value])[np.zeros(self.count, np.intp)]
+        shares = {node.label: self._shares(node)[:, None] for node in self._mixed_variables}
+        nodes = (
+            node for node in spec.formula.variables if node.label not in shares and node.label not in self.overrides
         )
-        return Predictors(Design.of(self.matrix.T), self.offset, groups)
+        try:
+            values = values_of(spec, Evaluator(columns, self.count, constants=spec.constants), nodes)
+        except DataError as error:
+            raise _undefined(error, self.row(error.rows[0]) if len(error.rows) else {}) from None
+        return values | shares | dict(self.overrides)
+
+    def _shares(self, node: Node) -> Floats:
+        size = len(self.fitted.spec.shapes[node.label].suffixes)
+        shares = np.full(size, 1 / size) if self.mixing == "equal" else self.fitted.typical.shares(node)
+        if shares is None:
+            raise NotApplicableError(
+                f"This model does not know how common each level of {node.label} was. Give it a level in "
+                f'{keyword("at")}, use kind="adjusted", or open the model with its data in memory.'
+            )
+        return shares
+
+    def _mixture(self, part: Callable[["Grid", dict[str, Column]], Floats]) -> Floats:
+        """Columns × rows of a part of the design, as a weighted mean over the nested cells."""
+        if not self._free_nested:
+            return part(self, self._values({}))
+        spec, nested = self.fitted.spec, self.fitted.typical.nested()
+        known = [name for name in nested.columns if name in self.given]
+        rows_of = defaultdict(list)
+        for row in range(self.count):
+            rows_of[tuple(value_at(self.given[name], row) for name in known)].append(row)
+        total: Any = None
+        for values, rows in rows_of.items():
+            some = self.take(np.array(rows))
+            for cell, weight in nested_cells(spec, nested, dict(zip(known, values, strict=True)), self.mixing):
+                found = part(some, some._values(cell))
+                total = np.zeros((len(found), self.count)) if total is None else total
+                total[:, rows] += weight * found
+        return np.asarray(total)
+
+    def _written_out(self, terms: Terms) -> Floats:
+        coding = code_terms(terms, self.fitted.spec.shapes)
+        return self._mixture(lambda grid, values: with_intercept(coding, values, grid.count))
+
+    def _offset(self) -> Floats | None:
+        if not self.fitted.spec.formula.offsets:
+            return None
+        return np.asarray(self._mixture(lambda _, values: np.array([offset_of(self.fitted.spec, values)]))[0])
+
+    @property
+    def outside(self) -> Mask:
+        spec = self.fitted.spec
+        columns = {name: column for name, column in self.given.items() if name not in spec.idle_columns}
+        return outside_ranges(spec, columns, self.count)
+
+    def linear_rows(self) -> LinearRows:
+        offset = self._offset()
+        matrix = self._written_out(self.fitted.spec.formula.fixed).T
+        return LinearRows(matrix, np.zeros(self.count) if offset is None else offset, self.outside)
+
+    def scenario(self, exposure: Floats | None = None) -> Scenario:
+        spec, rows = self.fitted.spec, Rows({}, self.labels, self.count)
+        codes = {group.name: find_groups(spec, group, rows) for group in spec.formula.groups}
+        if not self._mixed_variables and not self._free_nested:
+            return Scenario(assemble(spec, self._values({}), codes, self.count), self.outside, exposure)
+        groups = tuple(
+            Grouping(group.name, codes[group.name], size, self._written_out(group.effects))
+            for group, size in zip(spec.formula.groups, spec.group_sizes(), strict=True)
+        )
+        whole = Design.of(self._written_out(spec.formula.fixed))
+        return Scenario(predictors_of(spec, whole, self._offset(), groups), self.outside, exposure)
 
 
-def values_of(spec: DesignSpec, columns: Mapping[str, Column], count: int, nodes: Iterable[Node]) -> dict[str, Column]:
-    """These variables on these columns, with factors on the fitted levels."""
-    evaluator = Evaluator(columns, count, constants=spec.constants)
-    values = {node.label: evaluator.variable(node) for node in nodes}
-    for name, value in values.items():
-        if isinstance(value, Factor):
-            values[name] = known = value.on_levels(spec.shapes[name].suffixes)
-            if known is not value and known.codes.min(initial=0) < 0:
-                raise OptionError(
-                    f"These values give {name} a level that the model has never seen. Choose others in at=."
-                )
-    return values
+def _undefined(error: DataError, row: Mapping[str, Any]) -> DataError:
+    """The rows of a grid are not the user's, so the error names values."""
+    where = describe_values({name: value for name, value in row.items() if name in error.columns})
+    text = (
+        f"The formula has no value that the model knows where {where or 'the other predictors are at their means'}. "
+        f"Choose other values of {listing(error.columns)} in {keyword('at')}."
+    )
+    return DataError(text, error.code, columns=error.columns, levels=error.levels)
+
+
+def nested_cells(
+    spec: DesignSpec, nested: NestedCells, known: Mapping[str, Any], mixing: Mixing
+) -> list[tuple[dict[str, Any], float]]:
+    """The cells that agree with the `known` levels, each with its weight. If none does, the first stands in."""
+    wanted = {nested.columns.index(name): label(value) for name, value in known.items()}
+    places = [at for at, cell in enumerate(nested.labels) if all(cell[j] == level for j, level in wanted.items())] or [
+        0
+    ]
+    cells = [nested.labels[at] for at in (places[:1] if mixing == "reference" else places)]
+    weights = np.array([nested.shares[at] for at in places[: len(cells)]])
+    if mixing == "equal":  # Equally over each factor's levels, within each level of those before it.
+        weights = np.ones(len(cells))
+        for depth in range(len(nested.columns)):
+            siblings = Counter(prefix[:-1] for prefix in {cell[: depth + 1] for cell in cells})
+            weights /= [siblings[cell[:depth]] for cell in cells]
+    is_number = [isinstance(spec.sources[name], Measured) for name in nested.columns]
+    values = [
+        {
+            name: float(level) if number else level
+            for name, level, number in zip(nested.columns, cell, is_number, strict=True)
+        }
+        for cell in cells
+    ]
+    return list(zip(values, (weights / weights.sum()).tolist(), strict=True))

@@ -1,34 +1,48 @@
 """The rows that a prediction is about: new ones, or those that the model was fitted to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from logitlab.arguments import name_or_number
 from logitlab.design.columns import find_column, has_column
+from logitlab.design.sample import Sample
 from logitlab.design.spec import DesignSpec, Labelled, Predictors, build, outside_ranges, read_rows
-from logitlab.design.used_rows import read_exposure
-from logitlab.errors import NotApplicableError, Note, counted, listing, quoted
+from logitlab.design.used_rows import read_amounts, read_exposure
+from logitlab.errors import NotApplicableError, Note
 from logitlab.models.fitted import Fitted
-from logitlab.models.options import name_or_number
 from logitlab.numerics.arrays import Floats, Ints, Mask
 from logitlab.reading.table import Table
+from logitlab.wording import counted, listing, quoted
 
 
 @dataclass(frozen=True)
 class Scenario:
-    """The design of the complete rows of `frame`, which are those at `positions`, or all."""
+    """Rows to predict. `outside` marks those that rest on a value outside the data."""
 
-    frame: pd.DataFrame
-    positions: Ints | None
     predictors: Predictors
-    extrapolated: Mask
-    notes: tuple[Note, ...] = ()
+    outside: Mask
+    exposure: Floats | None = None
+
+    @staticmethod
+    def of_sample(sample: Sample) -> "Scenario":
+        return Scenario(sample.predictors, np.zeros(sample.rows, dtype=bool), sample.exposure)
 
     @property
     def count(self) -> int:
         return self.predictors.design.rows
+
+
+@dataclass(frozen=True)
+class GivenRows:
+    """The complete rows of `frame`, which are those at `positions`, or all."""
+
+    frame: pd.DataFrame
+    positions: Ints | None
+    scenario: Scenario
+    notes: tuple[Note, ...] = ()
 
     def in_place(self, values: Any, filler: Any = np.nan) -> Any:
         """One value for each row of the frame, with `filler` for the incomplete ones."""
@@ -38,31 +52,51 @@ class Scenario:
         placed[self.positions] = values
         return placed
 
-    def exposure(self, interval: Any) -> Floats | None:
-        """The times that `interval=` gives, a number or a column."""
-        value = name_or_number("interval", interval)
-        return None if value is None else read_exposure(self.frame, value, self.positions)
+
+def own_interval(fitted: Fitted, frame: pd.DataFrame) -> str | None:
+    """The fit's column of intervals, if these rows have it."""
+    interval = fitted.options.roles.interval
+    return interval if isinstance(interval, str) and has_column(frame, interval) else None
 
 
-def scenario_of(fitted: Fitted, new: Table | None) -> Scenario:
+def given_rows(fitted: Fitted, new: Table | None, interval: Any = None) -> GivenRows:
+    """New rows, or else the fitted ones. Unless `interval` says otherwise, each is over its own, if it has one."""
+    asked = name_or_number("interval", interval)
     if new is None:
-        if fitted.data is None:
-            raise NotApplicableError("This model holds no rows of its own. Give the rows to use as the first argument.")
-        sample = fitted.sample
-        return Scenario(fitted.table.frame, sample.positions, sample.predictors, np.zeros(sample.rows, dtype=bool))
-    rows = read_rows(fitted.spec, new.frame)
-    predictors = build(fitted.spec, rows)
-    extrapolated, notes = outside_ranges(fitted.spec, rows), new.notes_on(fitted.spec.sources)
-    notes += _code_doubts(fitted.spec, new.frame)
+        return _fitted_rows(fitted, asked)
+    spec, frame, own = fitted.spec, new.frame, own_interval(fitted, new.frame) if asked is None else None
+    rows = read_rows(spec, frame) if own is None else read_rows(spec, frame, read_amounts(frame, own))
+    predictors, time = build(spec, rows), own if asked is None else asked
+    outside = outside_ranges(spec, rows.columns, rows.count)
+    notes = new.notes_on(spec.sources) + _code_doubts(spec, frame)
     if predictors.unsupported is not None and predictors.unsupported.any():
-        extrapolated |= predictors.unsupported
-        text = (
-            f"The fitted data say nothing of the combination of predictors in "
-            f"{counted(predictors.unsupported.sum(), 'row')}, which would need a coefficient that was dropped as "
-            "aliased. Such predictions are marked as extrapolated."
-        )
-        notes.append(Note(text, doubt=True))
-    return Scenario(new.frame, rows.positions, predictors, extrapolated, tuple(notes))
+        outside |= predictors.unsupported
+        notes.append(_unsupported_doubt(predictors))
+    exposure = None if time is None else read_exposure(frame, time, rows.positions)
+    return GivenRows(frame, rows.positions, Scenario(predictors, outside, exposure), tuple(notes))
+
+
+def _fitted_rows(fitted: Fitted, asked: str | float | None) -> GivenRows:
+    if fitted.data is None:
+        raise NotApplicableError("This model holds no rows of its own. Give the rows to use as the first argument.")
+    frame, sample = fitted.table.frame, fitted.sample
+    time = own_interval(fitted, frame) if asked is None else asked
+    with fitted.table.numbering_rows():
+        exposure = None if time is None else read_exposure(frame, time, sample.positions)
+    return GivenRows(frame, sample.positions, replace(Scenario.of_sample(sample), exposure=exposure))
+
+
+def _unsupported_doubt(predictors: Predictors) -> Note:
+    assert predictors.unsupported is not None
+    assert predictors.inestimable is not None
+    missing = predictors.inestimable.any()
+    text = (
+        "The fitted data say nothing of the combination of predictors in "
+        f"{counted((predictors.inestimable if missing else predictors.unsupported).sum(), 'row')}, which would need a "
+        "coefficient that was dropped as aliased. Such predictions are "
+        f"{'missing' if missing else 'marked as extrapolated'}."
+    )
+    return Note(text, "not_estimable" if missing else "unsupported_rows", doubt=True)
 
 
 def _code_doubts(spec: DesignSpec, frame: pd.DataFrame) -> list[Note]:
@@ -81,5 +115,5 @@ def _code_doubts(spec: DesignSpec, frame: pd.DataFrame) -> list[Note]:
                     f"Column {quoted(name)} holds numbers here, which cannot tell the model's labels "
                     f"{listing(map(quoted, alike))} apart; the shorter spelling was taken. Give the column as text."
                 )
-                notes.append(Note(text, doubt=True))
+                notes.append(Note(text, "similar_codes", doubt=True))
     return notes

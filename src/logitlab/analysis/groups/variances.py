@@ -1,7 +1,7 @@
 """The variances of a fit's group terms, their limits, and what they mean on the scale of the outcome."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from itertools import compress
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -10,29 +10,27 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from logitlab.arguments import require_fraction
 from logitlab.design.formula import INTERCEPT
-from logitlab.errors import ConvergenceError, NotApplicableError, Note, require_fraction, warn
+from logitlab.errors import ConvergenceError, NotApplicableError, Note, warn
+from logitlab.messages import keyword
 from logitlab.models.fitted import Fitted
 from logitlab.models.fitting import problem_of
-from logitlab.models.multilevel.likelihood import MarginalLikelihood
-from logitlab.models.multilevel.profiles import Profiles
+from logitlab.models.methods.method import VarianceProfiles
 from logitlab.models.multilevel.search import LARGEST_SD
-from logitlab.numerics.arrays import Floats
+from logitlab.numerics.arrays import Floats, Ints
+from logitlab.numerics.optimize.roots import find_roots
 from logitlab.numerics.statistics.distributions import chi_squared_p, critical_value
 
-# The variance of the latent error that each link implies.
-_LATENT_VARIANCE = {"logit": math.pi**2 / 3, "probit": 1.0, "cloglog": math.pi**2 / 6}
 # A limit is found to this share of the normal quantile.
 _LIMIT_TOLERANCE = 1e-4
-_MOST_LIMIT_STEPS = 60
 # A smaller likelihood-ratio statistic is within the error of the searches.
 _NO_GAIN = 1e-6
 
-_Profile = Callable[[float], tuple[float, float]]
 _found_limits: WeakKeyDictionary[Fitted, dict[float, Floats]] = WeakKeyDictionary()
 
 
-class Effect(NamedTuple):
+class VaryingEffect(NamedTuple):
     """One effect of one group term: its places in the estimate, and its names."""
 
     block: int
@@ -41,10 +39,10 @@ class Effect(NamedTuple):
     term: str
 
 
-def each_effect(fitted: Fitted) -> Iterator[Effect]:
+def each_effect(fitted: Fitted) -> Iterator[VaryingEffect]:
     for block, group in enumerate(fitted.spec.formula.groups):
         for place, term in enumerate(fitted.spec.effect_names(group)):
-            yield Effect(block, place, group.name, term)
+            yield VaryingEffect(block, place, group.name, term)
 
 
 def require_groups(fitted: Fitted, what: str) -> None:
@@ -87,75 +85,78 @@ def variance_components(fitted: Fitted, level: float | None = 0.95) -> pd.DataFr
 
 def sd_limits(fitted: Fitted, level: float) -> Floats | None:
     """Each effect's limits: quantiles of draws, or profile limits, which are found once for a fit."""
-    draws, effects = fitted.estimate.draws, list(each_effect(fitted))
-    if draws is not None and draws.factors:
-        sds = [np.linalg.norm(draws.factors[e.block][..., e.place, :], axis=-1).ravel() for e in effects]
-        return np.asarray(np.quantile(sds, [0.5 - level / 2, 0.5 + level / 2], axis=1).T)
-    if fitted.data is None or not isinstance(fitted.method, MarginalLikelihood):
-        return None
+    effects = list(each_effect(fitted))
+
+    def sds(factors: Sequence[Floats]) -> Floats:
+        return np.stack([np.linalg.norm(factors[own.block][..., own.place, :], axis=-1) for own in effects], axis=-1)
+
+    if (limits := fitted.uncertainty.factor_limits(sds, level)) is not None:
+        return limits.T
     known = _found_limits.setdefault(fitted, {})
     if level not in known:
-        profiles = fitted.method.profiles(problem_of(fitted))
+        profiles = None if fitted.data is None else fitted.method.variance_profiles(problem_of(fitted))
+        if profiles is None:
+            return None
         known[level] = np.array([_profile_limits(fitted, profiles, e, critical_value(level)) for e in effects])
         for effect in compress(effects, np.isnan(known[level].sum(axis=1))):
             text = (
                 f"A limit of the SD of {effect.term} by {effect.group} is left empty, since the fits on the way to it "
                 "did not settle. The data say very little of it; simplify the group terms."
             )
-            warn([Note(text, doubt=True)])
+            warn([Note(text, "profile_failed", doubt=True)])
     return known[level].copy()
 
 
-def _profile_limits(fitted: Fitted, profiles: Profiles, effect: Effect, quantile: float) -> tuple[float, float]:
+def _profile_limits(
+    fitted: Fitted, profiles: VarianceProfiles, effect: VaryingEffect, quantile: float
+) -> tuple[float, float]:
     group, profile = fitted.estimate.groups[effect.block], profiles.of_sd(effect.block, effect.place)
     loadings, errors = group.factor[effect.place], group.factor_root[effect.place]
     sd, unit = float(np.linalg.norm(loadings)), profiles.unit(effect.block, effect.place)
     error = float(np.linalg.norm(loadings @ errors / sd if sd else errors))
-    reach = min(quantile * error, sd + unit) or unit
-    top = profile(sd)[0]
-    upper = _crossing(profile, top, quantile, sd, math.inf, sd + reach, LARGEST_SD * unit)
-    # A sharp estimate is far from zero, where the fit would be slow; the search goes there only if it must.
-    if sd == 0 or (reach > sd / 2 and 2 * (top - profile(0.0)[0]) <= quantile**2):
-        return 0.0, upper
-    return _crossing(profile, top, quantile, sd, 0.0, max(sd - reach, sd / 4), math.inf), upper
+    reach, best = min(quantile * error, sd + unit) or unit, profile(sd)
 
+    def gap(_: Ints, sds: Floats) -> Floats:
+        return np.array([math.sqrt(2 * max(best - profile(float(own)), 0.0)) - quantile for own in sds])
 
-def _crossing(
-    profile: _Profile, top: float, quantile: float, inside: float, outside: float, sd: float, largest: float
-) -> float:
-    """Where the root of the deviance reaches `quantile`: Newton's method, kept between `inside` and `outside`."""
-    for _ in range(_MOST_LIMIT_STEPS):
-        if sd > largest:
-            return math.inf
+    def limit(first: float, end: float) -> float:
+        start, start_gap, tolerance = np.array([sd]), np.array([-quantile]), _LIMIT_TOLERANCE * quantile
         try:
-            value, slope = profile(sd)
+            found = find_roots(
+                gap,
+                start,
+                start_gap,
+                np.array([end]),
+                np.array([first]),
+                tolerance,
+                resolution=1e-8,
+                farthest=LARGEST_SD * unit,
+            )
         except ConvergenceError:
             return math.nan
-        root = math.sqrt(2 * max(top - value, 0.0))
-        inside, outside = (sd, outside) if root < quantile else (inside, sd)
-        guess = sd + (root - quantile) * root / slope if slope else math.nan
-        if abs(root - quantile) < _LIMIT_TOLERANCE * quantile:
-            return guess if guess > 0 else sd
-        far = min(outside, 3 * sd)
-        sd = guess if min(inside, far) < guess < max(inside, far) else (inside + far) / 2
-        if abs(inside - outside) < _LIMIT_TOLERANCE**2 * inside:
-            return sd
-    return 0.0 if outside == 0 else math.nan
+        return float(found.points[0])
+
+    upper = limit(sd + reach, math.inf)
+    # A sharp estimate is far from zero, where the fit would be slow; the search goes there only if it must.
+    if sd == 0 or (reach > sd / 2 and 2 * (best - profile(0.0)) <= quantile**2):
+        return 0.0, upper
+    return limit(max(sd - reach, sd / 4), 0.0), upper
 
 
 def variance_tests(fitted: Fitted) -> pd.DataFrame:
     """For each effect, the likelihood-ratio test that its variance and its covariances are zero."""
     require_groups(fitted, "A test of a variance")
-    if not isinstance(fitted.method, MarginalLikelihood):
+    profiles = fitted.method.variance_profiles(problem_of(fitted)) if fitted.method.has_criterion else None
+    if profiles is None:
         raise NotApplicableError(
-            f"A test of a variance compares likelihoods, which a fit by {fitted.method.title} does not maximize. "
-            "Fit again without method=."
+            f"A test of a variance compares likelihoods, which a fit by {fitted.method.title} does not maximize. Fit "
+            f"again without {keyword('method')}."
         )
-    profiles, rows = fitted.method.profiles(problem_of(fitted)), []
+    rows = []
     for block, place, name, term in each_effect(fitted):
         factor, profile = fitted.estimate.groups[block].factor, profiles.of_sd(block, place)
         sd, df = float(np.linalg.norm(factor[place])), len(factor)
-        statistic = 2 * (profile(sd)[0] - profile(0.0)[0])
+        statistic = 2 * (profile(sd) - profile(0.0))
         # Half of all samples put the variance itself on the boundary, where it adds nothing to the statistic.
         p = (chi_squared_p(statistic, df) + (chi_squared_p(statistic, df - 1) if df > 1 else 0.0)) / 2
         rows.append((name, term, sd, *((statistic, df, p) if statistic > _NO_GAIN else (0.0, df, 1.0))))
@@ -167,13 +168,16 @@ def clustering(fitted: Fitted, level: float | None = 0.95) -> pd.DataFrame:
     require_groups(fitted, "The intraclass correlation")
     effects = list(each_effect(fitted))
     names = list(dict.fromkeys(effect.group for effect in effects))
-    intercepts = [effect.term for effect in effects] == [INTERCEPT] * len(names)
-    draws, level = fitted.estimate.draws, None if level is None else require_fraction("level", level)
+    intercepts = len(effects) == len(names) and all(effect.term == INTERCEPT for effect in effects)
+    level = None if level is None else require_fraction("level", level)
     variances = _row_variances(fitted, names, [group.factor for group in fitted.estimate.groups])
     columns, limits = _measures(fitted, variances), {}
-    if level is not None and draws is not None and draws.factors:
-        drawn = _measures(fitted, _row_variances(fitted, names, list(draws.factors)).reshape(-1, len(names)))
-        limits = {key: np.quantile(values, [0.5 - level / 2, 0.5 + level / 2], axis=0) for key, values in drawn.items()}
+
+    def measures(factors: Sequence[Floats]) -> Floats:
+        return np.stack(list(_measures(fitted, _row_variances(fitted, names, list(factors))).values()), axis=-1)
+
+    if level is not None and (direct := fitted.uncertainty.factor_limits(measures, level)) is not None:
+        limits = dict(zip(columns, np.moveaxis(direct, -1, 0), strict=True))
     elif level is not None and intercepts and (sds := sd_limits(fitted, level)) is not None:
         limits = _measures(fitted, sds.T**2)
         if len(names) > 1:  # It then depends on several variances, whose limits do not combine.
@@ -200,7 +204,7 @@ def _row_variances(fitted: Fitted, names: list[str], factors: list[Floats]) -> F
 
 def _measures(fitted: Fitted, variances: Floats) -> dict[str, Floats]:
     with np.errstate(invalid="ignore", over="ignore"):
-        share = variances / (variances.sum(axis=-1, keepdims=True) + _LATENT_VARIANCE[fitted.link.name])
+        share = variances / (variances.sum(axis=-1, keepdims=True) + fitted.link.latent_variance)
         measures = {"icc": np.where(np.isinf(variances), 1.0, share)}
         if fitted.link.name == "logit":
             measures["median_odds_ratio"] = np.exp(np.sqrt(2 * variances) * special.ndtri(0.75))

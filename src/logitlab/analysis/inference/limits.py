@@ -1,31 +1,32 @@
 """Limits for coefficients and their linear combinations: profile, Wald, bootstrap or posterior."""
 
-from collections.abc import Callable
+import math
 from concurrent.futures import Executor
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from logitlab.analysis.effects.simulate import simulated_sample
 from logitlab.analysis.inference.summary import term_index
+from logitlab.arguments import require_choice, require_count
 from logitlab.design.sample import Sample
-from logitlab.errors import (
-    ConvergenceError,
-    LogitlabError,
-    NotApplicableError,
-    Note,
-    require_choice,
-    require_count,
-    require_fraction,
-    warn,
-)
-from logitlab.models.draws import pooled
+from logitlab.errors import ConvergenceError, LogitlabError, NotApplicableError, Note, warn
+from logitlab.messages import keyword
 from logitlab.models.fitted import Fitted
 from logitlab.models.fitting import problem_of, refit
-from logitlab.models.resampling import as_single_trials, bootstrap_sample, failure_of, has_independent_trials
-from logitlab.numerics.arrays import Floats
+from logitlab.models.methods.family_parameters import joint_criterion
+from logitlab.models.resampling import (
+    as_single_trials,
+    bootstrap_sample,
+    failure_of,
+    has_independent_trials,
+    simulated_sample,
+)
+from logitlab.models.uncertainty.uncertainty import tails
+from logitlab.numerics.arrays import Floats, Ints
+from logitlab.numerics.optimize.roots import find_roots
 from logitlab.numerics.runtime.replicates import MOST_REPLICATES, run_replicates
 from logitlab.numerics.runtime.seeds import read_seed
 from logitlab.numerics.statistics.distributions import critical_value
@@ -38,7 +39,7 @@ _FARTHEST = 1e4
 _UNASKED_WORK = 1e11
 
 
-class Limits(NamedTuple):
+class LinearLimits(NamedTuple):
     """`kind` says how they were found: "profile", "wald" or "posterior"."""
 
     estimate: Floats
@@ -62,15 +63,14 @@ def is_quick_to_profile(fitted: Fitted) -> bool:
     if fitted.data is None:
         return False
     sample, width = fitted.sample, len(fitted.estimate.coef)
-    per_row = (len(sample.design.dense) + 12) ** 2 * (60 if sample.groups else 1 if fitted.link.name == "logit" else 4)
+    cost = 1 if fitted.link.name == "logit" else 4
+    per_row = (len(sample.design.dense) + 12) ** 2 * (60 if sample.groups else cost)
     return 12 * width * (sample.rows * per_row + 10 * width**3) < _UNASKED_WORK
 
 
 def read_kind(fitted: Fitted, kind: str | None) -> str:
-    if fitted.estimate.draws is not None and kind is None:
-        return "posterior"
     if kind is None:
-        return "profile" if uses_likelihood(fitted) else "wald"
+        return "profile" if uses_likelihood(fitted) else fitted.uncertainty.limits_kind
     require_choice("kind", kind, ("profile", "wald"))
     if kind == "profile" and not uses_likelihood(fitted):
         raise NotApplicableError(
@@ -80,71 +80,62 @@ def read_kind(fitted: Fitted, kind: str | None) -> str:
     return kind
 
 
-def tails(level: float) -> list[float]:
-    return [(1 - require_fraction("level", level)) / 2, (1 + level) / 2]
-
-
-def linear_limits(fitted: Fitted, gradients: Floats, level: float, kind: str | None) -> Limits:
+def linear_limits(fitted: Fitted, gradients: Floats, level: float, kind: str | None) -> LinearLimits:
     """Limits for the combinations of coefficients in the rows of `gradients`."""
-    estimate, kind = fitted.estimate, read_kind(fitted, kind)
-    if kind == "posterior" and estimate.draws is not None:
-        middle, lower, upper = np.quantile(pooled(estimate.draws.coef) @ gradients.T, [0.5, *tails(level)], axis=0)
-        return Limits(middle, lower, upper, kind)
+    estimate, kind, uncertainty = fitted.estimate, read_kind(fitted, kind), fitted.uncertainty
+    if kind == uncertainty.limits_kind:
+        limits = uncertainty.limits(uncertainty.linear(gradients), level)
+        return LinearLimits(limits.middle, limits.lower, limits.upper, kind)
     critical, centre, se = critical_value(level, estimate.df), gradients @ estimate.coef, estimate.se_of(gradients)
     reach = np.full((2, len(gradients)), critical)
     if kind == "profile":
-        # The likelihood does not know that a case-control design fixed the classes' sizes, as the intercept's SE does.
-        by_design = (gradients[:, 0] != 0) & (fitted.options.prevalence is not None)
-        profiled = np.flatnonzero((se > 0) & ~by_design)
+        profiled = (se > 0) & fitted.population.likelihood_holds_for(gradients, fitted.sample)
         reach[:, profiled] = _profile_reach(fitted, gradients[profiled], critical).T
-    return Limits(centre, centre - reach[0] * se, centre + reach[1] * se, kind)
+    return LinearLimits(centre, centre - reach[0] * se, centre + reach[1] * se, kind)
 
 
 def _profile_reach(fitted: Fitted, gradients: Floats, critical: float) -> Floats:
     """How many standard errors below and above each estimate the likelihood ratio reaches its critical value."""
     problem, estimate = problem_of(fitted), fitted.estimate
-    criterion, basis = fitted.method.criterion(problem), problem.basis
-    assert criterion is not None
-    top = criterion(basis.to_working(estimate.coef), np.eye(len(estimate.coef)))
-    root, reach = basis.to_working(estimate.root), np.empty((len(gradients), 2))
-    for out, gradient in zip(reach, gradients, strict=True):
-        held = gradient @ basis.transform
-        free = np.linalg.qr(held[:, None], mode="complete").Q[:, 1:]
-        along = root @ (held @ root) / np.linalg.norm(held @ root)
-        for side, direction in enumerate((-along, along)):
-            bend = np.zeros(len(held))
+    criterion, basis = joint_criterion(fitted.method, problem), problem.basis
+    best = criterion(basis.to_working(estimate.coef), np.eye(len(estimate.coef)))
+    root, held = basis.to_working(estimate.root), gradients @ basis.transform
+    along = held @ root @ root.T / np.linalg.norm(held @ root, axis=1)[:, None]
+    # One search for each side of each combination. Each remembers how its profile curves away from a straight line.
+    directions = np.stack([-along, along], axis=1).reshape(-1, len(root))
+    bends = np.zeros(directions.shape)
 
-            def signed_root(
-                distance: float, direction: Floats = direction, bend: Floats = bend, free: Floats = free
-            ) -> float:
-                straight = top.point + distance * direction
-                peak = criterion(straight + bend * distance**2, free)
-                bend[:] = (peak.point - straight) / distance**2  # The next start follows the profile's curve.
-                return float(np.sqrt(max(2 * (top.value - peak.value) / estimate.dispersion, 0.0)))
+    @lru_cache(maxsize=1)
+    def free(row: int) -> Floats:
+        return np.linalg.qr(held[row][:, None], mode="complete").Q[:, 1:]
 
-            out[side] = _crossing(signed_root, critical)
-    return reach
-
-
-def _crossing(rising: Callable[[float], float], target: float) -> float:
-    """Where a function that starts at 0 with slope about 1 reaches `target`, by safeguarded secant steps."""
-    low, high, previous, at = 0.0, np.inf, (0.0, 0.0), target
-    for _ in range(100):
+    def signed_root(search: int, distance: float) -> float:
+        straight = best.point + distance * directions[search]
         try:
-            value = rising(at)
+            found = criterion(straight + bends[search] * distance**2, free(search // 2))
         except ConvergenceError:  # So far out that the likelihood has underflowed.
-            high, at = at, (low + at) / 2
-            continue
-        low, high = (at, high) if value < target else (low, at)
-        # The first secant, through the origin, has half the curvature's effect on the slope.
-        slope = (value - previous[1]) / (at - previous[0]) if previous[0] else 2 * value / at - 1
-        step = (target - value) / slope if slope > 0 else np.inf
-        if abs(value - target) < _ROOT_TOLERANCE or high - low < 1e-9 * at:
-            return at + step if abs(step) < 0.01 * at else at
-        previous, at = (at, value), at + step if low < at + step < min(high, 4 * at) else min((low + high) / 2, 4 * at)
-        if at > _FARTHEST:
-            return np.inf
-    raise ConvergenceError('A profile limit could not be found. Use kind="wald" or kind="bootstrap".')
+            return np.nan
+        bends[search] = (found.point - straight) / distance**2
+        return math.sqrt(max(2 * (best.value - found.value) / estimate.dispersion, 0.0))
+
+    def gap(searches: Ints, distances: Floats) -> Floats:
+        return np.array([signed_root(*at) - critical for at in zip(searches.tolist(), distances.tolist(), strict=True)])
+
+    zero = np.zeros(len(directions))
+    reach = find_roots(
+        gap,
+        zero,
+        zero - critical,
+        zero + np.inf,
+        zero + critical,
+        _ROOT_TOLERANCE,
+        resolution=1e-9,
+        farthest=_FARTHEST,
+        start_slope=1.0,
+    ).points
+    if np.isnan(reach).any():
+        raise ConvergenceError('A profile limit could not be found. Use kind="wald" or kind="bootstrap".')
+    return reach.reshape(-1, 2)
 
 
 def confint(
@@ -164,8 +155,11 @@ def confint(
 def _bootstrap_limits(
     fitted: Fitted, shares: list[float], replicates: int, seed: int, executor: Executor | None
 ) -> pd.DataFrame:
-    if fitted.estimate.draws is not None:
-        raise NotApplicableError("A Bayesian fit has posterior limits, and needs no bootstrap. Leave out kind=.")
+    if not fitted.method.refits_quickly:
+        raise NotApplicableError(
+            f"A fit by {fitted.method.title} has {fitted.uncertainty.limits_kind} limits, and needs no bootstrap. "
+            "Leave out kind=."
+        )
     sample = fitted.sample
     sample = as_single_trials(sample) if has_independent_trials(fitted) and not sample.groups else sample
     count, shared = require_count("replicates", replicates, 20, MOST_REPLICATES), (replace(fitted, data=None), sample)
@@ -175,12 +169,14 @@ def _bootstrap_limits(
     failures = pd.Series([result for result in results if isinstance(result, str)], dtype="str").value_counts()
     causes = ", ".join(f"{number:,} {cause}" for cause, number in failures.items())
     if 2 * failures.sum() > count:
-        raise ConvergenceError(f'Most resamples gave no fit ({causes}). Use profile limits, or method="firth".')
+        raise ConvergenceError(
+            f"Most resamples gave no fit ({causes}). Use profile limits, or {keyword('method', 'firth')}."
+        )
     if failures.sum() > count * shares[0] / 5:
         text = (
             f"Of {count:,} resamples, {causes}. They are left out, which narrows the limits; profile limits are safer."
         )
-        warn([Note(text, doubt=True)])
+        warn([Note(text, "failed_replicates", doubt=True)])
     limits = np.quantile([result for result in results if not isinstance(result, str)], shares, axis=0)
     frame = pd.DataFrame({"lower": limits[0], "upper": limits[1]}, term_index(fitted))
     frame.attrs |= {"kind": "bootstrap", "seed": seed, "replicates": count, "failed": int(failures.sum())}

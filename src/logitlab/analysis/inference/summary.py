@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from logitlab.analysis.groups.variances import variance_table
+from logitlab.analysis.posterior.summary import sampling_summary
 from logitlab.analysis.result import Result
 from logitlab.design.bases import weighted_quantiles
-from logitlab.errors import counted
 from logitlab.models.fitted import Fitted
-from logitlab.models.prevalence import corrected_sample
 from logitlab.models.statistics import Statistics
 from logitlab.numerics.statistics.distributions import two_sided_p
+from logitlab.wording import counted, one_line
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -39,15 +39,11 @@ class Summary(Result):
 
 
 def summarize(fitted: Fitted) -> Summary:
-    estimate, sampling = fitted.estimate, None
-    if estimate.draws is not None:
-        from logitlab.analysis.posterior.summary import sampling_of
-
-        sampling = sampling_of(fitted)
+    estimate, sampling = fitted.estimate, sampling_summary(fitted.uncertainty, fitted)
     plain = fitted.data is not None and estimate.loglik is not None and not estimate.groups
     return Summary(
         what_was_modelled(fitted),
-        " ".join(fitted.spec.text.split()),
+        one_line(fitted.spec.text),
         method_words(fitted),
         fitted.link.name,
         error_words(fitted),
@@ -76,8 +72,12 @@ def error_words(fitted: Fitted) -> str | None:
         return f"sandwich, clustered by {options.roles.cluster}"
     if options.robust is not None:
         return f"sandwich ({options.robust})"
-    weighted = options.prevalence is not None and fitted.estimate.loglik is None and fitted.method.without_groups
-    return "sandwich, for the weighted classes" if weighted and fitted.estimate.draws is None else None
+    # Only weighting the classes takes the likelihood from a method that allows a sandwich.
+    return (
+        "sandwich, for the weighted classes"
+        if fitted.method.takes_sandwich and fitted.estimate.loglik is None
+        else None
+    )
 
 
 def what_was_modelled(fitted: Fitted) -> str:
@@ -93,12 +93,9 @@ def what_was_modelled(fitted: Fitted) -> str:
         share = f"a mean proportion of {figures.events / figures.trials:.3g} in {rows}"
     else:
         share = f"{round(figures.events, 2):,.10g} of {counted(figures.trials, 'trial')} in {rows}"
-    timed = (
-        ""
-        if roles.interval is None
-        else f"; the model is for one unit of {roles.interval if isinstance(roles.interval, str) else 'time'}"
-    )
-    return f"{fitted.event_label}: {share}{timed}"
+    if roles.interval is not None:
+        share += f"; the model is for one unit of {roles.interval if isinstance(roles.interval, str) else 'time'}"
+    return f"{fitted.event_label}: {share}"
 
 
 def term_index(fitted: Fitted) -> pd.Index:
@@ -119,7 +116,8 @@ def coefficient_table(fitted: Fitted) -> pd.DataFrame:
 
 
 def _residual_quartiles(fitted: Fitted) -> tuple[float, ...]:
-    sample = corrected_sample(fitted.sample, fitted.link, fitted.options.prevalence)
-    residuals = sample.outcome(fitted.link).deviance_residuals(sample.design.times(fitted.estimate.coef, sample.offset))
+    family, sample = fitted.family, fitted.population.fitting_sample(fitted.sample, fitted.link)
+    eta = sample.design.times(fitted.estimate.coef, sample.offset)
+    residuals = family.deviance_residuals(family.outcome_of(sample, fitted.link), eta)
     shares = np.linspace(0, 1, 5)
     return tuple(weighted_quantiles(residuals / np.sqrt(sample.frequencies), shares, sample.weights).tolist())

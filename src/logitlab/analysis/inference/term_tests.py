@@ -7,11 +7,14 @@ import numpy as np
 import pandas as pd
 
 from logitlab.analysis.inference.limits import uses_likelihood
+from logitlab.arguments import require_choice
 from logitlab.design.formula import Term
-from logitlab.errors import NotApplicableError, require_choice
+from logitlab.errors import NotApplicableError
 from logitlab.models.fitted import Fitted
 from logitlab.models.fitting import problem_of
-from logitlab.models.methods.method import Criterion, Problem
+from logitlab.models.methods.family_parameters import joint_criterion
+from logitlab.models.methods.method import Criterion
+from logitlab.models.problem import Problem
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.statistics.distributions import chi_squared_p
 
@@ -37,8 +40,8 @@ class Restrictions:
     def _span(self, terms: frozenset[Term]) -> Floats:
         """Their own coefficients, and the combinations that stand for their aliased columns."""
         spec, se = self.fitted.spec, self.fitted.estimate.se
-        own = [0] * spec.coding.intercept + sorted(column for term in terms for column in spec.columns_of(term))
-        span = np.eye(len(se))[:, own]
+        own = sorted(column for term in terms for column in spec.columns_of(term))
+        span = np.eye(len(se))[:, [0, *own] if spec.coding.intercept else own]
         names = [
             spec.coding.names[column] for coded in spec.coding.terms if coded.term in terms for column in coded.columns
         ]
@@ -61,24 +64,20 @@ class Restrictions:
         basis = self._problem.basis
         free = np.linalg.qr(basis.to_working(span)).Q
         start = basis.to_working(estimate.coef - estimate.root @ shift)
-        return max(2 * (self._top - self._peak(free @ (start @ free), free)), 0.0)
+        return max(2 * (self._best - self._criterion(free @ (start @ free), free).value), 0.0)
 
     @cached_property
     def _problem(self) -> Problem:
         return problem_of(self.fitted)
 
     @cached_property
-    def _criterion(self) -> Criterion | None:
-        return self.fitted.method.criterion(self._problem)
+    def _criterion(self) -> Criterion:
+        return joint_criterion(self.fitted.method, self._problem)
 
     @cached_property
-    def _top(self) -> float:
+    def _best(self) -> float:
         coef = self.fitted.estimate.coef
-        return self._peak(self._problem.basis.to_working(coef), np.eye(len(coef)))
-
-    def _peak(self, origin: Floats, directions: Floats) -> float:
-        assert self._criterion is not None
-        return self._criterion(origin, directions).value
+        return self._criterion(self._problem.basis.to_working(coef), np.eye(len(coef))).value
 
 
 def term_tests(fitted: Fitted, kind: str = "type2", test: str | None = None) -> pd.DataFrame:
@@ -89,13 +88,17 @@ def term_tests(fitted: Fitted, kind: str = "type2", test: str | None = None) -> 
     if kind == "drop1" and fitted.options.roles.quasi and not restrictions.wald:
         scale = (fitted.statistics.deviance or 0.0) / fitted.statistics.df_residual  # As R's drop1 has it.
     rows = {}
-    for term, others in _comparisons(fitted.spec.terms, kind):
+    # A term without a column of its own is not in the model, and takes no part in the tests of the others.
+    terms = [term for term in fitted.spec.terms if len(fitted.spec.columns_of(term))]
+    for term, others in _comparisons(terms, kind):
         (loss, rank), (smaller_loss, smaller_rank) = (
             restrictions.with_only([*others, term]),
             restrictions.with_only(others),
         )
         df = rank - smaller_rank
         rows[term.label] = (max(smaller_loss - loss, 0.0) / scale if df else np.nan, df, smaller_loss)
+    absent = {term.label: (np.nan, 0, 0.0) for term in fitted.spec.terms if term not in terms}
+    rows = {term.label: found for term in fitted.spec.terms if (found := (rows | absent).get(term.label))}
     frame = pd.DataFrame.from_dict(rows, "index", columns=["statistic", "df", "loss"]).rename_axis("term").astype(float)
     loss, df = frame.pop("loss"), frame["df"].where(frame["df"] > 0)
     frame = frame.astype({"df": int}).assign(p=chi_squared_p(frame["statistic"], df, estimate.df))
@@ -111,14 +114,18 @@ def term_tests(fitted: Fitted, kind: str = "type2", test: str | None = None) -> 
 
 def name_of_test(fitted: Fitted, wald: bool) -> str:
     if fitted.estimate.df is not None:
-        return f"{'Wald ' * wald}F on {fitted.estimate.df:,.10g} denominator degrees of freedom"
-    return "Wald chi-squared" if wald else f"{'penalized ' * fitted.method.penalized}likelihood-ratio chi-squared"
+        return f"{'Wald F' if wald else 'F'} on {fitted.estimate.df:,.10g} denominator degrees of freedom"
+    if wald:
+        return "Wald chi-squared"
+    return "penalized likelihood-ratio chi-squared" if fitted.method.penalized else "likelihood-ratio chi-squared"
 
 
 def _is_wald(fitted: Fitted, test: str | None) -> bool:
-    if fitted.estimate.draws is not None:
-        raise NotApplicableError("A Bayesian fit has no p-values. Read confint(), or compare fits with ll.compare.")
-    if not np.isfinite(fitted.estimate.root).all():
+    if not fitted.uncertainty.has_tests:
+        raise NotApplicableError(
+            f"A fit by {fitted.method.title} has no p-values. Read confint(), or compare fits with ll.compare."
+        )
+    if not fitted.estimate.has_covariance:
         raise NotApplicableError("Terms cannot be tested without the coefficients' covariance. Give vcov=.")
     if test is not None:
         require_choice("test", test, ("ratio", "wald"))

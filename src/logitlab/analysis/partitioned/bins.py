@@ -41,9 +41,14 @@ class Bins(NamedTuple):
     def plus(self, other: "Bins") -> "Bins":
         levels = tuple(dict.fromkeys(self.groups.levels + other.groups.levels))
         codes = np.concatenate([self.groups.codes, other.groups.on_levels(levels).codes])
-        lows, highs, events, others, expected = map(np.append, self[1:6], other[1:6])
+        lows, highs = np.append(self.lows, other.lows), np.append(self.highs, other.highs)
+        events, others, expected = map(np.append, self._sums, other._sums)
         groups, shift = Factor(codes, levels, self.groups.declared), max(self.shift, other.shift)
         return Bins(groups, lows, highs, events, others, expected, self.threshold, shift)._merged()
+
+    @property
+    def _sums(self) -> tuple[Floats, Floats, Floats]:
+        return self.events, self.others, self.expected
 
     def _merged(self) -> "Bins":
         if not len(self.lows):
@@ -61,7 +66,7 @@ class Bins(NamedTuple):
         shift = bisect_left(range(_WIDEST), True, self.shift, key=lambda at: int(ends(at).sum()) < MOST_BINS)
         starts = np.flatnonzero(np.append(True, ends(shift)))
         highs = np.maximum.reduceat(self.highs[order], starts)
-        events, others, expected = (np.add.reduceat(part[order], starts) for part in self[3:6])
+        events, others, expected = (np.add.reduceat(part[order], starts) for part in self._sums)
         return Bins(self.groups[order[starts]], lows[starts], highs, events, others, expected, self.threshold, shift)
 
     @property
@@ -73,6 +78,6 @@ class Bins(NamedTuple):
     @property
     def auc_errors(self) -> Floats:
         """For each group, the most by which its AUC can be off: a pair within a bin counts a half, not 0 or 1."""
-        doubtful = self.groups.counts(self.events * self.others * (self.lows < self.highs))
+        doubtful = self.groups.counts(np.where(self.lows < self.highs, self.events * self.others, 0.0))
         pairs = self.groups.counts(self.events) * self.groups.counts(self.others)
         return np.asarray(doubtful / 2 / np.where(pairs > 0, pairs, np.inf))

@@ -7,24 +7,25 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from logitlab.analysis.engine.targets import read_target
+from logitlab.analysis.engine.question import read_target
 from logitlab.analysis.partitioned.bins import Bins
-from logitlab.analysis.partitioned.predict import without_rows
-from logitlab.analysis.scoring.classification import Rule, read_threshold
+from logitlab.analysis.scoring.classification import Rule, read_threshold, typed_threshold
 from logitlab.analysis.scoring.evaluation import (
+    CHOSEN_HERE,
     FITTED_ROWS,
     IGNORES_GROUPS,
     Evaluation,
     annotated_evaluation,
     by_group,
     check_by,
-    score,
 )
+from logitlab.analysis.scoring.scored import score
+from logitlab.arguments import require_fraction
 from logitlab.design.columns import Factor, find_column, has_column, read_labels
-from logitlab.design.sample import build_sample, sample_of
-from logitlab.design.spec import build, read_known_columns
+from logitlab.design.sample import build_sample, estimable_sample
+from logitlab.design.spec import read_known_columns
 from logitlab.design.used_rows import Dropped, UsedRows
-from logitlab.errors import Note, require_fraction
+from logitlab.errors import Note
 from logitlab.models.fitted import Fitted
 from logitlab.models.partitioned.passes import Passes
 from logitlab.reading.partitions import Partitions
@@ -65,14 +66,23 @@ def evaluate_partitions(
         lambda frame: build_sample(spec, fitted.response, Table(frame), roles, new_groups=is_new),
     )
     cut = 0.5 if isinstance(rule, Rule) else rule
-    dropped, bins = passes.combined(partial(_count, without_rows(fitted), is_new, chosen, cut, by), _Counts.plus)
+    dropped, bins = passes.combined(partial(_count, fitted.without_rows(), is_new, chosen, cut, by), _Counts.plus)
     notes = dropped.notes() if is_new else [FITTED_ROWS]
-    result = annotated_evaluation(fitted, bins[0].scored, rule, level, notes)
+    if isinstance(rule, Rule) and bins[0].auc_errors[0] > 0:
+        # A bin is not all on one side of a threshold chosen among the bins, so the table takes another pass.
+        chosen_cut = typed_threshold(bins[0].scored.tally, rule.threshold(bins[0].scored.tally))
+        result = evaluate_partitions(fitted, partitions, chosen_cut, by, target, level)
+        return replace(result, notes=(*result.notes, CHOSEN_HERE))
+    result = annotated_evaluation(fitted, bins[0].scored, rule, chosen, level, notes)
     result = replace(result, auc_error=float(bins[0].auc_errors[0]))
-    if result.roc is not None and (fitted.estimate.groups or fitted.options.roles.cluster):
+    if not isinstance(rule, Rule):  # The bins do not show how far it could be rounded.
+        result = replace(result, printed_threshold=rule)
+    if result.roc is not None and fitted.has_dependent_rows:
         # The bins do not keep the groups, and limits that ignore them would be far too narrow.
-        notes = [note for note in result.notes if note != IGNORES_GROUPS]
-        notes.append(Note("The AUC has no limits, since allowing for the groups needs the data in memory."))
+        notes = [note for note in result.notes if note.code != IGNORES_GROUPS.code]
+        notes.append(
+            Note("The AUC has no limits, since allowing for the groups needs the data in memory.", "no_limits")
+        )
         result = replace(result, roc=replace(result.roc, se=None, lower=None, upper=None), notes=tuple(notes))
     if by is None:
         return result
@@ -91,11 +101,11 @@ def _count(
     used = _used_rows(fitted, is_new, frame)
     if not used.rows.count:
         return _Counts(used.dropped, ())
-    sample = sample_of(used, build(fitted.spec, used.rows), used.response(fitted.response))
+    sample, dropped = estimable_sample(fitted.spec, fitted.response, used)
     groupings = [Factor(np.zeros(sample.rows, np.int32), ("",))]
     groupings += [] if by is None else [read_labels(frame, by)[sample.table_rows]]
-    scored = score(fitted, sample, target, reweighted=False)
-    return _Counts(used.dropped, tuple(Bins.of(scored, groups, threshold) for groups in groupings))
+    scored = score(fitted, sample, target)
+    return _Counts(dropped, tuple(Bins.of(scored, groups, threshold) for groups in groupings))
 
 
 def _in_order(groups: Factor, column: pd.Series) -> Factor:

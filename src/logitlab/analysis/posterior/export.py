@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from logitlab.analysis.posterior.loo import pointwise_loglik
+from logitlab.analysis.posterior.summary import draws_of
 from logitlab.errors import NotApplicableError, OptionError
 from logitlab.models.bayes.diagnosis import parameter_names
 from logitlab.models.bayes.nuts import library
 from logitlab.models.draws import MOST_VALUES
 from logitlab.models.fitted import Fitted
-from logitlab.models.uncertainty.drawn import draws_of
 
 _MOST_VALUES_UNASKED = 25_000_000
 _AXES = ("chain", "draw")
@@ -38,7 +38,7 @@ def as_arviz(fitted: Fitted, log_likelihood: bool | None) -> Any:
 
 
 def _suits_by_default(fitted: Fitted, draws: int) -> bool:
-    if fitted.data is None or fitted.options.prevalence is not None:
+    if fitted.data is None or not fitted.population.fairly_sampled:
         return False
     return not (fitted.sample.frequencies % 1).any() and fitted.sample.nobs * draws <= _MOST_VALUES_UNASKED
 

@@ -6,17 +6,16 @@ from typing import TypeVar
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
-from logitlab.errors import Note, counted, row_list, warn
+from logitlab.analysis.posterior.summary import draws_of
+from logitlab.errors import Note, warn
+from logitlab.messages import ROWS
 from logitlab.models.bayes.nuts import library
 from logitlab.models.fitted import Fitted
-from logitlab.models.prevalence import corrected_sample
-from logitlab.models.uncertainty.drawn import draws_of
 from logitlab.models.uncertainty.drawn_predictor import DrawnPredictor
 from logitlab.numerics.arrays import Floats
-from logitlab.numerics.likelihood.objective import Outcome
 from logitlab.numerics.runtime.replicates import run_jobs
+from logitlab.wording import counted, one_line, plural
 
 T = TypeVar("T")
 
@@ -71,16 +70,14 @@ def pointwise_loglik(fitted: Fitted) -> Floats:
 
 
 def _over_logliks(fitted: Fitted, reduce: Callable[[Floats], T]) -> list[T]:
-    sample = corrected_sample(fitted.sample, fitted.link, fitted.options.prevalence)
+    family, sample = fitted.family, fitted.population.fitting_sample(fitted.sample, fitted.link)
     predictor = DrawnPredictor(draws_of(fitted)[0], sample.predictors, own_groups=True)
-    events, trials = fitted.sample.events, fitted.sample.trials
-    constants = special.gammaln(trials + 1) - special.gammaln(events + 1) - special.gammaln(trials - events + 1)
+    outcome = family.outcome(fitted.link, sample.events, sample.trials, None, sample.exposure)
+    constants = family.log_constants(sample.events, sample.trials)
 
     def work(_: None, rows: slice) -> T:
-        eta, copies = predictor.eta(rows), predictor.draws
-        exposure = None if sample.exposure is None else sample.exposure[rows].repeat(copies)
-        counts = (sample.events[rows].repeat(copies), sample.trials[rows].repeat(copies))
-        loglik = Outcome(fitted.link, *counts, None, exposure).row_terms(eta.ravel()).loglik
+        eta = predictor.eta(rows)
+        loglik = outcome.take(np.arange(rows.start, rows.stop).repeat(predictor.draws)).row_terms(eta.ravel()).loglik
         return reduce(loglik.reshape(eta.shape) + constants[rows, None])
 
     return run_jobs(work, None, list(predictor.parts()), title="Leaving rows out")
@@ -111,10 +108,12 @@ def _stacking(elpd: Floats, frequencies: Floats) -> Floats:
 
 
 def _doubt(fitted: Fitted, high: Floats) -> Note:
-    rows = fitted.sample.table_rows[np.flatnonzero(high)]
+    rows = fitted.row_numbers[np.flatnonzero(high)] - 1
     return Note(
-        f"In {' '.join(fitted.spec.text.split())}, {row_list(rows)} {'moves' if len(rows) == 1 else 'move'} the "
+        f"In {one_line(fitted.spec.text)}, {ROWS} {plural(len(rows), 'moves', 'move')} the "
         f"posterior too much to be left out by reweighting (high Pareto k in {counted(len(rows), 'row')}), so its "
         "elpd may be too high. Compare by fit.validate() instead, or look for errors in those rows.",
+        "high_pareto_k",
         doubt=True,
+        rows=rows,
     )

@@ -7,13 +7,11 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from logitlab.analysis.chances import as_sampled
-from logitlab.analysis.effects.simulate import draw_events
+from logitlab.analysis.posterior.summary import draws_of
 from logitlab.analysis.result import Result
 from logitlab.design.sample import Sample
 from logitlab.models.draws import pooled
 from logitlab.models.fitted import Fitted
-from logitlab.models.uncertainty.drawn import draws_of
 from logitlab.numerics.arrays import Floats, Ints, Mask
 from logitlab.numerics.runtime.replicates import run_jobs
 from logitlab.numerics.runtime.seeds import read_seed
@@ -63,17 +61,19 @@ def predictive_check(fitted: Fitted, seed: int | None = None) -> PredictiveCheck
         eta = sample.design.times(coef, sample.offset)
         for group, own in zip(sample.groups, effects, strict=True):
             eta += sum(own[:, k].take(group.codes) * column for k, column in enumerate(group.effects))
-        return as_sampled(fitted, fitted.link.probability(eta, sample.exposure), fitted.sample)
+        link, eta, exposure = fitted.population.as_sampled(fitted.link, eta, sample, fitted.sample)
+        return link.probability(eta, exposure)
 
     # Rows are ranked without their groups' effects, which were fitted to the very events that are being judged.
-    ranking = chance_at(fitted.estimate.coef, [0 * own[0] for own in effects])
+    ranking = chance_at(fitted.estimate.coef, [np.zeros(own.shape[1:]) for own in effects])
     statistics = _statistics(sample, ranking, fitted.spec.names)
 
     def simulate(_: None, job: tuple[Ints, np.random.SeedSequence]) -> list[Floats]:
-        random, out = np.random.default_rng(job[1]), []
-        for draw in job[0]:
+        picks, own_seed = job
+        random, out = np.random.default_rng(own_seed), []
+        for draw in picks:
             chance = chance_at(coef[draw], [own[draw] for own in effects])
-            both = (sample.events, draw_events(chance, sample.trials, 1.0, random))
+            both = (sample.events, fitted.family.draw(chance, sample.trials, 1.0, random))
             out.append(np.array([[measure(events, chance) for measure in statistics.values()] for events in both]))
         return out
 

@@ -1,18 +1,22 @@
 """The measures of a classification table, and the rules that choose a threshold."""
 
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
+from decimal import ROUND_FLOOR, Context
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from logitlab.errors import OptionError, require_choice, require_fraction
+from logitlab.arguments import require_choice, require_fraction
+from logitlab.errors import OptionError
 from logitlab.numerics.statistics.ranking import Tally
 
 RULES = ("youden", "equal", "correct", "prevalence", "recall", "costs")
 # Two thresholds whose merits differ by less than this tie, and the lower is taken.
 _TIE = 1e-12
+_FEWEST_DIGITS = 4
 
 
 def rates(tp: Any, fp: Any, fn: Any, tn: Any) -> dict[str, Any]:
@@ -53,21 +57,22 @@ class Rule:
 
     @staticmethod
     def of(name: Any, recall: Any = None, costs: Any = None) -> "Rule":
-        name = name or ("recall" if recall is not None else "youden" if costs is None else "costs")
+        if not name and recall is not None:
+            name = "recall"
+        elif not name:
+            name = "youden" if costs is None else "costs"
         require_choice("rule", name, RULES)
         if (name == "recall") != (recall is not None) or (name == "costs") != (costs is not None):
             raise OptionError(
                 'The rule "recall" goes with recall=0.9, and "costs" with costs=(false positive, false negative).'
             )
-        if name == "costs":
-            if np.shape(costs) != (2,) or not all(
-                isinstance(cost, Real) and 0 < float(cost) < np.inf for cost in costs
-            ):
-                raise OptionError(
-                    "costs= takes two positive numbers: that of a false positive, and of a false negative."
-                )
-            return Rule(name, costs=(float(costs[0]), float(costs[1])))
-        return Rule(name, require_fraction("recall", recall, ends=True)) if name == "recall" else Rule(name)
+        if name == "recall":
+            return Rule(name, require_fraction("recall", recall, ends=True))
+        if name != "costs":
+            return Rule(name)
+        if np.shape(costs) != (2,) or not all(isinstance(cost, Real) and 0 < float(cost) < np.inf for cost in costs):
+            raise OptionError("costs= takes two positive numbers: that of a false positive, and of a false negative.")
+        return Rule(name, costs=(float(costs[0]), float(costs[1])))
 
     def threshold(self, tally: Tally) -> float:
         """A row is positive if its score is at least this."""
@@ -93,3 +98,16 @@ def read_threshold(threshold: Any) -> float | Rule:
         return Rule.of(None, **threshold)
     value = getattr(threshold, "threshold", threshold)
     return np.inf if isinstance(value, float) and value == np.inf else require_fraction("threshold", value, ends=True)
+
+
+def typed_threshold(tally: Tally, threshold: float) -> float:
+    """The threshold rounded down to as few digits as leave every score on its side, so that it can be typed back in."""
+    if not 0 < abs(threshold) < np.inf:
+        return threshold
+    place = np.searchsorted(tally.scores, threshold)
+    next_below = tally.scores[place - 1] if place else -np.inf
+    for digits in range(_FEWEST_DIGITS, sys.float_info.dig + 1):
+        rounded = float(Context(digits, ROUND_FLOOR).create_decimal(repr(threshold)))
+        if rounded > next_below:
+            return rounded
+    return threshold

@@ -1,22 +1,24 @@
 """ROC and precision-recall curves, the AUC with DeLong's interval, and chosen thresholds."""
 
 from concurrent.futures import Executor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from logitlab.analysis.inference.limits import tails
 from logitlab.analysis.result import Result
-from logitlab.analysis.scoring.classification import Rule, cells, rates
+from logitlab.analysis.scoring.classification import Rule, cells, rates, typed_threshold
 from logitlab.analysis.scoring.clusters import clustered_error
 from logitlab.analysis.scoring.scored import Scored, average_precision, classify
+from logitlab.arguments import require_count
 from logitlab.design.columns import column_of
 from logitlab.design.sample import learn_sample
 from logitlab.design.used_rows import Roles
-from logitlab.errors import DataError, Note, OptionError, counted, require_count
+from logitlab.errors import DataError, Note, OptionError
+from logitlab.models.population import UNWEIGHTED, ClassWeights
+from logitlab.models.uncertainty.uncertainty import tails
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.runtime.replicates import MOST_REPLICATES, run_replicates
 from logitlab.numerics.runtime.seeds import read_seed
@@ -24,6 +26,7 @@ from logitlab.numerics.statistics.distributions import critical_value, two_sided
 from logitlab.numerics.statistics.ranking import Tally
 from logitlab.reading.cells import label
 from logitlab.reading.table import as_table
+from logitlab.wording import counted
 
 # For its bootstrap, a threshold is sought among at most this many candidates.
 _MOST_CANDIDATES = 4000
@@ -32,9 +35,13 @@ _CURVE_POINTS = 400
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Threshold(Result):
-    """A chosen threshold with its bootstrap limits, and in `table` the measures that it gives."""
+    """A chosen threshold with its bootstrap limits, and in `table` the measures that it gives.
+
+    `printed_threshold` is the shortest number that classifies these rows in the same way.
+    """
 
     threshold: float
+    printed_threshold: float
     lower: float
     upper: float
     rule: str
@@ -60,7 +67,11 @@ class AucTest(Result):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Roc(Result):
-    """A ROC curve. A higher score always means the event, so a score that ranks backwards has an AUC below 0.5."""
+    """A ROC curve. A higher score always means the event, so a score that ranks backwards has an AUC below 0.5.
+
+    After validation, `paired_curve` has the sensitivity and specificity whose area is `auc`. It compares only scores
+    from one fit, whereas `table` pools those of all folds.
+    """
 
     auc: float
     se: float | None
@@ -68,6 +79,14 @@ class Roc(Result):
     upper: float | None
     level: float
     scored: Scored = field(repr=False)
+    paired_curve: pd.DataFrame | None = field(default=None, repr=False)
+
+    def with_area(self, auc: float, curve: pd.DataFrame) -> "Roc":
+        """With another estimate of the AUC, whose error is about the same."""
+        if self.lower is None or self.upper is None:
+            return replace(self, auc=auc, paired_curve=curve)
+        reach = max(self.auc - self.lower, self.upper - self.auc)
+        return replace(self, auc=auc, lower=max(auc - reach, 0.0), upper=min(auc + reach, 1.0), paired_curve=curve)
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -118,17 +137,16 @@ class Roc(Result):
         0.3
         """
         chosen, seed = Rule.of(rule, recall, costs), read_seed(seed)
-        threshold, count = (
-            chosen.threshold(self.scored.tally),
-            require_count("replicates", replicates, 20, MOST_REPLICATES),
-        )
+        threshold = chosen.threshold(self.scored.tally)
+        count = require_count("replicates", replicates, 20, MOST_REPLICATES)
         shared = (chosen, _coarse(self.scored.ranking.tally()), self.scored.weights)
         batches = run_replicates(_thresholds, shared, count, seed, batch=100, title="Bootstrap", executor=executor)
         lower, upper = np.quantile(np.concatenate(batches), tails(self.level), method="inverted_cdf").tolist()
         measures = classify(self.scored, threshold)
         table = pd.Series(measures, name="value").rename_axis("measure").to_frame()
+        printed = typed_threshold(self.scored.tally, threshold)
         figures = measures["sensitivity"], measures["specificity"]
-        return self.shown(Threshold(threshold, lower, upper, chosen.name, *figures, table, seed))
+        return Threshold(threshold, printed, lower, upper, chosen.name, *figures, table, seed)
 
     def compare(self, other: "Roc") -> AucTest:
         """DeLong's paired test against another score of the same rows.
@@ -140,25 +158,31 @@ class Roc(Result):
         >>> cover.compare(size).difference > 0
         True
         """
-        first, second = self.scored, getattr(getattr(other, "roc", other), "scored", None)
-        if second is None or not (
-            np.array_equal(first.events, second.events) and np.array_equal(first.others, second.others)
-        ):
+        other = getattr(other, "roc", other)
+        if not isinstance(other, Roc) or not _are_same_rows(self.scored, other.scored):
             raise OptionError(
-                "A paired test needs two ROC curves of the same rows in the same order. Score one table with both."
+                "A paired test needs two ROC curves of the same rows in the same order. Score one table with both.",
+                "different_rows",
             )
-        variance = 0.0
-        for counts, own, others in zip(
-            (first.events, first.others), _placements(first), _placements(second), strict=True
-        ):
+        first, second, variance = self.scored, other.scored, 0.0
+        classes = zip((first.events, first.others), _placements(first), _placements(second), strict=True)
+        for counts, own, others in classes:
             gap = own - others - np.average(own - others, weights=counts)
             variance += np.average(gap**2, weights=counts) / max(np.sum(counts) - 1, 1)
-        difference, se = self.auc - second.ranking.area()[0], float(np.sqrt(variance))
-        clusters = first.clusters or second.clusters
-        se, df = (clusters and clustered_error(_influences(first) - _influences(second), clusters)) or (se, None)
-        reach, z = critical_value(self.level, df) * se, difference / se if se > 0 else None
+        se, df = float(np.sqrt(variance)), None
+        if clusters := first.clusters or second.clusters:
+            se, df = clustered_error(_influences(first) - _influences(second), clusters) or (se, df)
+        difference, reach = self.auc - other.auc, critical_value(self.level, df) * se
+        z = difference / se if se > 0 else None
         p = None if z is None else float(two_sided_p(z, df))
-        return self.shown(AucTest(difference, difference - reach, difference + reach, z, p))
+        return AucTest(difference, difference - reach, difference + reach, z, p)
+
+
+def _are_same_rows(first: Scored, second: Scored) -> bool:
+    """Bare arrays have only their outcomes to go by."""
+    if not (np.array_equal(first.events, second.events) and np.array_equal(first.others, second.others)):
+        return False
+    return first.identity is None or second.identity is None or first.identity.matches(second.identity)
 
 
 def table_of(columns: dict[str, Any]) -> pd.DataFrame:
@@ -171,9 +195,9 @@ def _placements(scored: Scored) -> tuple[Floats, Floats]:
     order = np.argsort(scored.scores)
     place = np.empty(len(order), np.intp)
     place[order] = np.searchsorted(scores, scored.scores[order])
-    return ((np.cumsum(others) - others / 2) / others.sum())[place], (
-        1 - (np.cumsum(events) - events / 2) / events.sum()
-    )[place]
+    others_below = (np.cumsum(others) - others / 2) / others.sum()
+    events_above = 1 - (np.cumsum(events) - events / 2) / events.sum()
+    return others_below[place], events_above[place]
 
 
 def _influences(scored: Scored) -> Floats:
@@ -190,11 +214,9 @@ def _coarse(tally: Tally) -> Tally:
     return Tally(tally.scores[starts], np.add.reduceat(tally.events, starts), np.add.reduceat(tally.others, starts))
 
 
-def _thresholds(
-    shared: tuple[Rule, Tally, tuple[float, float]], random: np.random.Generator, count: int
-) -> list[float]:
+def _thresholds(shared: tuple[Rule, Tally, ClassWeights], random: np.random.Generator, count: int) -> list[float]:
     rule, (scores, *classes), weights = shared
-    if rule.name in ("youden", "equal", "recall") or weights != (1.0, 1.0):
+    if rule.name in ("youden", "equal", "recall") or weights != UNWEIGHTED:
         sizes = np.tile([own.sum() for own in classes], (count, 1))
     else:  # These rules depend on the share of events, which must then vary too.
         total = classes[0].sum() + classes[1].sum()
@@ -214,7 +236,9 @@ def roc_of(scored: Scored, level: float = 0.95, notes: tuple[Note, ...] = ()) ->
     auc, se = scored.ranking.area()
     if np.isnan(se):
         return Roc(auc, None, None, None, level, scored, notes=notes)
-    se, df = (scored.clusters and clustered_error(_influences(scored), scored.clusters)) or (se, None)
+    df = None
+    if scored.clusters:
+        se, df = clustered_error(_influences(scored), scored.clusters) or (se, df)
     reach = critical_value(level, df) * se
     return Roc(auc, se, max(auc - reach, 0.0), min(auc + reach, 1.0), level, scored, notes=notes)
 
@@ -228,24 +252,28 @@ def roc_of_arrays(observed: Any, score: Any, event: object, trials: Any, weights
             'll.roc takes single columns of values, as in ll.roc(data["dead"], predicted["probability"]).'
         )
     table = as_table({name: values for name, values in given.items() if values is not None})
-    scores, outcomes = (
-        np.asarray(column_of(table.frame["score"], "score", numeric=True)),
-        table.frame["observed"].to_numpy(),
-    )
+    scores = np.asarray(column_of(table.frame["score"], "score", numeric=True))
+    outcomes = table.frame["observed"].to_numpy()
     notes = []
     if len(scores) and np.isnan(scores.min()):
         known = ~np.isnan(scores)
-        notes.append(Note(f"{counted((~known).sum(), 'row')} dropped: the score is missing."))
+        notes.append(Note(f"{counted((~known).sum(), 'row')} dropped: the score is missing.", "dropped_rows"))
         table, scores, outcomes = as_table(table.frame[known]), scores[known], outcomes[known]
     if not len(scores):
         raise DataError("There are no scores. Give one for each observed outcome.")
-    plain = event is None and len(table.frame.columns) == 2 and outcomes.dtype.kind in "biuf"
-    if plain and 0 < np.count_nonzero(ones := outcomes == 1) == len(scores) - np.count_nonzero(outcomes == 0) < len(
-        scores
-    ):
+    if event is None and len(table.frame.columns) == 2 and _are_zeros_and_ones(outcomes):
+        ones = outcomes == 1
         return roc_of(Scored(scores, ones, ~ones), level, tuple(notes))
     for_trials, for_weights = (name if name in table.frame else None for name in ("trials", "weights"))
     roles = Roles(None if event is None else label(event), for_trials, for_weights)
     _, _, sample, dropped = learn_sample("observed ~ 1", table, roles)
     counts = sample.weighted(sample.events), sample.weighted(sample.trials - sample.events)
     return roc_of(Scored(scores[sample.table_rows], *counts), level, (*notes, *dropped))
+
+
+def _are_zeros_and_ones(outcomes: Any) -> bool:
+    """The usual case, which needs no reading."""
+    if outcomes.dtype.kind not in "biuf":
+        return False
+    ones, zeros = np.count_nonzero(outcomes == 1), np.count_nonzero(outcomes == 0)
+    return bool(ones and zeros and ones + zeros == len(outcomes))

@@ -4,31 +4,46 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
+from logitlab.arguments import require_count
 from logitlab.design.columns import read_column, read_labels
 from logitlab.design.conditions import rows_where
 from logitlab.design.sample import Sample
-from logitlab.errors import DataError, OptionError, counted, require_count, row_list
+from logitlab.errors import DataError, OptionError
+from logitlab.messages import ROWS
 from logitlab.models.resampling import drawn_frequencies
-from logitlab.numerics.arrays import Floats, Ints
+from logitlab.numerics.arrays import Codes, Floats, Ints
+from logitlab.wording import counted
 
 MOST_SPLITS = 20_000
 # Up to this many blocks, each is left out in turn. More are dealt into ten folds.
 _FEW_BLOCKS = 30
+# NumPy's hypergeometric sampler takes no more.
+_MOST_COPIES = 1e9
 
 
 @dataclass(frozen=True)
 class Split:
-    """Which rows are held out: `copies` of each of `rows`. For a bootstrap, those that `resample` does not draw."""
+    """Which rows are held out: `copies` of each of `rows`. For a bootstrap, those that `resample` does not draw.
+
+    The splits of one `repeat` share no row. `units` counts the rows or blocks that were dealt to this one.
+    """
 
     name: str
     rows: Ints
     copies: Floats
+    units: float = np.inf
+    repeat: int = 0
     resample: int | None = None
+
+    def joined(self, other: "Split") -> "Split":
+        rows, places = np.unique(np.append(self.rows, other.rows), return_inverse=True)
+        copies = np.bincount(places, np.append(self.copies, other.copies)).astype(np.float64)
+        return Split(f"{self.name} and {other.name}", rows, copies)
 
     def frequencies(self, sample: Sample) -> tuple[Floats, Ints, Floats]:
         """How often each row is fitted to, the rows held out, and how often each of those is scored."""
@@ -38,23 +53,32 @@ class Split:
             training[self.rows] -= self.copies
             return training, self.rows, self.copies
         random = np.random.default_rng(self.resample)
-        units = sample.groups[-1].codes if sample.groups else sample.clusters
+        units = resampled_groups(sample)
         if units is None:
             training = drawn_frequencies(every, random)
             # Of a row's copies, those that none of its draws hit.
-            unused = (
-                every * (training == 0)
-                if sample.weights is None
-                else every * (1 - 1 / np.maximum(every, 1)) ** training
-            )
+            unused = every * (1 - 1 / np.maximum(every, 1)) ** training
         else:
             training = every * drawn_frequencies(np.ones(units.max() + 1), random)[units]
-            unused = every * (training == 0)
+            unused = np.where(training == 0, every, 0.0)
         return training, np.flatnonzero(unused), unused[unused > 0]
+
+
+def resampled_groups(sample: Sample) -> Codes | None:
+    """Each row's group, if a bootstrap draws whole groups."""
+    return sample.groups[-1].codes if sample.groups else sample.clusters
+
+
+def has_whole_copies(sample: Sample) -> bool:
+    """Whether the rows have frequencies that can be dealt out one by one."""
+    weights = sample.weights
+    return weights is not None and bool((np.rint(weights) == weights).all() and weights.sum() < _MOST_COPIES)
 
 
 class Scheme(ABC):
     """A way to hold rows out, for `Fit.validate`."""
+
+    splits_groups: ClassVar[bool] = False
 
     @abstractmethod
     def splits(self, sample: Sample, frame: pd.DataFrame, random: np.random.Generator) -> Iterator[Split]: ...
@@ -63,10 +87,10 @@ class Scheme(ABC):
     def words(self, splits: int) -> str: ...
 
 
-def _whole_rows(sample: Sample, folds: Ints, names: list[str]) -> Iterator[Split]:
+def _whole_rows(sample: Sample, folds: Ints, names: list[str], units: float, repeat: int = 0) -> Iterator[Split]:
     order, frequencies = np.argsort(folds.astype(np.int16), kind="stable"), sample.frequencies
     for name, rows in zip(names, np.split(order, np.cumsum(np.bincount(folds))[:-1]), strict=True):
-        yield Split(name, rows, frequencies[rows])
+        yield Split(name, rows, frequencies[rows], units, repeat)
 
 
 def _dealt(shares: Floats, folds: int, random: np.random.Generator) -> Ints:
@@ -83,20 +107,21 @@ class _Folds(Scheme):
     k: int
     repeats: int
 
+    splits_groups = True
+
     def splits(self, sample: Sample, frame: pd.DataFrame, random: np.random.Generator) -> Iterator[Split]:
-        weights, shares = sample.weights, sample.events / sample.trials
-        copies = weights is not None and (np.rint(weights) == weights).all() and weights.sum() < 1e9
+        shares, copies = sample.events / sample.trials, has_whole_copies(sample)
         if self.k > (units := sample.nobs if copies else sample.rows):
             raise OptionError(f"There are only {counted(units, 'row')}, too few for {self.k} folds. Use fewer.")
         for repeat in range(self.repeats):
-            names = [f"{repeat + 1}." * (self.repeats > 1) + str(fold + 1) for fold in range(self.k)]
-            yield from (
-                self._of_copies(sample, names, random)
-                if copies
-                else _whole_rows(sample, _dealt(shares, self.k, random), names)
-            )
+            prefix = f"{repeat + 1}." if self.repeats > 1 else ""
+            names = [f"{prefix}{fold + 1}" for fold in range(self.k)]
+            if copies:
+                yield from self._of_copies(sample, names, repeat, random)
+            else:
+                yield from _whole_rows(sample, _dealt(shares, self.k, random), names, units / self.k, repeat)
 
-    def _of_copies(self, sample: Sample, names: list[str], random: np.random.Generator) -> Iterator[Split]:
+    def _of_copies(self, sample: Sample, names: list[str], repeat: int, random: np.random.Generator) -> Iterator[Split]:
         """With frequency weights, the copies of a row go their own ways."""
         left, high = sample.frequencies.astype(np.int64), sample.events > sample.trials / 2
         for fold, name in enumerate(names):
@@ -105,10 +130,11 @@ class _Folds(Scheme):
             for rows, count in ((high, events), (~high, size - events)):
                 held[rows] = random.multivariate_hypergeometric(left[rows], count) if count else 0
             left -= held
-            yield Split(name, np.flatnonzero(held), held[held > 0].astype(np.float64))
+            yield Split(name, np.flatnonzero(held), held[held > 0].astype(np.float64), sample.nobs / self.k, repeat)
 
     def words(self, splits: int) -> str:
-        return f"{self.k}-fold cross-validation" + f", repeated {self.repeats} times" * (self.repeats > 1)
+        once = f"{self.k}-fold cross-validation"
+        return once if self.repeats == 1 else f"{once}, repeated {self.repeats} times"
 
 
 @dataclass(frozen=True)
@@ -123,7 +149,10 @@ class Blocks(Scheme):
         cells = pd.DataFrame({name: self._cells(frame, name, sample.table_rows) for name in self.columns})
         if len(gaps := np.flatnonzero(cells.isna().any(axis=1))):
             raise DataError(
-                f"{' or '.join(self.columns)} is missing in {row_list(sample.table_rows[gaps])}. Fill it in."
+                f"{' or '.join(self.columns)} is missing in {ROWS}. Fill it in.",
+                "missing_values",
+                columns=self.columns,
+                rows=sample.table_rows[gaps],
             )
         grouped = cells.groupby(list(cells), observed=True)
         blocks, count = grouped.ngroup().to_numpy(), grouped.ngroups
@@ -134,13 +163,10 @@ class Blocks(Scheme):
             )
         if k == count:
             names = [", ".join(map(str, key)) if isinstance(key, tuple) else str(key) for key in grouped.size().index]
-            return _whole_rows(sample, blocks, names)
-        shares = np.bincount(blocks, sample.weighted(sample.events)) / np.bincount(
-            blocks, sample.weighted(sample.trials)
-        )
-        return _whole_rows(
-            sample, _dealt(shares.astype(np.float64), k, random)[blocks], [str(fold + 1) for fold in range(k)]
-        )
+            return _whole_rows(sample, blocks, names, 1)
+        events, trials = (np.bincount(blocks, sample.weighted(counts)) for counts in (sample.events, sample.trials))
+        dealt = _dealt(np.asarray(events / trials, dtype=np.float64), k, random)
+        return _whole_rows(sample, dealt[blocks], [str(fold + 1) for fold in range(k)], count / k)
 
     def _cells(self, frame: pd.DataFrame, name: str, rows: Ints) -> Any:
         if self.size is None:
@@ -177,7 +203,7 @@ class _Bootstrap(Scheme):
 
     def splits(self, sample: Sample, frame: pd.DataFrame, random: np.random.Generator) -> Iterator[Split]:
         for number, seed in enumerate(random.integers(0, 2**62, self.n).tolist()):
-            yield Split(str(number + 1), np.empty(0, np.intp), np.empty(0), seed)
+            yield Split(str(number + 1), np.empty(0, np.intp), np.empty(0), repeat=number, resample=seed)
 
     def words(self, splits: int) -> str:
         return f"the rows left out of {self.n:,} bootstrap samples"

@@ -1,50 +1,51 @@
 """Scoring a model on rows that it was not fitted to."""
 
+import math
+from collections.abc import Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from logitlab.analysis.engine.grid import fitted_rows
-from logitlab.analysis.engine.targets import chances_of
 from logitlab.analysis.result import Result
 from logitlab.analysis.scoring.classification import Rule, read_threshold
 from logitlab.analysis.scoring.clusters import fitted_clusters
-from logitlab.analysis.scoring.evaluation import Evaluation, evaluation_of, measures_of, population_weights, score
-from logitlab.analysis.scoring.schemes import Blocks, Scheme, Split, folds
-from logitlab.analysis.scoring.scored import Scored
-from logitlab.design.expressions import Evaluator
+from logitlab.analysis.scoring.evaluation import PER_UNIT, Evaluation, evaluation_of
+from logitlab.analysis.scoring.measures import measures_of
+from logitlab.analysis.scoring.pairs import Ranked, mean_roc, needs_pairs, pairs_of_folds, ranked_across, ranked_within
+from logitlab.analysis.scoring.schemes import Blocks, Scheme, Split, folds, has_whole_copies, resampled_groups
+from logitlab.analysis.scoring.scored import Scored, score
+from logitlab.analysis.scoring.training import Trainer
 from logitlab.design.sample import Sample
-from logitlab.design.spec import Rows, build, keep_rows
-from logitlab.errors import ConvergenceError, LogitlabError, Note, OptionError, counted, listing
-from logitlab.models.estimate import Estimate
+from logitlab.errors import ConvergenceError, Note, OptionError
+from logitlab.messages import keyword
+from logitlab.models.exposure import SPANS
 from logitlab.models.fitted import Fitted
-from logitlab.models.fitting import refit_estimable
-from logitlab.models.options import with_seed
-from logitlab.models.resampling import failure_of, with_frequencies
-from logitlab.numerics.arrays import Floats, Ints, Mask
-from logitlab.numerics.likelihood.objective import log_likelihood
-from logitlab.numerics.linalg.basis import Basis, find_basis
-from logitlab.numerics.optimize import newton
+from logitlab.models.resampling import SEPARATED, counted_failures
+from logitlab.numerics.arrays import Ints
 from logitlab.numerics.runtime.replicates import run_jobs
 from logitlab.numerics.runtime.seeds import read_seed
+from logitlab.wording import counted
 
 # Repeats and resamples are pooled up to this many scored rows; each has its own measures all the same.
 _MOST_POOLED = 2_000_000
-# The last Newton step then leaves about 1e-5 SE on a million rows, and far less on few.
-_FOLD_TOLERANCE = 1e-10
-_LARGE = 50_000
+# The share of the rows that a bootstrap sample leaves out.
+_LEFT_OUT = math.exp(-1)
 _SHOWN = ("auc", "average_precision", "brier", "log_loss", "calibration_intercept", "calibration_slope", "bias")
 _SHOWN_AT_THRESHOLD = ("sensitivity", "specificity", "precision", "f1", "correct", "kappa", "tss")
+_SCORED, _ONE_CLASS = "scored", "holds one class"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Validation(Result):
-    """`table` sets each measure on the `fitted` rows beside that on all `held_out` rows pooled, and gives its mean
-    and SD over folds. `folds` has each fold's measures and `status`. `auc` and `brier` are the held-out ones.
+    """`table` sets each measure on the `fitted` rows beside that on the `held_out` rows, and gives its mean and SD over
+    folds. `folds` has each fold's measures and `status`. `auc` and `brier` are the held-out ones.
+
+    `auc` compares only scores that come from one fit. `pooled_auc` ranks those of all folds together, and runs low.
+    `rule` names the rule that chose a threshold in each fold, if one did. With `interval=`, `per_unit` has the held-out
+    probabilities for one unit of time.
     """
 
     auc: float | None
@@ -56,55 +57,29 @@ class Validation(Result):
     scheme: str
     failed: int
     seed: int
+    pooled_auc: float | None
+    rule: str | None
+    per_unit: Scored | None = field(repr=False)
+
+
+class _FoldJob(NamedTuple):
+    """`pooled` asks for the held-out scores, and `alone` for those of the training rows too."""
+
+    split: Split
+    threshold: float | Rule
+    pooled: bool
+    alone: bool
 
 
 class _Fold(NamedTuple):
-    row: dict[str, Any]
+    """`measures` is the fold's row in the table, and `rows` are the places in the sample of its `scored` rows."""
+
+    measures: dict[str, Any]
+    ranked: Sequence[Ranked] = ()
+    rows: Ints | None = None
     scored: Scored | None = None
-
-
-@dataclass(frozen=True)
-class _Task:
-    """A fit without its table, its sample, and its predictors' columns if constants must be learned again."""
-
-    fitted: Fitted
-    sample: Sample
-    rows: Rows | None
-    threshold: float | Rule
-    weights: tuple[float, float]
-
-    @cached_property
-    def basis(self) -> Basis:
-        return find_basis(self.sample.design, self.sample.intercept)
-
-    def relearned(self, training: Floats) -> Sample:
-        """All rows, with the centres and knots of the training rows."""
-        if self.rows is None:
-            return self.sample
-        spec, own = self.fitted.spec, keep_rows(self.rows, training > 0)
-        weights = training[training > 0]
-        learner = Evaluator(
-            own.columns, own.count, own.positions, learning=True, weights=None if (weights == 1).all() else weights
-        )
-        for node in spec.formula.variables:
-            learner.variable(node)
-        built = build(replace(spec, constants=learner.constants), self.rows)
-        groups = tuple(
-            replace(old, effects=new.effects) for old, new in zip(self.sample.groups, built.groups, strict=True)
-        )
-        return replace(self.sample, design=built.design, offset=built.offset, groups=groups)
-
-    def in_place(self, training: Floats) -> Estimate | None:
-        """A large plain fit on the rows where they lie, the held-out ones weighing nothing. None if in any doubt."""
-        fitted, sample = self.fitted, self.sample
-        if sample.rows < _LARGE or fitted.method.name != "ml" or self.rows is not None or fitted.options.prevalence:
-            return None
-        likelihood = log_likelihood(self.basis.design, replace(sample, weights=training).outcome(fitted.link))
-        start = self.basis.to_working(fitted.estimate.coef)
-        optimum = newton.maximize(likelihood, start, 4, _FOLD_TOLERANCE)
-        moved = np.abs(optimum.point - start).max()
-        sound = optimum.status == newton.SETTLED and moved < 1
-        return replace(fitted.estimate, coef=self.basis.transform @ optimum.point) if sound else None
+    per_unit: Scored | None = None
+    training: Scored | None = None
 
 
 def validate(
@@ -114,37 +89,46 @@ def validate(
     scheme = default_scheme(fitted) if scheme is None else scheme
     if not isinstance(scheme, Scheme):
         raise OptionError("scheme= takes ll.folds(), ll.blocks(), ll.spatial_blocks(), ll.holdout() or ll.bootstrap().")
-    splits = list(scheme.splits(sample, fitted.table.frame, np.random.default_rng(seed)))
-    bare = replace(fitted, data=None, options=replace(with_seed(fitted.options, seed), robust=None))
-    task = _Task(bare, sample, fitted_rows(fitted) if fitted.spec.constants else None, rule, population_weights(fitted))
-    before = np.cumsum([0, *(len(split.rows) or 0.37 * sample.rows for split in splits)])
-    jobs = [(split, count < max(_MOST_POOLED, sample.rows)) for split, count in zip(splits, before, strict=False)]
-    done = run_jobs(_run_fold, task, jobs, title="Validating", executor=executor)
-    table = pd.DataFrame([fold.row for fold in done], pd.Index([split.name for split in splits], name="fold"))
-    failures = listing(
-        f"{count:,} {status}" for status, count in table["status"].value_counts().items() if status not in _SCORED
-    )
+    random, trainer = np.random.default_rng(seed), Trainer.of(fitted, seed)
+    with fitted.table.numbering_rows():
+        splits = list(scheme.splits(sample, fitted.table.frame, random))
+    done = run_jobs(_run_fold, trainer, _fold_jobs(splits, sample, rule), title="Validating", executor=executor)
+    table = pd.DataFrame([fold.measures for fold in done], pd.Index([split.name for split in splits], name="fold"))
+    failures = table["status"][~table["status"].isin([_SCORED, _ONE_CLASS])]
     if not any(fold.scored for fold in done):
-        raise ConvergenceError(f'No fold could be scored: {failures}. Use fewer terms, more folds, or method="firth".')
-    scored = replace(score(fitted, sample, "population", reweighted=True), clusters=fitted_clusters(sample))
-    own = evaluation_of(scored, rule, fitted.event_label)
-    held_out = evaluation_of(*_pooled(done, sample), fitted.event_label)
-    names = [*_SHOWN, *_SHOWN_AT_THRESHOLD]
-    sides = {"fitted": own.table["value"], "held_out": held_out.table["value"]}
-    summary = pd.DataFrame(sides).loc[names].assign(fold_mean=table[names].mean(), fold_sd=table[names].std())
+        raise ConvergenceError(
+            f"No fold could be scored: {counted_failures(failures)}. Use fewer terms, more folds, or "
+            f"{keyword('method', 'firth')}."
+        )
     notes = _notes(fitted, scheme, table, failures)
-    failed = int((~table["status"].isin(_SCORED)).sum())
+    ranked = [comparison for fold in done for comparison in fold.ranked]
+    if needs_pairs(splits):
+        pairs = pairs_of_folds(splits, sample, fitted.method.refits_quickly, random)
+        across = run_jobs(_run_pair, trainer, pairs, title="Holding out pairs", executor=executor)
+        ranked = [comparison for own in across for comparison in own] or ranked
+        notes.append(_note_on_pairs(sum(map(bool, across)), len(pairs), bool(ranked)))
+    pooled = _pooled_evaluation(fitted, done)
+    own, held_out = (
+        evaluation_of(done[0].training or _own_scores(fitted), rule, fitted.event_label),
+        _with_auc(pooled, ranked),
+    )
+    names = [*_SHOWN, *_SHOWN_AT_THRESHOLD]
+    sides = pd.DataFrame({"fitted": own.table["value"], "held_out": held_out.table["value"]})
+    per_unit = [fold.per_unit for fold in done if fold.per_unit is not None]
     return Validation(
-        held_out.auc,
-        held_out.brier,
-        summary,
-        table,
-        own,
-        held_out,
-        scheme.words(len(splits)),
-        failed,
-        seed,
-        notes=notes,
+        auc=held_out.auc,
+        brier=held_out.brier,
+        table=sides.loc[names].assign(fold_mean=table[names].mean(), fold_sd=table[names].std()),
+        folds=table,
+        fitted=own,
+        held_out=held_out,
+        scheme=scheme.words(len(splits)),
+        failed=len(failures),
+        seed=seed,
+        pooled_auc=pooled.auc,
+        rule=rule.name if isinstance(rule, Rule) else None,
+        per_unit=Scored.joined(per_unit) if per_unit else None,
+        notes=tuple(notes),
     )
 
 
@@ -156,90 +140,124 @@ def default_scheme(fitted: Fitted) -> Scheme:
         return Blocks(fitted.spec.formula.groups[place].factors, min(size, 10))
     if sample.clusters is not None:
         return Blocks((str(fitted.options.roles.cluster),), min(int(sample.clusters.max()) + 1, 10))
-    return folds(min(10, max(sample.rows, 2)))
+    return folds(min(10, max(round(sample.nobs) if has_whole_copies(sample) else sample.rows, 2)))
 
 
-_SCORED = ("scored", "holds one class")
+def _fold_jobs(splits: list[Split], sample: Sample, threshold: float | Rule) -> list[_FoldJob]:
+    jobs, rows_so_far = [], 0.0
+    for split in splits:
+        jobs.append(_FoldJob(split, threshold, rows_so_far < max(_MOST_POOLED, sample.rows), len(splits) == 1))
+        rows_so_far += len(split.rows) or _LEFT_OUT * sample.rows
+    return jobs
 
 
-def _run_fold(task: _Task, job: tuple[Split, bool]) -> _Fold:
-    split, pooled = job
-    training, held, copies = split.frequencies(task.sample)
-    row: dict[str, Any] = {"n": float(np.sum(copies * task.sample.trials[held])), "unseen": 0}
-    try:
-        sample, estimate = task.relearned(training), task.in_place(training)
-        if estimate is None:
-            part = with_frequencies(sample, training)
-            if not 0 < part.events.sum() < part.trials.sum():
-                return _Fold(row | {"status": "left one class to fit"})
-            estimate, kept = refit_estimable(part, task.fitted.options, task.fitted.estimate, task.fitted.spec)
-            if len(kept) < sample.design.width:
-                seen = _estimable(sample, training, held, len(kept))
-                sample, held, copies, row["unseen"] = sample.select(kept), held[seen], copies[seen], int((~seen).sum())
-    except LogitlabError as error:
-        return _Fold(row | {"status": failure_of(error)})
+def _run_fold(trainer: Trainer, job: _FoldJob) -> _Fold:
+    training, every_held, copies = job.split.frequencies(trainer.sample)
+    measures: dict[str, Any] = {"n": float(np.sum(copies * trainer.sample.trials[every_held])), "unseen": 0}
+    trained = trainer.train(training)
+    if isinstance(trained, str):
+        return _Fold(measures | {"status": trained})
+    held, copies = trained.scorable(every_held, copies)
+    measures["unseen"] = len(every_held) - len(held)
     if not len(held):
-        return _Fold(row | {"status": "held only unseen levels" if row["unseen"] else "held no row"})
-    model, threshold = replace(task.fitted, estimate=estimate), task.threshold
-    if isinstance(threshold, Rule):
-        threshold = threshold.threshold(
-            _scored(model, sample, np.flatnonzero(training), training[training > 0], task.weights).tally
-        )
-    scored = _scored(model, sample, held, copies, task.weights)
-    row |= {"status": _SCORED[not min(scored.ranking.sizes)], "threshold": threshold} | measures_of(scored, threshold)
-    return _Fold(row, scored.take(slice(None)) if pooled else None)
-
-
-def _scored(model: Fitted, sample: Sample, rows: Ints, copies: Floats, weights: tuple[float, float]) -> Scored:
-    events, trials = sample.events[rows], sample.trials[rows]
-    exposure = None if sample.exposure is None else sample.exposure[rows]
-    if sample.groups or model.estimate.draws is not None:
-        chances = chances_of(model, sample.predictors.take(rows), "population", exposure).probability
-    else:  # A pass over all rows is quicker than gathering a tenth of them.
-        chances = model.link.probability(sample.design.times(model.estimate.coef, sample.offset)[rows], exposure)
-    clusters = tuple(codes[rows] for codes in fitted_clusters(sample))
-    return Scored(chances, copies * events, copies * (trials - events), weights, clusters)
-
-
-def _estimable(sample: Sample, training: Floats, held: Ints, rank: int) -> Mask:
-    """Which held-out rows lie in the span of the training rows. One with an unseen level does not."""
-    design = find_basis(sample.design, sample.intercept).design
-    unknown = np.linalg.eigh(design.gram(training)).eigenvectors[:, : design.width - rank]
-    return np.asarray(design.take(held).row_variances(unknown) < 1e-10)
-
-
-def _pooled(done: list[_Fold], sample: Sample) -> tuple[Scored, Floats]:
-    """All held-out rows with their folds' thresholds. Repeats are scaled back to the size of the data."""
-    parts = [(fold.scored, fold.row["threshold"]) for fold in done if fold.scored is not None]
-    scores, events, others = (
-        np.concatenate([getattr(own, name) for own, _ in parts]) for name in ("scores", "events", "others")
+        return _Fold(measures | {"status": "held only unseen levels" if measures["unseen"] else "held no row"})
+    threshold, own = job.threshold, None
+    if job.alone or isinstance(threshold, Rule):
+        own = trained.scored(np.flatnonzero(training), training[training > 0])
+        threshold = threshold.threshold(own.tally) if isinstance(threshold, Rule) else threshold
+    scored = trained.scored(held, copies)
+    measures |= {"status": _SCORED if scored.has_both_outcomes else _ONE_CLASS, "threshold": threshold}
+    fold = _Fold(measures | measures_of(scored, threshold), _ranked_in_fold(job.split, trainer.sample, held, scored))
+    if not job.pooled:
+        return fold
+    return fold._replace(
+        rows=held,
+        scored=scored.take(slice(None)),  # A copy without its sorted scores, which would double what is sent back.
+        per_unit=trained.scored(held, copies, per_unit=True) if trainer.fitted.is_timed else None,
+        training=own if job.alone else None,
     )
-    repeats = (events.sum() + others.sum()) / sample.weighted(sample.trials).sum()
+
+
+def _ranked_in_fold(split: Split, sample: Sample, held: Ints, scored: Scored) -> list[Ranked]:
+    """A bootstrap may leave out few groups. They are then cut in two halves, so that no pair lies within a group."""
+    if split.resample is None or (groups := resampled_groups(sample)) is None:
+        return ranked_within(scored)
+    left_out, places = np.unique(groups[held], return_inverse=True)
+    first_half = np.random.default_rng(split.resample).permutation(len(left_out))[places] < len(left_out) / 2
+    return ranked_across(scored.take(first_half), scored.take(~first_half))
+
+
+def _run_pair(trainer: Trainer, pair: tuple[Split, Split]) -> list[Ranked]:
+    trained = trainer.train(pair[0].joined(pair[1]).frequencies(trainer.sample)[0])
+    if isinstance(trained, str):
+        return []
+    first, second = (trained.scorable(split.rows, split.copies) for split in pair)
+    if not len(first[0]) or not len(second[0]):
+        return []
+    return ranked_across(trained.scored(*first), trained.scored(*second))
+
+
+def _own_scores(fitted: Fitted) -> Scored:
+    sample = fitted.sample
+    scored = score(fitted, sample, "population", fitted.population.class_weights(sample))
+    return replace(scored, clusters=fitted_clusters(sample), identity=fitted.identity_of(fitted.table, sample))
+
+
+def _pooled_evaluation(fitted: Fitted, done: list[_Fold]) -> Evaluation:
+    """All held-out rows, each at its fold's threshold. Repeats are scaled back to the size of the data."""
+    kept, sample = [fold for fold in done if fold.rows is not None], fitted.sample
+    scored = Scored.joined([fold.scored for fold in kept if fold.scored is not None])
+    rows = [fold.rows for fold in kept if fold.rows is not None]
+    identity = replace(fitted.identity_of(fitted.table, sample), rows=sample.table_rows[np.concatenate(rows)])
+    repeats = sum(fold.measures["n"] for fold in kept) / sample.weighted(sample.trials).sum()
     if repeats > 1 + 1e-9:
-        events, others = events / repeats, others / repeats
-    thresholds = np.repeat([threshold for _, threshold in parts], [len(own.scores) for own, _ in parts])
-    clusters = tuple(map(np.concatenate, zip(*(own.clusters for own, _ in parts), strict=True)))
-    return Scored(scores, events, others, parts[0][0].weights, clusters), thresholds
+        scored = replace(scored, events=scored.events / repeats, others=scored.others / repeats)
+    thresholds = np.repeat([fold.measures["threshold"] for fold in kept], [len(own) for own in rows])
+    return evaluation_of(replace(scored, identity=identity), thresholds, fitted.event_label)
 
 
-def _notes(fitted: Fitted, scheme: Scheme, table: pd.DataFrame, failures: str) -> tuple[Note, ...]:
+def _with_auc(pooled: Evaluation, ranked: Sequence[Ranked]) -> Evaluation:
+    table = pooled.table.copy()
+    if pooled.roc is None or not ranked:
+        table.loc["auc", "value"] = np.nan
+        return replace(pooled, auc=None, roc=None, table=table)
+    auc, curve = mean_roc(ranked)
+    table.loc["auc", "value"] = auc
+    return replace(pooled, auc=auc, roc=pooled.roc.with_area(auc, curve), table=table)
+
+
+def _note_on_pairs(used: int, tried: int, has_auc: bool) -> Note:
+    if used:
+        text = f"The AUC compares rows of two folds that were held out together, in {counted(used, 'further fit')}"
+        text += "." if used == tried else f"; {tried - used} more gave no comparison."
+        return Note(text, "paired_folds")
+    text = "No two folds could be held out together, so "
+    text += "the AUC compares only rows of the same fold." if has_auc else "there is no held-out AUC."
+    return Note(text + " Use more folds or more blocks.", "unpaired_folds", doubt=True)
+
+
+def _notes(fitted: Fitted, scheme: Scheme, table: pd.DataFrame, failures: pd.Series) -> list[Note]:
     notes = []
-    if failures:
-        text = f"Of {counted(len(table), 'fold')}, {failures}. Their rows are not in the held-out figures"
-        notes.append(
-            Note(text + ('; method="firth" avoids separation.' if "separated" in failures else "."), doubt=True)
+    if len(failures):
+        text = (
+            f"Of {counted(len(table), 'fold')}, {counted_failures(failures)}. Their rows are not in the held-out "
+            "figures"
         )
+        text += f"; {keyword('method', 'firth')} avoids separation." if (failures == SEPARATED).any() else "."
+        notes.append(Note(text, "failed_folds", doubt=True))
     if unseen := table["unseen"].sum():
         text = f"{counted(unseen, 'held-out row')} had a level unseen in the rest of the data, and could not be scored."
-        notes.append(Note(text + " Merge rare levels.", doubt=True))
-    if single := (table["status"] == _SCORED[1]).sum():
-        notes.append(
-            Note(f"{counted(single, 'fold')} held one class. Such rows are pooled, but give no AUC of their own.")
-        )
+        notes.append(Note(text + " Merge rare levels.", "unseen_level", doubt=True))
+    if single := (table["status"] == _ONE_CLASS).sum():
+        text = f"{counted(single, 'fold')} held one class. Such rows are pooled, but give no AUC of their own."
+        notes.append(Note(text, "one_outcome"))
+    if fitted.has_note(SPANS):
+        notes.append(PER_UNIT)
     if fitted.estimate.groups:
-        notes.append(Note("Held-out rows get the population-average prediction, as rows of a new group would."))
-    if (fitted.estimate.groups or fitted.options.roles.cluster) and isinstance(scheme, type(folds())):
         notes.append(
-            Note("These folds split groups, which flatters the model. ll.blocks() keeps them whole.", doubt=True)
+            Note("Held-out rows get the population-average prediction, as rows of a new group would.", "target")
         )
-    return tuple(notes)
+    if fitted.has_dependent_rows and scheme.splits_groups:
+        text = "These folds split groups, which flatters the model. ll.blocks() keeps them whole."
+        notes.append(Note(text, "split_groups", doubt=True))
+    return notes

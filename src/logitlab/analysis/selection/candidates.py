@@ -1,98 +1,124 @@
-"""The candidates of a search among terms: one design for them all, and the rules for which may be tried."""
+"""The candidates of a search among terms: how each is fitted, and the rules for which may be tried."""
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from logitlab.design.formula import Term, read_formula
-from logitlab.design.sample import Sample, learn_sample
-from logitlab.design.spec import DesignSpec
+from logitlab.arguments import require_names
+from logitlab.design.coding import code_terms
+from logitlab.design.columns import Column
+from logitlab.design.expressions import Evaluator
+from logitlab.design.formula import Term, Terms, read_formula
+from logitlab.design.sample import Sample, learn_sample, used_columns
+from logitlab.design.spec import DesignSpec, values_of
 from logitlab.design.syntax import Name
-from logitlab.errors import (
-    ConvergenceError,
-    DataError,
-    LogitlabError,
-    OptionError,
-    SeparationError,
-    listing,
-    require_names,
-)
+from logitlab.errors import ConvergenceError, DataError, LogitlabError, OptionError, SeparationError
+from logitlab.messages import keyword
 from logitlab.models.estimate import Estimate
 from logitlab.models.fitted import Fitted
 from logitlab.models.fitting import refit_estimable
-from logitlab.models.options import Options, with_fixed_nodes
+from logitlab.models.options import Options
 from logitlab.models.resampling import failure_of
-from logitlab.models.statistics import information_criterion, log_binomial_coefficients, saturated_loglik
+from logitlab.models.statistics import information_criterion
 from logitlab.numerics.arrays import Floats, Ints
 from logitlab.numerics.runtime.replicates import run_jobs
+from logitlab.wording import listing
 
-# A candidate is the places of its terms among all that may enter, in the order in which it lists them.
+# A candidate is the places of its terms among all that may enter, in the order in which its formula lists them.
 Model = tuple[int, ...]
 
+# A batch of candidates holds about this many rows in all.
+_BATCH_ROWS, _LARGEST_BATCH = 400_000, 32
 
-class _Candidate(NamedTuple):
+
+class Candidate(NamedTuple):
+    """A candidate's fit. Its `idle` terms have no estimable column."""
+
     loglik: float
     parameters: int
     dispersion: float
-    columns: Ints
+    names: tuple[str, ...]
     coef: Floats
     se: Floats
+    idle: frozenset[int]
 
 
 @dataclass(frozen=True)
 class _Pool:
-    """The design of all terms that may enter, on one set of rows. `start` is a fit of all of them, if there is one."""
+    """All terms that may enter, on one set of rows. `start` is a fit of them all, if there is one.
+
+    A factor in an interaction is coded by what else the model has. Where that can change, `values` holds the variables,
+    from which each candidate's columns are built. Otherwise those are some of the pool's.
+    """
 
     spec: DesignSpec
     sample: Sample
     options: Options
-    term_columns: tuple[Ints, ...]
     start: Estimate | None
+    values: dict[str, Column] | None
 
-    def fit(self, model: Model) -> _Candidate | str:
-        wanted = np.zeros(self.sample.design.width, dtype=bool)
-        wanted[0] = self.sample.intercept
-        for term in model:
-            wanted[self.term_columns[term]] = True
-        columns, start = np.flatnonzero(wanted), self.start
-        if start is not None:  # The full fit, moved to where the absent coefficients are zero.
-            shift = np.linalg.lstsq(start.root[~wanted], start.coef[~wanted])[0]
-            start = replace(start, coef=(start.coef - start.root @ shift)[columns], root=start.root[columns])
+    def fit(self, model: Model) -> Candidate | str:
+        if self.values is None:
+            coding, coded = self.spec.coding, {term: self.spec.coding.terms[term] for term in model}
+            columns = np.array(
+                sorted(chain(range(self.sample.first_slope), *(own.columns for own in coded.values()))), np.intp
+            )
+            sample, start = self.sample.select(columns), self._start_within(columns)
+        else:
+            terms = Terms(self.sample.intercept, tuple(self.spec.terms[term] for term in model))
+            coding, start = code_terms(terms, self.spec.shapes), None
+            coded, columns = dict(zip(model, coding.terms, strict=True)), np.arange(len(coding.names))
+            sample = replace(self.sample, design=coding.matrix(self.values, self.sample.rows))
         try:
-            estimate, kept = refit_estimable(self.sample.select(columns), self.options, start)
+            estimate, kept = refit_estimable(sample, self.options, start)
         except LogitlabError as error:
             return failure_of(error)
-        return _Candidate(
-            estimate.loglik or 0.0, estimate.parameters, estimate.dispersion, columns[kept], estimate.coef, estimate.se
+        estimable = columns[kept].tolist()
+        idle = frozenset(term for term, own in coded.items() if set(own.columns).isdisjoint(estimable))
+        names = tuple(coding.names[column] for column in estimable)
+        return Candidate(
+            estimate.loglik or 0.0, estimate.parameters, estimate.dispersion, names, estimate.coef, estimate.se, idle
         )
 
+    def _start_within(self, columns: Ints) -> Estimate | None:
+        """The full fit, moved to where the absent coefficients are zero."""
+        start, absent = self.start, np.ones(self.sample.design.width, dtype=bool)
+        if start is None:
+            return None
+        absent[columns] = False
+        shift = np.linalg.lstsq(start.root[absent], start.coef[absent])[0]
+        return replace(start, coef=(start.coef - start.root @ shift)[columns], root=start.root[columns])
 
-def _fit_each(pool: _Pool, models: Sequence[Model]) -> list[_Candidate | str]:
+
+def _fit_each(pool: _Pool, models: Sequence[Model]) -> list[Candidate | str]:
     return [pool.fit(model) for model in models]
 
 
-class Search:
-    """The candidates tried so far, and the rules for which may be."""
+class Candidates:
+    """The candidates tried so far, and the rules for which may be. All share these `rows` of the fit's table."""
 
     def __init__(
         self, fitted: Fitted, criterion: str, scope: str | None, keep: Sequence[str], executor: Executor | None
     ) -> None:
-        self.criterion, self.executor, self.pool = criterion, executor, _pool_of(fitted, scope)
+        self.criterion, self.executor = criterion, executor
+        self.pool, self.rows = _pool_of(fitted, scope)
         self.terms, sample = self.pool.spec.terms, self.pool.sample
-        self.tried: dict[frozenset[int], _Candidate | str] = {}
-        self.margins = [{j for j, other in enumerate(self.terms) if term.contains(other)} for term in self.terms]
-        self.start = self._with_margins(fitted.spec.terms)
+        self.tried: dict[Model, Candidate | str] = {}
+        self.margins = [{j for j, other in enumerate(self.terms) if term.needs(other)} for term in self.terms]
+        self.start = self._with_margins(fitted.spec.live_terms)
         kept = [term for text in require_names("keep", keep) for term in read_formula(f"~ {text}").fixed.terms]
         if not sample.intercept:  # The first factor, or else the first term, stands in for it.
             factors = [t for t in self.terms if any(self.pool.spec.shapes[v.label].is_factor for v in t.variables)]
             kept += (factors or list(self.terms))[:1]
         self.kept = set(self._with_margins(kept))
         self.start += tuple(sorted(self.kept - set(self.start)))
-        self.constant, self.saturated = log_binomial_coefficients(sample), saturated_loglik(sample.outcome(fitted.link))
+        self.constant = fitted.family.constant(sample)
+        self.saturated = float(fitted.family.saturated(fitted.family.outcome_of(sample, fitted.link)).sum())
         self.dispersion: float | None = None
         if fitted.options.roles.quasi:
             self.dispersion = (self.pool.start or fitted.estimate).dispersion
@@ -101,99 +127,141 @@ class Search:
         places = {term.parts: place for place, term in enumerate(self.terms)}
         if strangers := [term.label for term in terms if term.parts not in places]:
             raise OptionError(
-                f"keep= names {listing(strangers)}, but the terms are {listing(t.label for t in self.terms)}."
+                f"{keyword('keep')} names {listing(strangers)}, but the terms are "
+                f"{listing(t.label for t in self.terms)}."
             )
         own = [places[term.parts] for term in terms]
         return tuple(dict.fromkeys([*own, *(margin for place in own for margin in sorted(self.margins[place]))]))
 
+    def _in_formula_order(self, model: Sequence[int]) -> Model:
+        return tuple(sorted(model, key=lambda term: len(self.terms[term].variables)))
+
+    def _key(self, model: Model) -> Model:
+        """The order of the terms matters only where it can change their coding."""
+        return tuple(sorted(model)) if self.pool.values is None else self._in_formula_order(model)
+
     def fit(self, models: Sequence[Model]) -> list[Model]:
         """Fit those not yet tried, and return the models that gave a fit."""
-        new = [model for model in models if frozenset(model) not in self.tried]
-        size = max(1, min(32, 400_000 // self.pool.sample.rows, len(new) // 2))
+        new = [key for key in map(self._key, models) if key not in self.tried]
+        size = max(1, min(_LARGEST_BATCH, _BATCH_ROWS // self.pool.sample.rows, len(new) // 2))
         batches = [new[start : start + size] for start in range(0, len(new), size)]
         results = run_jobs(_fit_each, self.pool, batches, title="Fitting candidates", executor=self.executor)
-        self.tried |= zip(map(frozenset, new), (result for batch in results for result in batch), strict=True)
-        return [model for model in models if not isinstance(self.tried[frozenset(model)], str)]
+        self.tried |= zip(new, (result for batch in results for result in batch), strict=True)
+        return [model for model in models if self.failure(model) is None]
 
-    def candidate(self, model: Model) -> _Candidate:
-        found = self.tried[frozenset(model)]
-        assert isinstance(found, _Candidate)
+    def failure(self, model: Model) -> str | None:
+        found = self.tried[self._key(model)]
+        return found if isinstance(found, str) else None
+
+    def candidate(self, model: Model) -> Candidate:
+        found = self.tried[self._key(model)]
+        assert isinstance(found, Candidate)
         return found
 
     def score(self, model: Model) -> float:
-        found = self.candidate(model)
-        nobs = self.pool.sample.nobs
+        found, nobs = self.candidate(model), self.pool.sample.nobs
         return information_criterion(
             self.criterion, found.loglik + self.constant, found.parameters, nobs, self.dispersion
         )
 
     def formula(self, model: Sequence[int]) -> str:
-        return self.pool.spec.formula.rewritten(
-            sorted((self.terms[term] for term in model), key=lambda t: len(t.variables))
-        )
+        return self.pool.spec.formula.rewritten(self.terms[term] for term in self._in_formula_order(model))
 
     @property
     def heading(self) -> str:
-        return "q" * (self.dispersion is not None) + self.criterion
+        return self.criterion if self.dispersion is None else f"q{self.criterion}"
 
     def table(self, models: Sequence[Model]) -> pd.DataFrame:
-        logliks = np.array([self.candidate(model).loglik for model in models])
-        columns = {
-            "formula": list(map(self.formula, models)),
-            "parameters": [self.candidate(model).parameters for model in models],
-            **({"loglik": logliks + self.constant} if self.dispersion is None else {}),
-            "deviance": np.maximum(2 * (self.saturated - logliks), 0.0),
-            self.heading: list(map(self.score, models)),
-        }
-        return pd.DataFrame(columns)
+        found = [self.candidate(model) for model in models]
+        logliks = np.array([candidate.loglik for candidate in found])
+        table = pd.DataFrame(
+            {"formula": list(map(self.formula, models)), "parameters": [own.parameters for own in found]}
+        )
+        if self.dispersion is None:
+            table["loglik"] = logliks + self.constant
+        if not self.pool.options.method.penalized:
+            table["deviance"] = np.maximum(2 * (self.saturated - logliks), 0.0)
+        table[self.heading] = list(map(self.score, models))
+        return table
+
+    def removable(self, model: Model) -> list[int]:
+        needed = self.kept.union(*(self.margins[term] for term in model))
+        return [term for term in model if term not in needed]
+
+    def redundant(self, model: Model) -> list[int]:
+        """The terms that are aliased, and could go. With any, a candidate only repeats a smaller one."""
+        idle = self.candidate(model).idle
+        return [term for term in self.removable(model) if term in idle] if idle else []
 
     def moves(self, model: Model, direction: str) -> dict[Model, str]:
         """The models one term away that keep marginality, each with its change in words."""
-        needed = self.kept.union(*(self.margins[term] for term in model))
-        drops = {
-            tuple(t for t in model if t != term): f"- {self.terms[term].label}" for term in model if term not in needed
-        }
-        adds = {
-            (*model, term): f"+ {self.terms[term].label}"
-            for term in range(len(self.terms))
-            if term not in model and self.margins[term] <= set(model)
-        }
-        return {"backward": drops, "forward": adds, "both": drops | adds}[direction]
+        moves = {}
+        if direction != "forward":
+            for term in self.removable(model):
+                moves[tuple(other for other in model if other != term)] = f"- {self.terms[term].label}"
+        if direction != "backward":
+            for term, margins in enumerate(self.margins):
+                if term not in model and margins <= set(model):
+                    moves[(*model, term)] = f"+ {self.terms[term].label}"
+        return moves
 
     def subsets(self) -> Iterator[Model]:
-        """Every model that keeps marginality. Terms come lowest order first, so margins are decided before them."""
+        """Every model that keeps marginality. A term is decided after its margins, which have fewer of their own."""
+        order = sorted(range(len(self.terms)), key=lambda term: len(self.margins[term]))
         waiting: list[tuple[Model, int]] = [((), 0)]
         while waiting:
-            model, term = waiting.pop()
-            if term == len(self.terms):
-                yield model
+            model, decided = waiting.pop()
+            if decided == len(order):
+                yield tuple(sorted(model))
                 continue
+            term = order[decided]
             if self.margins[term] <= set(model):
-                waiting.append(((*model, term), term + 1))
+                waiting.append(((*model, term), decided + 1))
             if term not in self.kept:
-                waiting.append((model, term + 1))
+                waiting.append((model, decided + 1))
 
 
-def _pool_of(fitted: Fitted, scope: str | None) -> _Pool:
-    options = replace(with_fixed_nodes(fitted.options, fitted.estimate), robust=None)
-    spec, sample = fitted.spec, fitted.sample
+def _pool_of(fitted: Fitted, scope: str | None) -> tuple[_Pool, Ints]:
+    """The pool, and the places of its rows in the fit's table."""
+    options, spec, sample = replace(fitted.options, robust=None), fitted.spec, fitted.sample
     start: Estimate | None = fitted.estimate
+    table, rows = fitted.table, sample.table_rows
     if scope is not None and not isinstance(scope, str):
-        raise OptionError('scope= takes the terms that may be added, as text such as "~ .^2".')
+        raise OptionError(f'{keyword("scope")} takes the terms that may be added, as text such as "~ .^2".')
     if scope is not None or spec.aliased:
-        text = spec.formula.rewritten()
-        if scope is not None:
-            # A dot in the scope means the present terms, as in R.
-            own = " + ".join(term.label for term in spec.terms) or "1"
-            wider = read_formula("~" + scope.rpartition("~")[2], (own,) if spec.terms else ())
-            text = " + ".join([text, *(_spelled(term, own) for term in wider.fixed.terms)])
-        spec, _, sample, _ = learn_sample(text, fitted.table, options.roles)
+        table = table.take(rows)
+        with table.numbering_rows():
+            spec, _, sample, _ = learn_sample(_widest_formula(spec, scope), table, options.roles)
+        rows = rows[sample.table_rows]
         try:
             start, kept = refit_estimable(sample, options, None)
             start = start if len(kept) == sample.design.width else None
         except (ConvergenceError, DataError, SeparationError):
             start = None
-    return _Pool(spec, sample, options, tuple(spec.columns_of(term) for term in spec.terms), start)
+    values = None
+    if not _has_one_coding(spec):
+        used = used_columns(spec, sample, table.frame)
+        values = values_of(
+            spec, Evaluator(used.columns, used.count, used.positions, spec.constants), spec.formula.fixed.variables
+        )
+    return _Pool(spec, sample, options, start, values), rows
+
+
+def _has_one_coding(spec: DesignSpec) -> bool:
+    """Whether every candidate codes its terms as the pool does: the margins that decide it are then always there."""
+    present = {term.parts for term in spec.terms}
+    margins = [term.parts - {label} for term in spec.terms for label in term.parts if spec.shapes[label].is_factor]
+    return not margins or (spec.coding.intercept and all(not margin or margin in present for margin in margins))
+
+
+def _widest_formula(spec: DesignSpec, scope: str | None) -> str:
+    text = spec.formula.rewritten(spec.live_terms)
+    if scope is None:
+        return text
+    # A dot in the scope means the present terms, as in R.
+    own = " + ".join(term.label for term in spec.live_terms) or "1"
+    wider = read_formula("~" + scope.rpartition("~")[2], (own,) if spec.live_terms else ())
+    return " + ".join([text, *(_spelled(term, own) for term in wider.fixed.terms)])
 
 
 def _spelled(term: Term, own: str) -> str:

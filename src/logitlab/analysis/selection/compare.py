@@ -8,14 +8,17 @@ import pandas as pd
 
 from logitlab.analysis.inference.limits import uses_likelihood
 from logitlab.analysis.inference.term_tests import Restrictions
+from logitlab.analysis.posterior.loo import compare_loo
+from logitlab.arguments import require_choice
 from logitlab.design.formula import GroupTerm
-from logitlab.errors import NotApplicableError, OptionError, counted, require_choice
+from logitlab.errors import NotApplicableError, OptionError
+from logitlab.messages import keyword
 from logitlab.models.fitted import Fitted
 from logitlab.models.fitting import problem_of, refit
-from logitlab.models.multilevel.likelihood import Laplace, Quadrature
-from logitlab.models.statistics import information_criterion, log_binomial_coefficients
+from logitlab.models.statistics import information_criterion
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.statistics.distributions import chi_squared_p
+from logitlab.wording import counted, one_line
 
 CRITERIA = ("aic", "aicc", "bic")
 # A column lies in another model's span if no more than this share of it is left over.
@@ -30,20 +33,19 @@ def compare(fits: Sequence[Fitted], criterion: str = "aic") -> pd.DataFrame:
     for other in fits[1:]:
         _require_alike(fits[0], other)
     index = pd.Index(_names(fits), name="model")
-    if fits[0].estimate.draws is not None:
-        from logitlab.analysis.posterior.loo import compare_loo
-
+    if fits[0].method.compared_by == "loo":
         return compare_loo(fits).set_axis(index)
     for fit in fits:
         require_likelihood(fit)
     fits, approximation = _by_one_approximation(fits)
     dispersion = dispersion_of(max(fits, key=lambda fit: fit.estimate.parameters))
-    sample, prefix = fits[0].sample, "q" * (dispersion is not None)
-    logliks = np.array([fit.estimate.loglik for fit in fits], dtype=float) + log_binomial_coefficients(sample)
+    sample, prefix = fits[0].sample, "" if dispersion is None else "q"
+    logliks = np.array([(fit.estimate.loglik or 0.0) + fit.family.constant(sample) for fit in fits])
     table = pd.DataFrame({"parameters": [fit.estimate.parameters for fit in fits]}, index)
-    table["loglik" if dispersion is None else "deviance"] = (
-        logliks if dispersion is None else [f.statistics.deviance for f in fits]
-    )
+    if dispersion is None:
+        table["loglik"] = logliks
+    else:
+        table["deviance"] = [fit.statistics.deviance for fit in fits]
     for name in CRITERIA:
         table[prefix + name] = [
             information_criterion(name, loglik, k, sample.nobs, dispersion)
@@ -64,16 +66,16 @@ def dispersion_of(largest: Fitted) -> float | None:
 def akaike_weights(values: Floats) -> tuple[Floats, Floats]:
     """Each criterion's distance from the best, and its weight."""
     if not np.isfinite(values).any():
-        raise OptionError('There are too few rows for AICc. Use criterion="aic".')
+        raise OptionError(f"There are too few rows for AICc. Use {keyword('criterion', 'aic')}.")
     delta = values - values.min()
     return delta, np.exp(-delta / 2) / np.exp(-delta / 2).sum()
 
 
 def require_likelihood(fit: Fitted) -> None:
-    if fit.estimate.draws is not None:
+    if fit.method.compared_by == "loo":
         raise NotApplicableError("A Bayesian fit has no AIC. Fit the candidates, and give them all to ll.compare.")
-    if not fit.method.comparable or fit.estimate.loglik is None:
-        what = f"A fit by {fit.method.title}" if not fit.method.comparable else "A fit with weighted classes"
+    if fit.method.compared_by is None or fit.estimate.loglik is None:
+        what = f"A fit by {fit.method.title}" if fit.method.compared_by is None else "A fit with weighted classes"
         raise NotApplicableError(
             f"{what} has no maximized likelihood, so no AIC or likelihood-ratio test. Test its terms with tests(), "
             "compare predictions with validate(), or fit by maximum likelihood."
@@ -82,7 +84,7 @@ def require_likelihood(fit: Fitted) -> None:
 
 def _names(fits: Sequence[Fitted]) -> list[str]:
     """The formulas, with the link and the method where those differ."""
-    names = [" ".join(fit.spec.text.split()) for fit in fits]
+    names = [one_line(fit.spec.text) for fit in fits]
     if len({fit.link.name for fit in fits}) > 1:
         names = [f"{name} [{fit.link.name}]" for name, fit in zip(names, fits, strict=True)]
     return [name if names.count(name) == 1 else f"{name} [{place + 1}]" for place, name in enumerate(names)]
@@ -90,7 +92,7 @@ def _names(fits: Sequence[Fitted]) -> list[str]:
 
 def _require_alike(first: Fitted, other: Fitted) -> None:
     a, b = first.sample, other.sample
-    if a.rows != b.rows or not np.array_equal(a.table_rows, b.table_rows):
+    if not first.identity_of(first.table, a).matches(other.identity_of(other.table, b)):
         if (a.trials.max() == 1) != (b.trials.max() == 1):
             raise OptionError(
                 "One fit has counts and another 0/1 rows, so their likelihoods differ. Fit all in one form."
@@ -98,12 +100,20 @@ def _require_alike(first: Fitted, other: Fitted) -> None:
         raise OptionError(
             f"The fits use different rows ({a.rows:,} and {counted(b.rows, 'row')}), so their likelihoods cannot be "
             "compared. Drop the rows that lack any of the predictors, as with data.dropna(subset=[...]), and fit again."
+            if a.rows != b.rows
+            else (
+                f"The fits have {counted(a.rows, 'row')} each, but different rows or in a different order, so their "
+                "likelihoods cannot be compared. Fit all to one table, without the rows that lack any of the "
+                "predictors."
+            ),
+            "different_rows",
         )
     same = np.allclose(a.events, b.events) and np.array_equal(a.trials, b.trials)
     if not same or not np.array_equal(a.frequencies, b.frequencies):
         raise OptionError(
-            "The fits have different responses, weights or rows, so their likelihoods cannot be compared. "
-            "Fit all to the same table, with the same response, event=, trials= and weights=."
+            "The fits have different responses, weights or rows, so their likelihoods cannot be compared. Fit all to "
+            f"the same table, with the same response, {keyword('event')}, {keyword('trials')} and "
+            f"{keyword('weights')}."
         )
     for what, own in _kind(first).items():
         if own != _kind(other)[what]:
@@ -111,34 +121,30 @@ def _require_alike(first: Fitted, other: Fitted) -> None:
 
 
 def _kind(fit: Fitted) -> dict[str, object]:
-    options, method = fit.options, (fit.method.penalized, fit.estimate.draws is None)
+    options = fit.options
     return {
         "dispersion": options.roles.quasi,
         "robust": options.robust,
-        "prevalence": options.prevalence,
-        "method": method,
+        "prevalence": fit.population,
+        "method": (fit.method.penalized, fit.method.compared_by == "loo"),
     }
 
 
 def _by_one_approximation(fits: Sequence[Fitted]) -> tuple[list[Fitted], str | None]:
-    """Refit those with group terms by the approximation that all of them allow."""
-    grouped = [fit for fit in fits if fit.estimate.groups]
-    if not grouped:
-        return list(fits), None
-    nodes = [fit.estimate.nodes or 1 for fit in grouped]
-    method = Laplace() if any(fit.method.name == Laplace.name for fit in grouped) else Quadrature(max(nodes))
+    """Refit those with group terms by the approximation that all of them allow, and name it."""
+    others = [(fit.method, fit.estimate) for fit in fits]
 
     def again(fit: Fitted) -> Fitted:
-        same = fit.method.name == method.name and (isinstance(method, Laplace) or fit.estimate.nodes == max(nodes))
-        settled = isinstance(method, Quadrature) and all(other.method == Quadrature() for other in grouped)
-        if same or settled or not fit.estimate.groups:
+        method = fit.method.for_comparison(fit.estimate, others)
+        if method == fit.method:
             return fit
-        options = replace(fit.options, method=method)
-        return replace(
-            fit, options=options, estimate=refit(fit.sample, options, fit.estimate, fit.spec), saved_statistics=None
-        )
+        options = fit.options.with_method(method)
+        estimate = refit(fit.sample, options, fit.estimate, fit.spec)
+        return replace(fit, options=options, estimate=estimate, saved_statistics=None)
 
-    return [again(fit) for fit in fits], method.title
+    refitted = [again(fit) for fit in fits]
+    titles = [fit.method.for_refits(fit.estimate).title for fit in refitted if fit.estimate.groups]
+    return refitted, titles[-1] if titles else None
 
 
 def _nested_test(larger: Fitted, fits: Sequence[Fitted], names: list[str]) -> tuple[str | None, float, float, float]:
@@ -182,7 +188,8 @@ def _is_nested(smaller: Fitted, larger: Fitted) -> bool:
     inner, outer, groups = smaller.sample, larger.sample, larger.spec.formula.groups
     if (
         smaller.link != larger.link
-        or not np.array_equal(inner.outcome(larger.link).arrays[4], outer.outcome(larger.link).arrays[4])
+        or smaller.family.name != larger.family.name
+        or not np.array_equal(np.asarray(inner.exposure), np.asarray(outer.exposure))
         or not all(any(_holds(own, group) for own in groups) for group in smaller.spec.formula.groups)
     ):
         return False

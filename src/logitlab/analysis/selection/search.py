@@ -9,20 +9,17 @@ import numpy as np
 import pandas as pd
 
 from logitlab.analysis.result import Result
-from logitlab.analysis.selection.candidates import Model, Search
+from logitlab.analysis.selection.candidates import Candidates, Model
 from logitlab.analysis.selection.compare import CRITERIA, akaike_weights, require_likelihood
-from logitlab.errors import (
-    DataError,
-    Note,
-    OptionError,
-    counted,
-    listing,
-    require_choice,
-)
+from logitlab.arguments import require_choice
+from logitlab.errors import DataError, Note, OptionError
+from logitlab.messages import keyword
 from logitlab.models.fitted import Fitted
 from logitlab.models.fitting import fit_table
+from logitlab.models.resampling import SEPARATED, counted_failures
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.statistics.distributions import critical_value
+from logitlab.wording import counted, listing
 
 MOST_SUBSETS = 32_768
 # A step must gain more than rounding.
@@ -62,7 +59,7 @@ def select(
     require_choice("criterion", criterion, CRITERIA)
     require_choice("direction", direction, ("both", "backward", "forward"))
     require_likelihood(fitted)
-    state = Search(fitted, criterion, scope, [keep] if isinstance(keep, str) else keep, executor)
+    state = Candidates(fitted, criterion, scope, [keep] if isinstance(keep, str) else keep, executor)
     averages = {}
     if search == "stepwise":
         # Forward from the whole scope has nowhere to go, so it then starts from the least model.
@@ -72,11 +69,13 @@ def select(
         best, table = models[-1], state.table(models)
         table.insert(0, "step", list(path.values()))
     else:
-        models = sorted(state.fit(_all_subsets(state)), key=state.score)
+        models = sorted(
+            (model for model in state.fit(_all_subsets(state)) if not state.redundant(model)), key=state.score
+        )
         best, table = models[0], state.table(models)
         table["delta"], table["weight"] = akaike_weights(table[state.heading].to_numpy())
         averages = _averages(state, models, table["weight"].to_numpy(), level)
-    failures = [(state.formula(sorted(model)), why) for model, why in state.tried.items() if isinstance(why, str)]
+    failures = [(state.formula(model), why) for model, why in state.tried.items() if isinstance(why, str)]
     failed = pd.DataFrame(failures, columns=["formula", "reason"])
     chosen = _best_fit(fitted, state, best)
     members = pd.DataFrame(
@@ -87,40 +86,46 @@ def select(
     )
 
 
-def _steps(state: Search, model: Model, direction: str) -> dict[Model, str]:
+def _steps(state: Candidates, model: Model, direction: str) -> dict[Model, str]:
     if not state.fit([model]):
-        raise DataError(
-            f"On the rows that have every term of the scope, the starting model {state.tried[frozenset(model)]}."
-        )
+        raise DataError(f"On the rows that have every term of the scope, the starting model {state.failure(model)}.")
     path = {model: ""}
     while True:
         moves = state.moves(model, direction)
         best = min(state.fit(list(moves)), key=state.score, default=model)
         if not state.score(best) < state.score(model) - _LEAST_GAIN:
-            return path
+            if not (redundant := state.redundant(model)):
+                return path
+            best = tuple(term for term in model if term != redundant[-1])
+            if best in path or not state.fit([best]):
+                return path
+            moves[best] = f"- {state.terms[redundant[-1]].label} (aliased)"
         model = best
         path[model] = moves[model]
 
 
-def _all_subsets(state: Search) -> list[Model]:
+def _all_subsets(state: Candidates) -> list[Model]:
     free = sum(not margins and term not in state.kept for term, margins in enumerate(state.margins))
     models = [] if 2**free > MOST_SUBSETS else list(islice(state.subsets(), MOST_SUBSETS + 1))
     if not 0 < len(models) <= MOST_SUBSETS:
         raise OptionError(
-            f"These {len(state.terms)} terms have more than {MOST_SUBSETS:,} subsets, which is the limit. "
-            'Use search="stepwise", or hold some terms in every model with keep=.'
+            f"These {len(state.terms)} terms have more than {MOST_SUBSETS:,} subsets, which is the limit. Use "
+            f"{keyword('search', 'stepwise')}, or hold some terms in every model with {keyword('keep')}."
         )
     return models
 
 
-def _averages(state: Search, models: Sequence[Model], weights: Floats, level: float) -> dict[str, pd.DataFrame]:
+def _averages(state: Candidates, models: Sequence[Model], weights: Floats, level: float) -> dict[str, pd.DataFrame]:
     """Burnham and Anderson's averages. `adjusted_se` widens each model's error as its t quantile would (MuMIn)."""
-    names, nobs = state.pool.spec.names, state.pool.sample.nobs
+    candidates, nobs = [state.candidate(model) for model in models], state.pool.sample.nobs
+    names = list(dict.fromkeys([*state.pool.spec.names, *(name for own in candidates for name in own.names)]))
+    places = {name: place for place, name in enumerate(names)}
     coef, se, present = np.zeros((3, len(models), len(names)))
     widening = np.empty((len(models), 1))
-    for row, found in enumerate(map(state.candidate, models)):
-        coef[row, found.columns], present[row, found.columns] = found.coef, 1.0
-        se[row, found.columns] = found.se * np.sqrt((state.dispersion or 1.0) / found.dispersion)
+    for row, found in enumerate(candidates):
+        columns = np.array([places[name] for name in found.names], np.intp)
+        coef[row, columns], present[row, columns] = found.coef, 1.0
+        se[row, columns] = found.se * np.sqrt((state.dispersion or 1.0) / found.dispersion)
         widening[row] = critical_value(level, max(nobs - found.parameters, 1)) / critical_value(level)
     seen = present.any(axis=0)
 
@@ -144,32 +149,50 @@ def _averages(state: Search, models: Sequence[Model], weights: Floats, level: fl
 
 
 _OPTIMISM = Note(
-    "The terms were chosen on these same data, so this model's p-values are too small and its limits too narrow."
+    "The terms were chosen on these same data, so this model's p-values are too small and its limits too narrow.",
+    "selected",
 )
 
 
-def _best_fit(fitted: Fitted, state: Search, model: Model) -> Fitted:
-    table, positions = fitted.table, state.pool.sample.positions
-    table = table if positions is None else replace(table, frame=table.frame.iloc[positions])
-    best = fit_table(state.formula(model), table, fitted.options)
-    dropped = len(fitted.table.frame) - state.pool.sample.rows
-    notes = [Note(f"{counted(dropped, 'row')} dropped, so that all candidates had the same rows.")] * bool(dropped)
+def _best_fit(fitted: Fitted, state: Candidates, model: Model) -> Fitted:
+    assert fitted.data is not None
+    dropped, notes = len(fitted.table.frame) - len(state.rows), []
+    if dropped:
+        notes.append(
+            Note(f"{counted(dropped, 'row')} dropped, so that all candidates had the same rows.", "dropped_rows")
+        )
+        best = fit_table(state.formula(model), fitted.table.take(state.rows), replace(fitted.options, subset=None))
+    else:
+        best = fit_table(state.formula(model), fitted.data.given, fitted.options)
     return replace(best, notes=(*best.notes, *notes, _OPTIMISM))
 
 
-def _notes(fitted: Fitted, state: Search, failed: pd.DataFrame) -> tuple[Note, ...]:
-    notes, rows = [_OPTIMISM], state.pool.sample.rows
+def _notes(fitted: Fitted, state: Candidates, failed: pd.DataFrame) -> tuple[Note, ...]:
+    notes, rows = [_OPTIMISM], len(state.rows)
     if rows < len(fitted.table.frame):
-        notes.append(Note(f"Every candidate was fitted to the {counted(rows, 'row')} that have all the terms."))
-    if len(failed):
-        reasons = listing(f"{count:,} {reason}" for reason, count in failed["reason"].value_counts().items())
-        remedy = 'A term that separates is a strong one: select with method="firth" to keep it in the running.'
-        notes.append(Note(f"Of {len(state.tried):,} candidates, {reasons}; they are in .failed. {remedy}", doubt=True))
-    if fitted.options.robust is not None:
         notes.append(
-            Note(
-                "The criterion takes the rows as independent, whatever robust= says, so it favours too many terms.",
-                True,
-            )
+            Note(f"Every candidate was fitted to the {counted(rows, 'row')} that have all the terms.", "dropped_rows")
         )
+    if aliased := [term.label for term in fitted.spec.terms if term not in fitted.spec.live_terms]:
+        notes.append(Note(f"No candidate has {listing(aliased)}, which the fit dropped as aliased.", "aliased"))
+    if len(failed):
+        text = f"Of {len(state.tried):,} candidates, {counted_failures(failed['reason'])}; they are in .failed."
+        if (failed["reason"] == SEPARATED).any():
+            text += (
+                f" A term that separates is a strong one: select with {keyword('method', 'firth')} to keep it in the "
+                "running."
+            )
+        notes.append(Note(text, "failed_candidates", doubt=True))
+    if fitted.method.penalized:
+        text = (
+            "The log-likelihood is taken at the penalized estimates, which do not maximize it. So it may rise when a "
+            "term leaves, and no deviance is given."
+        )
+        notes.append(Note(text, "penalized_likelihood"))
+    if fitted.options.robust is not None:
+        text = (
+            f"The criterion takes the rows as independent, whatever {keyword('robust')} says, so it favours too many "
+            "terms."
+        )
+        notes.append(Note(text, "ignores_groups", doubt=True))
     return tuple(notes)

@@ -18,7 +18,8 @@ from logitlab.errors import NotApplicableError, OptionError
 from logitlab.models.bayes.density import Density
 from logitlab.models.bayes.whitening import anchored_at_mode, evened_out
 from logitlab.models.draws import MOST_VALUES, Draws, lower_root, pooled, shorten
-from logitlab.models.methods.method import Problem
+from logitlab.models.families.family import Family
+from logitlab.models.problem import Problem
 from logitlab.numerics.arrays import Floats, Ints
 from logitlab.numerics.likelihood.links import Link
 from logitlab.numerics.linalg.basis import Basis
@@ -33,7 +34,7 @@ _ANCHOR_ROUNDS = 3
 _RANGING_SD = 5.0
 
 
-def calibrate_draws(draws: Draws, history: Sample, link: Link) -> Draws:
+def calibrate_draws(draws: Draws, history: Sample, family: Family, link: Link) -> Draws:
     """Groups with rows in `history` get the posterior that the prior and those rows alone give. The others keep
     their draws, or if they are new take the prior. The fit's own seed is used, so the answer repeats."""
     if draws.run is None or not draws.effects:
@@ -43,7 +44,7 @@ def calibrate_draws(draws: Draws, history: Sample, link: Link) -> Draws:
     levels, groups = zip(*map(_with_used_codes, history.groups), strict=True)
     sample, width = replace(history, groups=groups), history.design.width
     basis = Basis(sample.design, np.eye(width), np.arange(width), sample.intercept)
-    density = Density.of(Problem(sample, basis, sample.outcome(link)), draws.run.priors)
+    density = Density.of(Problem(sample, basis, family, link), draws.run.priors)
     shared = density.shared_of(pooled(draws.coef), [pooled(factor) for factor in draws.factors])
     density = _held_at(density, np.median(shared, axis=0))
     spread = lower_root((shared - shared.mean(axis=0)).T[:width]) / math.sqrt(draws.count)
@@ -54,7 +55,7 @@ def calibrate_draws(draws: Draws, history: Sample, link: Link) -> Draws:
     starts = range(0, draws.count, _DRAWS_PER_JOB)
     prior_seed, *seeds = np.random.SeedSequence(draws.run.seed).spawn(1 + len(starts))
     jobs = [(shared[start : start + _DRAWS_PER_JOB], seed) for start, seed in zip(starts, seeds, strict=True)]
-    found = density.in_user_units(shared, np.concatenate(run_jobs(_redraw, density, jobs, title="Calibrating")))[2]
+    _, _, found = density.in_user_units(shared, np.concatenate(run_jobs(_redraw, density, jobs, title="Calibrating")))
     random, effects = np.random.default_rng(prior_seed), []
     for old, factor, group, used, new in zip(draws.effects, draws.factors, history.groups, levels, found, strict=True):
         lead, (known, q) = old.shape[:2], old.shape[2:]
@@ -74,7 +75,7 @@ def _with_used_codes(group: Grouping) -> tuple[Ints, Grouping]:
 
 
 def _held_at(density: Density, shared: Floats) -> Density:
-    return replace(density, frame=(shared.copy(), np.zeros(density.frame[1].shape), density.frame[2]))
+    return replace(density, frame=density.frame._replace(origin=shared.copy(), root=np.zeros(density.frame.root.shape)))
 
 
 class _Place(NamedTuple):
@@ -84,8 +85,9 @@ class _Place(NamedTuple):
 
 
 def _redraw(density: Density, job: tuple[Floats, np.random.SeedSequence]) -> Floats:
-    draws, random = job[0], np.random.default_rng(job[1])
-    density = _held_at(density, density.frame[0])
+    draws, seed = job
+    random = np.random.default_rng(seed)
+    density = _held_at(density, density.frame.origin)
     evaluate, _, effects = density.evaluator()
     point, step, out = np.zeros(density.size), 0.5, np.empty((len(draws), len(effects)))
     place = _Place(point, *evaluate(point))
@@ -93,7 +95,7 @@ def _redraw(density: Density, job: tuple[Floats, np.random.SeedSequence]) -> Flo
         place, chance = _move(evaluate, place, step, random)
         step = min(step * math.exp(2 * (chance - _ACCEPTANCE) / math.sqrt(move + 4)), 0.8)
     for shared, row in zip(draws, out, strict=True):
-        density.frame[0][:] = shared
+        density.frame.origin[:] = shared
         place = _Place(place.point, *evaluate(place.point))
         for _ in range(_MOVES_PER_DRAW):
             place = _move(evaluate, place, step, random)[0]

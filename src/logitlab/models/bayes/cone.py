@@ -1,6 +1,6 @@
 """Coordinates for a posterior under separation.
 
-The likelihood is then flat within a cone and falls steeply at its walls, and the posterior has its prior's long
+The likelihood is then flat within a cone and falls steeply at its faces, and the posterior has its prior's long
 tails. No one step size suits both. So the ways out along the cone become coordinates of their own, sampled on a
 scale that is linear near its tip and logarithmic far from it.
 """
@@ -12,16 +12,18 @@ import numpy as np
 
 from logitlab.models.bayes.density import Density
 from logitlab.numerics.arrays import Floats, Ints
-from logitlab.numerics.likelihood.links import LINKS
-from logitlab.numerics.likelihood.objective import Outcome, log_likelihood
+from logitlab.numerics.bayes.density import FrameArrays
+from logitlab.numerics.likelihood.links import LOGIT_LINK
+from logitlab.numerics.likelihood.objective import log_likelihood
+from logitlab.numerics.likelihood.outcome import Outcome
 from logitlab.numerics.likelihood.separation import Separation
 from logitlab.numerics.linalg.matrix import Design
 from logitlab.numerics.optimize import newton
 
-# Among rows that make the same wall, this favours the one nearest to being misfitted.
+# Among rows that make the same face, this favours the one nearest to being misfitted.
 _TIE_BREAK = 1e-6
 _ROUNDING = 1e-6
-# A cone is wide if no row's predictor moves more than this many times as fast as those of its walls.
+# A cone is wide if no row's predictor moves more than this many times as fast as those of its faces.
 _WIDE = 4.0
 # How many times longer than at the tip a step may become.
 _GAIN = 1e4
@@ -35,10 +37,10 @@ _FAINT_PRECISION = 1e-4
 def along_cone(density: Density, found: Separation) -> Density:
     """Turn the first coordinates of a density that is whitened about its mode into the ways out along the cone.
 
-    In a wide cone, as separated levels make, they are the distances from its walls. A narrow one has only its axis.
+    In a wide cone, as separated levels make, they are the distances from its faces. A narrow one has only its axis.
     """
     design, outcome = density.problem.basis.design, density.problem.outcome
-    origin, root = density.frame[0], density.frame[1].copy()
+    origin, root = density.frame.origin, density.frame.root.copy()
     (width, count), rows = found.unbounded.shape, design.take(found.rows)
     # Still whitened, and the first `count` of them move the separated rows alone.
     directions: Any = root[:width, :width]
@@ -47,23 +49,24 @@ def along_cone(density: Density, found: Separation) -> Density:
     normals = signs[:, None] * np.array([rows.times(direction) for direction in directions.T[:count]]).T
     margins = signs * design.times(origin[:width], outcome.offset)[found.rows]
     depths = signs * rows.times(found.direction) * (1 + _TIE_BREAK * np.tanh(margins / 10))
-    walls = _corners(normals / depths[:, None])
-    shares = normals @ np.linalg.pinv(normals[walls])
+    faces = _corners(normals / depths[:, None])
+    shares = normals @ np.linalg.pinv(normals[faces])
     if shares.min() > -_ROUNDING and shares.sum(axis=1).max() <= _WIDE:
-        distances = signs[walls, None] * rows.take(walls).to_array() @ directions
+        distances = signs[faces, None] * rows.take(faces).to_array() @ directions
         directions = directions @ np.linalg.inv(np.vstack([distances, np.eye(width)[count:]]))
-        slopes = np.maximum(margins[walls], 1.0)
+        slopes = np.maximum(margins[faces], 1.0)
     else:
-        axis = _axis(normals, np.linalg.inv(density.prior[0] @ directions))
+        axis = _axis(normals, np.linalg.inv(density.prior.scaling @ directions))
         directions[:, :count] @= _completed(axis[:, None])
         directions[:, 0] /= 1 + _SLOPE_AT_MODE
         slopes = np.array([_SLOPE_AT_MODE])
     root[:width, :width] = directions
     # A prior with short tails ends the cone, and steps that grew past its scale would overshoot.
-    _, scale, df = density.prior[1][:, :-1]
-    firmness = np.linalg.norm((density.prior[0] @ directions[:, : len(slopes)]).T * (df > _SHORT_TAILS) / scale, axis=1)
+    prior = density.prior
+    precision_root = np.where(prior.df[:-1] > _SHORT_TAILS, 1 / prior.scale[:-1], 0.0)
+    firmness = np.linalg.norm((prior.scaling @ directions[:, : len(slopes)]).T * precision_root, axis=1)
     gains = 1 / np.maximum(firmness, 1 / _GAIN)
-    return replace(density, frame=(origin, root, np.array([np.log(slopes / gains), gains])))
+    return replace(density, frame=FrameArrays(origin, root, np.log(slopes / gains), gains))
 
 
 def _completed(columns: Floats) -> Floats:
@@ -87,7 +90,7 @@ def _axis(normals: Floats, single: Floats) -> Floats:
         if np.linalg.norm(way[count:]) < _ROUNDING and (normals @ way[:count] > -_ROUNDING * lengths).all():
             return np.asarray(way[:count])
     ones = np.ones(len(normals))
-    likelihood = log_likelihood(Design.of(normals.T), Outcome(LINKS["logit"], ones, ones))
+    likelihood = log_likelihood(Design.of(normals.T), Outcome.binomial(LOGIT_LINK, ones, ones))
 
     def faintly_held(point: Floats) -> newton.Evaluation:
         value, gradient, information = likelihood(point)

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from logitlab.design.spec import DesignSpec
-from logitlab.errors import Note, counted, listing
+from logitlab.errors import Note
 from logitlab.models.bayes.nuts import library
 from logitlab.models.draws import Run
 from logitlab.numerics.arrays import Floats, Mask
+from logitlab.wording import counted, listing
 
 MOST_R_HAT = 1.01
 LEAST_EFFECTIVE_SIZE = 400
@@ -55,13 +56,14 @@ def parameter_names(spec: DesignSpec) -> list[str]:
 
 def doubts_about(run: Run, names: Sequence[str]) -> list[Note]:
     texts, poor, (chains, draws) = [], unmixed(run), run.diverging.shape
-    narrower = "narrower priors, such as prior=ll.Normal(0, 2.5)"
+    narrower = "narrower priors, such as ll.Normal(0, 2.5)"
     if poor.any():
         r_hat, size = run.diagnostics[0].max(), run.diagnostics[1:].min()
-        causes = [f"R-hat is up to {r_hat:.3f} (it should be at most {MOST_R_HAT})"] * (not r_hat <= MOST_R_HAT)
-        causes += [f"the effective size is down to {size:,.0f} (it should be at least {LEAST_EFFECTIVE_SIZE})"] * (
-            not size >= LEAST_EFFECTIVE_SIZE
-        )
+        causes = []
+        if not r_hat <= MOST_R_HAT:
+            causes.append(f"R-hat is up to {r_hat:.3f} (it should be at most {MOST_R_HAT})")
+        if not size >= LEAST_EFFECTIVE_SIZE:
+            causes.append(f"the effective size is down to {size:,.0f} (it should be at least {LEAST_EFFECTIVE_SIZE})")
         texts.append(
             f"The chains have not converged for {listing(np.array(names)[poor], most=4)}: {listing(causes)}. Do not "
             f"rely on these figures. Make more draws, with ll.Bayes(draws={max(1000, 4 * draws)}, "
@@ -73,4 +75,4 @@ def doubts_about(run: Run, names: Sequence[str]) -> list[Note]:
             f"The sampler diverged in {run.diverging.sum():,.0f} of {counted(run.diverging.size, 'draw')}, so it may "
             f"have missed part of the posterior. Use {remedy if run.priors.sds else narrower}."
         )
-    return [Note(text, doubt=True) for text in texts]
+    return [Note(text, "sampler_not_converged", doubt=True) for text in texts]

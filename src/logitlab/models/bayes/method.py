@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from logitlab.errors import ConvergenceError, Note, OptionError, listing, require_count
+from logitlab.arguments import require_count
+from logitlab.errors import ConvergenceError, Note, OptionError
+from logitlab.messages import keyword
 from logitlab.models.bayes.density import Density
 from logitlab.models.bayes.diagnosis import (
     LEAST_EFFECTIVE_SIZE,
@@ -15,30 +17,39 @@ from logitlab.models.bayes.diagnosis import (
     parameter_names,
     unmixed,
 )
-from logitlab.models.bayes.nuts import Settings, library, run_chains
+from logitlab.models.bayes.nuts import SamplerSettings, library, run_chains
 from logitlab.models.bayes.summaries import estimate_of
 from logitlab.models.bayes.whitening import whitened
 from logitlab.models.draws import MOST_VALUES, Draws, Run, shorten
 from logitlab.models.estimate import Estimate
-from logitlab.models.methods.method import Method, Problem
-from logitlab.models.methods.ml import finite_optimum
-from logitlab.models.priors.distributions import Law, Prior, read_prior
+from logitlab.models.methods.method import Citation, Method
+from logitlab.models.methods.ml import MaximumLikelihood, finite_optimum
+from logitlab.models.multilevel.likelihood import Laplace
+from logitlab.models.priors.distributions import Distribution, Prior, read_prior
 from logitlab.models.priors.scaling import PriorsUsed, match_priors
+from logitlab.models.problem import Problem
 from logitlab.models.separation import Separated
 from logitlab.numerics.arrays import Floats, Mask
 from logitlab.numerics.likelihood.separation import Separation
 from logitlab.numerics.runtime.seeds import read_seed
+from logitlab.wording import listing
 
 LEAST_DRAWS, MOST_DRAWS, MOST_CHAINS = 100, 100_000, 64
 # Whitening leaves little to tune. Group terms and separation leave curves, which need smaller steps, and
 # separation leaves long tails, which need more of them.
-_EASY, _GROUPED, _SEPARATED = Settings(300, 0.8), Settings(500, 0.9), Settings(1000, 0.9, 3)
+_EASY, _GROUPED, _SEPARATED = SamplerSettings(300, 0.8), SamplerSettings(500, 0.9), SamplerSettings(1000, 0.9, 3)
 # A run that diverges or mixes slowly is made again, at most twice, with smaller steps or more of them.
 _RETRIES = 2
 _FEWER_REJECTIONS = 5
 _MOST_THINNING = 30
 # A shorter run is a trial by the user's choice, and gets the warning at once.
 _FULL_RUN = 2000
+
+_DEFAULT_PRIORS = Citation(
+    "Gelman et al. 2008",
+    "Gelman, A., Jakulin, A., Pittau, M. G. & Su, Y.-S. (2008). A weakly informative default prior distribution "
+    "for logistic and other regression models. Annals of Applied Statistics 2, 1360–1383.",
+)
 
 
 @dataclass(frozen=True)
@@ -67,11 +78,19 @@ class Bayes(Method):
 
     draws: int = 1000
     chains: int = 4
-    prior: Prior | Law | dict[str, Law] | str | None = None
+    prior: Prior | Distribution | dict[str, Distribution] | str | None = None
     seed: int | None = None
     name = "bayes"
     with_groups = True
-    comparable = False
+    compared_by = "loo"
+    shrinks = True
+    refits_quickly = False
+    checks = frozenset({"predictive"})
+    citation = Citation(
+        "Hoffman & Gelman 2014",
+        "Hoffman, M. D. & Gelman, A. (2014). The No-U-Turn sampler. Journal of Machine Learning Research 15, "
+        "1593–1623.",
+    )
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "draws", require_count("draws", self.draws, LEAST_DRAWS, MOST_DRAWS))
@@ -83,18 +102,30 @@ class Bayes(Method):
     def title(self) -> str:
         return "Bayesian sampling (NUTS)"
 
+    @property
+    def assumption(self) -> tuple[str, Citation | None]:
+        return ("the priors tabulated above", None) if self.prior else ("default priors", _DEFAULT_PRIORS)
+
+    def with_seed(self, seed: int) -> Method:
+        return replace(self, seed=seed)
+
+    def quick_stand_in(self, grouped: bool) -> Method:
+        return Laplace() if grouped else MaximumLikelihood()
+
     def estimate(self, problem: Problem) -> Estimate:
         library("nutpie")
         if problem.quasi:
             raise OptionError(
-                'dispersion="quasi" has no likelihood, so it has no posterior. For extra-binomial variation in a '
-                "Bayesian fit, add a column that numbers the rows, and the term (1 | row)."
+                f"{keyword('dispersion', 'quasi')} has no likelihood, so it has no posterior. For extra-binomial "
+                "variation in a Bayesian fit, add a column that numbers the rows, and the term (1 | row)."
             )
         priors = match_priors(read_prior(self.prior), problem.sample, problem.spec)
         density, separation = Density.of(problem, priors), _separation(problem)
         unbounded = separation.infinite
         self._require_room(density.size)
-        settings = _SEPARATED if unbounded.any() else _GROUPED if problem.sample.groups else _EASY
+        settings = _GROUPED if problem.sample.groups else _EASY
+        if unbounded.any():
+            settings = _SEPARATED
         draws, run = self._sample(whitened(density, separation), settings, _may_lack_moments(priors, unbounded))
         count = run.diagnostics.shape[1]
         names = parameter_names(problem.spec) if problem.spec else [f"parameter {j + 1}" for j in range(count)]
@@ -110,7 +141,7 @@ class Bayes(Method):
                 "maximum likelihood."
             )
 
-    def _sample(self, density: Density, settings: Settings, medians: bool) -> tuple[Draws, Run]:
+    def _sample(self, density: Density, settings: SamplerSettings, medians: bool) -> tuple[Draws, Run]:
         seed = read_seed(self.seed)
         for attempt in range(_RETRIES + 1):
             seeds = np.random.SeedSequence([seed, attempt]).spawn(self.chains)
@@ -130,12 +161,12 @@ class Bayes(Method):
         return replace(draws, run=run), run
 
 
-def _more_careful(settings: Settings, run: Run) -> Settings:
+def _more_careful(settings: SamplerSettings, run: Run) -> SamplerSettings:
     """Smaller steps after a divergence, and enough of them for about three times the effective size that is needed."""
     rejection = (1 - settings.acceptance) / (_FEWER_REJECTIONS if run.diverging.any() else 1)
     shortfall = 3 * LEAST_EFFECTIVE_SIZE / max(float(np.nan_to_num(run.diagnostics[1:]).min()), 1.0)
     factor = int(np.clip(np.ceil(shortfall), 2, 10)) if unmixed(run).any() else 1
-    return Settings(2 * settings.warmup, 1 - rejection, min(settings.thinning * factor, _MOST_THINNING))
+    return SamplerSettings(2 * settings.warmup, 1 - rejection, min(settings.thinning * factor, _MOST_THINNING))
 
 
 def _by_chain(arrays: Sequence[Floats], lead: tuple[int, int]) -> tuple[Floats, ...]:
@@ -155,7 +186,7 @@ def _separation(problem: Problem) -> Separation:
 
 def _may_lack_moments(priors: PriorsUsed, unbounded: Mask) -> bool:
     """Where the likelihood is flat the posterior has its prior's tail, and t on 2 df or fewer has no variance."""
-    return any(law.df <= 2 for law, flat in zip(priors.coef, unbounded, strict=True) if flat)
+    return any(distribution.df <= 2 for distribution, flat in zip(priors.coef, unbounded, strict=True) if flat)
 
 
 def _uninformed_doubts(problem: Problem) -> list[Note]:
@@ -164,7 +195,9 @@ def _uninformed_doubts(problem: Problem) -> list[Note]:
         Note(
             f"Every group of {name} has a single trial, so the data cannot tell its SD from the size of the "
             "coefficients, and the priors set both. Remove that group term.",
+            "uninformed_variance",
             doubt=True,
+            columns=[name],
         )
         for name, codes in {group.name: group.codes for group in problem.sample.groups}.items()
         if np.bincount(codes, trials).max() <= 1
@@ -180,4 +213,4 @@ def _separation_doubts(names: list[str], run: Run) -> list[Note]:
     )
     if run.medians:
         text += " The posterior may have no mean or SD, so coef and se are medians and scaled MADs."
-    return [Note(text, doubt=True)]
+    return [Note(text, "separation", doubt=True)]

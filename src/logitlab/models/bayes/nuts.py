@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitlab.errors import ConvergenceError, require_extra
+from logitlab.arguments import require_extra
+from logitlab.errors import ConvergenceError
 from logitlab.models.bayes.density import Density
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.runtime.progress import progress
@@ -21,7 +22,7 @@ _BAR_STEPS = 1000
 _importing = threading.Lock()
 
 
-class Settings(NamedTuple):
+class SamplerSettings(NamedTuple):
     """The draws spent on tuning, the acceptance rate aimed at, and how many draws are made for each one kept."""
 
     warmup: int
@@ -29,7 +30,7 @@ class Settings(NamedTuple):
     thinning: int = 1
 
 
-class Chain(NamedTuple):
+class ChainDraws(NamedTuple):
     """One row a draw. `diverging` marks a draw if it, or one left out before it, diverged."""
 
     shared: Floats
@@ -54,7 +55,7 @@ def _imported(module: str) -> Any:
 class _Running:
     """One chain in nutpie's background thread. It records its own draws, so that nutpie stores none."""
 
-    def __init__(self, density: Density, draws: int, settings: Settings, seed: np.random.SeedSequence) -> None:
+    def __init__(self, density: Density, draws: int, settings: SamplerSettings, seed: np.random.SeedSequence) -> None:
         self.made, self._density, self._settings = 0, density, settings
         self._points, self._effects = (
             np.empty((draws, density.shared)),
@@ -94,7 +95,7 @@ class _Running:
                 self._effects[kept - 1] = self._current_effects
         return {}
 
-    def finished(self) -> Chain | None:
+    def finished(self) -> ChainDraws | None:
         try:
             trace = self.sampler.wait(timeout=_POLL_SECONDS)
         except TimeoutError:
@@ -110,16 +111,18 @@ class _Running:
             for name in ("diverging", "energy")
         )
         marks = np.asarray(diverging.any(axis=1), np.float64)
-        return Chain(self._density.shared_at(self._points), self._effects, marks, energy[:, -1])
+        return ChainDraws(self._density.shared_at(self._points), self._effects, marks, energy[:, -1])
 
 
-def run_chains(density: Density, draws: int, settings: Settings, seeds: list[np.random.SeedSequence]) -> list[Chain]:
+def run_chains(
+    density: Density, draws: int, settings: SamplerSettings, seeds: list[np.random.SeedSequence]
+) -> list[ChainDraws]:
     """One chain for each seed, so that the draws do not depend on how many run at once."""
     at_once = thread_count() if shared_pool() and density.problem.sample.rows >= _ROWS_FOR_THREADS else 1
     length, shown = settings.warmup + draws * settings.thinning, 0
     # A fit on another thread is part of a job that has a bar of its own.
     watched = threading.current_thread() is threading.main_thread()
-    chains: list[Chain] = []
+    chains: list[ChainDraws] = []
     running: deque[_Running] = deque()
     try:
         with progress("Sampling", _BAR_STEPS) as advance:

@@ -30,7 +30,8 @@ def estimate_of(draws: Draws) -> Estimate:
     for factor, effects in zip(factors, draws.effects, strict=True):
         lower = np.tril_indices(factor.shape[1])
         factor_root = np.zeros((*factor.shape[1:], root.shape[1]))
-        factor_root[lower] = root[first : (first := first + len(lower[0]))]
+        factor_root[lower] = root[first : first + len(lower[0])]
+        first += len(lower[0])
         groups.append(GroupEstimate(_typical_factor(factor, medians), factor_root, *effect_moments(effects)))
     return Estimate(centre[:width], root[:width], None, 0, groups=tuple(groups), draws=draws)
 
@@ -38,7 +39,7 @@ def estimate_of(draws: Draws) -> Estimate:
 def effect_moments(effects: Floats) -> tuple[Floats, Floats]:
     """Each group's posterior mean and covariance."""
     mean = effects.mean(axis=(0, 1))
-    squares = sum(np.einsum("dga,dgb->gab", *[chain - mean] * 2) for chain in effects)
+    squares = sum(np.einsum("dga,dgb->gab", chain - mean, chain - mean) for chain in effects)
     return mean, np.asarray(squares) / (len(pooled(effects)) - 1)
 
 

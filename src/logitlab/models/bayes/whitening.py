@@ -7,8 +7,9 @@ import numpy as np
 
 from logitlab.models.bayes.cone import along_cone
 from logitlab.models.bayes.density import Density
-from logitlab.numerics.arrays import Codes, Floats, Ints
+from logitlab.numerics.arrays import Floats, Ints
 from logitlab.numerics.bayes import density as kernels
+from logitlab.numerics.groups.cells import lies_within
 from logitlab.numerics.likelihood.objective import log_likelihood, null_start
 from logitlab.numerics.likelihood.separation import Separation
 from logitlab.numerics.linalg.cholesky import root_of
@@ -39,7 +40,7 @@ def whitened(density: Density, separation: Separation) -> Density:
         if np.abs(mode[: density.shared]).max() < _SETTLED:
             break
     mode[: density.shared] = 0.0
-    return evened_out(density, mode, density.frame[2].shape[1])
+    return evened_out(density, mode, len(density.frame.gains))
 
 
 def evened_out(density: Density, mode: Floats, first: int) -> Density:
@@ -47,18 +48,18 @@ def evened_out(density: Density, mode: Floats, first: int) -> Density:
 
     Crossed terms leave them: one term's effects can all rise while the other's fall. Lanczos's method finds them.
     """
-    if len(density.groups[0]) < 2:
+    if len(density.groups.layout) < 2:
         return density
     evaluate, free = density.evaluator()[0], np.arange(density.size) >= first
     basis, images = np.zeros((2, min(_KRYLOV_SIZE, int(free.sum())), density.size))
     random = np.random.default_rng(0)
     for k in range(len(basis)):
         # The noise starts the sequence, and carries it on where the directions so far are closed under the Hessian.
-        vector = images[k - 1] + _DIFFERENCE * random.standard_normal(density.size) * free
+        vector = images[k - 1] + np.where(free, _DIFFERENCE * random.standard_normal(density.size), 0.0)
         for _ in range(2):
             vector -= basis @ vector @ basis
         basis[k] = vector / np.linalg.norm(vector)
-        images[k] = _curvature_along(evaluate, mode, basis[k]) * free
+        images[k] = np.where(free, _curvature_along(evaluate, mode, basis[k]), 0.0)
     products = basis @ images.T
     if not np.isfinite(products).all():
         return density
@@ -84,7 +85,8 @@ def anchored_at_mode(density: Density, ranging: Ints) -> tuple[Density, Floats]:
 def _without_effects(density: Density) -> Density:
     """Centre and whiten the coefficients as if there were no group terms."""
     basis, outcome = density.problem.basis, density.problem.outcome
-    scaling, (location, scale, df) = density.prior[0], density.prior[1][:, :-1]
+    prior = density.prior
+    scaling, location, scale, df = prior.scaling, prior.location[:-1], prior.scale[:-1], prior.df[:-1]
     likelihood, start = log_likelihood(basis.design, outcome, expected=True), null_start(basis, outcome)
 
     def precision_at(coef: Floats) -> tuple[Floats, Floats]:
@@ -94,7 +96,8 @@ def _without_effects(density: Density) -> Density:
 
     def root_at(coef: Floats) -> Floats:
         # By QR, since on raw years or map coordinates the priors' curvature spans too many digits to be squared.
-        stacked = np.vstack([root_of(likelihood(coef)[2]).T, np.sqrt(precision_at(coef)[1])[:, None] * scaling])
+        (_, _, information), (_, precision) = likelihood(coef), precision_at(coef)
+        stacked = np.vstack([root_of(information).T, np.sqrt(precision)[:, None] * scaling])
         return np.asarray(np.linalg.inv(np.linalg.qr(stacked, mode="r")))
 
     root = root_at(start)
@@ -110,9 +113,9 @@ def _without_effects(density: Density) -> Density:
         )
 
     mode = start + root @ newton.maximize(posterior, np.zeros(len(start)), tolerance=_MODE_TOLERANCE).point
-    origin, whole = density.frame[0].copy(), density.frame[1].copy()
+    origin, whole = density.frame.origin.copy(), density.frame.root.copy()
     origin[: len(mode)], whole[: len(mode), : len(mode)] = mode, root_at(mode)
-    return replace(density, frame=(origin, whole, density.frame[2]))
+    return replace(density, frame=density.frame._replace(origin=origin, root=whole))
 
 
 def _mode(density: Density) -> Floats:
@@ -130,16 +133,16 @@ def _mode(density: Density) -> Floats:
 
 def _with_unit_curvature(density: Density) -> Density:
     """Whiten the shared parameters that are not bent. With z held the effects follow, so the curvature is marginal."""
-    evaluate, (origin, root, bends) = density.evaluator()[0], density.frame
-    straight = np.arange(bends.shape[1], density.shared)
+    evaluate, _, _ = density.evaluator()
+    straight = np.arange(len(density.frame.gains), density.shared)
     axes = (np.eye(1, density.size, int(j))[0] for j in straight)
     hessian = np.array([_curvature_along(evaluate, np.zeros(density.size), axis)[straight] for axis in axes])
     if not len(straight) or not np.isfinite(hessian).all():
         return density
     values, vectors = np.linalg.eigh((hessian + hessian.T) / 2)
-    root = root.copy()
+    root = density.frame.root.copy()
     root[:, straight] @= vectors / np.sqrt(np.maximum(np.abs(values), _LEAST_CURVATURE)) @ vectors.T
-    return replace(density, frame=(origin, root, bends))
+    return replace(density, frame=density.frame._replace(root=root))
 
 
 def _anchored(density: Density, point: Floats, ranging: Ints) -> Density:
@@ -151,7 +154,7 @@ def _anchored(density: Density, point: Floats, ranging: Ints) -> Density:
         return density
     evaluate, eta, effects = density.evaluator()
     evaluate(point)
-    layout, codes, columns, _, _ = density.groups
+    layout, codes, columns = density.groups.layout, density.groups.codes, density.groups.columns
     rows = density.problem.outcome.row_terms(eta)
     weight, score = rows.information, rows.score
     weight[ranging] = score[ranging] = 0.0
@@ -160,7 +163,7 @@ def _anchored(density: Density, point: Floats, ranging: Ints) -> Density:
     term_of = np.repeat(np.arange(len(layout)), layout[:, kernels.EFFECTS])
     sizes = layout[term_of, kernels.GROUPS]
     entries = [slice(stop - size, stop) for stop, size in zip(np.cumsum(sizes), sizes, strict=True)]
-    residuals, anchors = columns.copy(), np.empty((2, len(effects)))
+    residuals, (information, score_at_zero) = columns.copy(), np.empty((2, len(effects)))
 
     def sums(column: int, values: Floats) -> Floats:
         return np.asarray(np.bincount(codes[term_of[column]], residuals[column] * values, sizes[column]), np.float64)
@@ -169,18 +172,14 @@ def _anchored(density: Density, point: Floats, ranging: Ints) -> Density:
         own, held, weighted = codes[term_of[column]], eta.copy(), weight * columns[column]
         for later in range(column + 1, len(columns)):
             inner = codes[term_of[later]]
-            if _is_nested(inner, own):
-                share = sums(later, weighted) / (1 / variances[later] + anchors[0, entries[later]])
+            if lies_within(inner, own):
+                share = sums(later, weighted) / (1 / variances[later] + information[entries[later]])
                 residuals[column] -= residuals[later] * share[inner]
             else:
                 held -= columns[later] * effects[entries[later]][inner]
         # Two crossed terms within a group can each claim all its information. It is then left non-centred.
-        residuals[column] *= (sums(column, weighted) > 0)[own]
-        anchors[:, entries[column]] = sums(column, weighted), sums(column, weight * held + score)
-    return replace(density, groups=(layout, codes, columns, residuals * weight, anchors))
-
-
-def _is_nested(inner: Codes, outer: Codes) -> bool:
-    parent = np.empty(inner.max() + 1, outer.dtype)
-    parent[inner] = outer
-    return bool((parent[inner] == outer).all())
+        residuals[column, (sums(column, weighted) <= 0)[own]] = 0.0
+        information[entries[column]] = sums(column, weighted)
+        score_at_zero[entries[column]] = sums(column, weight * held + score)
+    groups = kernels.GroupArrays(layout, codes, columns, residuals * weight, information, score_at_zero)
+    return replace(density, groups=groups)

@@ -4,9 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from logitlab.errors import OptionError, require_flag
+from logitlab.arguments import require_flag
+from logitlab.errors import OptionError
 from logitlab.models.estimate import Estimate
-from logitlab.models.methods.method import Criterion, Method, Problem, criterion_of, estimate_at, not_converged
+from logitlab.models.methods.method import Citation, Criterion, Method, criterion_of, estimate_at, not_converged
+from logitlab.models.problem import Problem
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.likelihood.objective import log_likelihood, rough_start
 from logitlab.numerics.linalg.cholesky import inverse_root
@@ -34,7 +36,12 @@ class Firth(Method):
 
     flic: bool = False
     name = "firth"
+    takes_sandwich = True
     penalized = True
+    shrinks = True
+    citation = Citation(
+        "Firth 1993", "Firth, D. (1993). Bias reduction of maximum likelihood estimates. Biometrika 80, 27–38."
+    )
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "flic", require_flag("flic", self.flic))

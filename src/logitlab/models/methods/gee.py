@@ -5,14 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logitlab.errors import ConvergenceError, DataError, Note, OptionError, counted, quoted, require_choice
+from logitlab.arguments import require_choice
+from logitlab.errors import ConvergenceError, DataError, Note, OptionError
+from logitlab.messages import keyword
 from logitlab.models.estimate import Estimate
-from logitlab.models.methods.method import Method, Problem, not_converged
+from logitlab.models.methods.method import Citation, Method, not_converged
 from logitlab.models.methods.ml import finite_optimum
+from logitlab.models.problem import Problem
 from logitlab.numerics.arrays import Codes, Floats
 from logitlab.numerics.likelihood.linearized import linearize, unit_products
 from logitlab.numerics.linalg.cholesky import inverse_root
 from logitlab.numerics.optimize.anderson import Anderson
+from logitlab.wording import counted, quoted
 
 _MOST_STEPS = 200
 _TOLERANCE = 1e-10
@@ -22,7 +26,7 @@ _LONGEST_STEP, _NEAR = 1.0, 0.1
 _FEW_CLUSTERS = 30
 # The working correlation matrix counts as singular if an eigenvalue is below this.
 _SINGULAR = 1e-8
-_REMEDY = 'Use correlation="independence", whose sandwich errors are just as valid.'
+_REMEDY = f"Use {keyword('correlation', 'independence')}, whose sandwich errors are just as valid."
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,12 @@ class Gee(Method):
     cluster: str
     correlation: str = "exchangeable"
     name = "gee"
-    comparable = False
+    compared_by = None
+    citation = Citation(
+        "Liang & Zeger 1986",
+        "Liang, K.-Y. & Zeger, S. L. (1986). Longitudinal data analysis using generalized linear models. Biometrika "
+        "73, 13–22.",
+    )
     population_averaged = True
 
     def __post_init__(self) -> None:
@@ -59,12 +68,16 @@ class Gee(Method):
     def title(self) -> str:
         return f"generalized estimating equations ({self.correlation} within {self.cluster})"
 
+    @property
+    def cluster_column(self) -> str:
+        return self.cluster
+
     def estimate(self, problem: Problem) -> Estimate:
         clusters = problem.sample.clusters
         if clusters is None or clusters.min() == clusters.max() or clusters.min() < 0:
             raise DataError(
                 f"GEE needs at least two clusters and a cluster for every row, which {quoted(self.cluster)} does not "
-                "give. Name another column, or leave out method=."
+                f"give. Name another column, or leave out {keyword('method')}."
             )
         sizes = np.bincount(clusters, problem.sample.weights).astype(np.float64)
         point, anderson = finite_optimum(problem).point, Anderson(problem.basis.design.width)
@@ -87,11 +100,11 @@ class Gee(Method):
                 f"{counted(count, 'cluster')} of {self.cluster} cannot support sandwich errors for {len(point)} "
                 f"coefficients, so they are far too small. Remove terms, or use a group term (1 | {self.cluster})."
             )
-            notes.append(Note(text, doubt=True))
+            notes.append(Note(text, "few_clusters", doubt=True))
         else:
-            caution = " With so few, the standard errors tend to be too small." * (count < _FEW_CLUSTERS)
+            caution = " With so few, the standard errors tend to be too small." if count < _FEW_CLUSTERS else ""
             alike = "" if found.correlation is None else f", with a working correlation of {found.correlation:.3g}"
-            notes.append(Note(f"{counted(count, 'cluster')} of {self.cluster}{alike}.{caution}"))
+            notes.append(Note(f"{counted(count, 'cluster')} of {self.cluster}{alike}.{caution}", "clusters"))
         root = transform @ np.linalg.qr(found.influences).R.T
         return Estimate(
             transform @ point, root, None, steps, found.scale, count - 1.0, tuple(notes), correlation=found.correlation
@@ -114,7 +127,10 @@ def _equations(problem: Problem, clusters: Codes, sizes: Floats, point: Floats, 
     columns = np.array([weight * residual, np.sqrt(sample.weighted(weight))])
     sums = np.zeros((len(sizes), 2, design.width + 3))
     unit_products(design.arrays, columns, residual, np.ones(sample.rows), clusters, sums)
-    scores, scaled, squares, pearson = sums[:, 0, 2:-1], sums[:, 1, 2:-1], sums[:, 0, -1].sum(), sums[:, 1, -1]
+    # The products are with the two columns, then with the design, and last with the residual.
+    by_score, by_root = sums[:, 0], sums[:, 1]
+    scores, squares = by_score[:, 2:-1], by_score[:, -1].sum()
+    scaled, pearson = by_root[:, 2:-1], by_root[:, -1]
     scale, information, correlation = float(squares / sample.nobs), design.gram(weight), None
     if exchangeable and (pairs := float(sizes @ (sizes - 1.0))) > 0 and scale > 0:
         correlation = float((pearson @ pearson - squares) / pairs / scale)
@@ -128,6 +144,7 @@ def _equations(problem: Problem, clusters: Codes, sizes: Floats, point: Floats, 
     root = inverse_root(information)
     if root is None:
         raise ConvergenceError(
-            'The estimating equations have no stable solution. Use correlation="independence", or simplify the model.'
+            f"The estimating equations have no stable solution. Use {keyword('correlation', 'independence')}, or "
+            "simplify the model."
         )
     return _Equations(scores @ root @ root.T, scale, correlation)

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from logitlab.models.estimate import Estimate
-from logitlab.models.methods.method import Criterion, Method, Problem, criterion_of, estimate_at, not_converged
+from logitlab.models.methods.method import Citation, Criterion, Method, criterion_of, estimate_at, not_converged
+from logitlab.models.problem import Problem
 from logitlab.models.separation import Separated
 from logitlab.numerics.likelihood.objective import log_likelihood, maximize_likelihood
 from logitlab.numerics.likelihood.separation import find_separation
@@ -13,6 +14,12 @@ from logitlab.numerics.optimize import newton
 @dataclass(frozen=True)
 class MaximumLikelihood(Method):
     name = "ml"
+    takes_sandwich = True
+    plain_likelihood = True
+    citation = Citation(
+        "McCullagh & Nelder 1989",
+        "McCullagh, P. & Nelder, J. A. (1989). Generalized Linear Models, 2nd ed. Chapman & Hall.",
+    )
 
     @property
     def title(self) -> str:

@@ -2,14 +2,16 @@
 
 import numpy as np
 
-from logitlab.errors import Note, listing
+from logitlab.errors import Note
+from logitlab.messages import keyword
 from logitlab.models.estimate import Estimate, GroupEstimate
-from logitlab.models.methods.method import Problem
 from logitlab.models.multilevel.layout import Block, Layout, suits_quadrature
-from logitlab.models.multilevel.search import Summit
+from logitlab.models.multilevel.search import MarginalMaximum
 from logitlab.models.multilevel.starts import OVERLAPPING
+from logitlab.models.problem import Problem
 from logitlab.numerics.arrays import Floats
-from logitlab.numerics.linalg.semidefinite import lower_factor
+from logitlab.numerics.linalg.semidefinite import lower_factor, without_rotation
+from logitlab.wording import listing
 
 # The Laplace approximation is badly biased below this many trials to a group, and also where most groups have one
 # outcome only and their SD is above this.
@@ -20,32 +22,31 @@ _VISIBLE = 0.01
 _FEW_GROUPS = 5
 
 
-def estimate_of(problem: Problem, layout: Layout, summit: Summit, quadrature: bool) -> Estimate:
+def estimate_of(problem: Problem, layout: Layout, maximum: MarginalMaximum, quadrature: bool) -> Estimate:
     transform, width = problem.basis.transform, layout.width
-    layout.marginal.move_to(summit.point)
+    layout.marginal.move_to(maximum.point)
     mode, inverse = layout.marginal.modes()
-    groups = tuple(_group_estimate(layout, block, summit, mode, inverse) for block in layout.blocks)
-    notes = [*_boundary_notes(problem, layout, summit), *_approximation_notes(problem, layout, summit, quadrature)]
+    groups = tuple(_group_estimate(layout, block, maximum, mode, inverse) for block in layout.blocks)
+    notes = [*_boundary_notes(problem, layout, maximum), *_approximation_notes(problem, layout, maximum, quadrature)]
     return Estimate(
-        transform @ summit.point[:width],
-        transform @ summit.root[:width],
-        summit.value,
-        summit.steps,
+        transform @ maximum.point[:width],
+        transform @ maximum.root[:width],
+        maximum.value,
+        maximum.steps,
         notes=tuple(dict.fromkeys(notes)),
         groups=groups,
-        nodes=summit.nodes if quadrature else None,
+        nodes=maximum.nodes if quadrature else None,
     )
 
 
-def _group_estimate(layout: Layout, block: Block, summit: Summit, mode: Floats, inverse: Floats) -> GroupEstimate:
+def _group_estimate(
+    layout: Layout, block: Block, maximum: MarginalMaximum, mode: Floats, inverse: Floats
+) -> GroupEstimate:
     effects, size = layout.marginal.effects, len(block.effects)
-    loadings = block.mixing.T @ summit.point[block.entries]
+    loadings = block.mixing.T @ maximum.point[block.entries]
     factor, turn = lower_factor(loadings)
-    changes = block.mixing.T @ summit.root[block.entries].transpose(2, 0, 1) @ turn
-    if size > 1:  # Turning the effects leaves their covariance alone, and one such turn keeps the factor triangular.
-        spin = np.zeros(changes.shape)
-        spin[:, :-1] = np.triu(np.linalg.pinv(factor[:-1, :-1]) @ changes[:, :-1], 1)
-        changes = np.tril(changes - factor @ (spin - spin.transpose(0, 2, 1)))
+    changes = maximum.root[block.entries].transpose(2, 0, 1)
+    changes = block.mixing.T @ without_rotation(maximum.point[block.entries], changes) @ turn
     cell = np.empty(len(block.used), np.intp)
     cell[block.codes] = np.arange(len(block.codes))
     modes, covariances = np.zeros((block.grouping.size, size)), np.tile(np.eye(size), (block.grouping.size, 1, 1))
@@ -58,58 +59,69 @@ def _group_estimate(layout: Layout, block: Block, summit: Summit, mode: Floats, 
     return GroupEstimate(factor, factor_root, modes @ loadings.T + 0.0, in_units.reshape(covariances.shape))
 
 
-def _boundary_notes(problem: Problem, layout: Layout, summit: Summit) -> list[Note]:
+def _boundary_notes(problem: Problem, layout: Layout, maximum: MarginalMaximum) -> list[Note]:
     notes, spec = [], problem.spec
     named = spec is not None and len(spec.formula.groups) == len(layout.blocks)
     for place, block in enumerate(layout.blocks):
-        loadings, name = summit.point[block.entries], block.grouping.name
+        loadings, name = maximum.point[block.entries], block.grouping.name
         term = f" in {spec.formula.groups[place].text}" if spec and named else ""
         if not loadings.any():
             notes.append(
-                f"The variance of {name}{term} is estimated as zero (a singular fit): its groups differ no more than "
-                "chance would make them. The coefficients are those of the model without that term."
+                Note(
+                    f"The variance of {name}{term} is estimated as zero (a singular fit): its groups differ no more "
+                    "than chance would make them. The coefficients are those of the model without that term.",
+                    "singular_fit",
+                    columns=[name],
+                )
             )
         elif not loadings.diagonal().all():
             notes.append(
-                f"The effects of {name}{term} are estimated as perfectly correlated (a singular fit): the data do not "
-                "support so many variances. The fit is valid; a simpler group term may do as well."
+                Note(
+                    f"The effects of {name}{term} are estimated as perfectly correlated (a singular fit): the data do "
+                    "not support so many variances. The fit is valid; a simpler group term may do as well.",
+                    "singular_fit",
+                    columns=[name],
+                )
             )
         if len(block.used) < _FEW_GROUPS:
             notes.append(
-                f"{name} has only {len(block.used)} groups, which say little of a variance. Consider it as a predictor."
+                Note(
+                    f"{name} has only {len(block.used)} groups, which say little of a variance. Consider it as a "
+                    "predictor.",
+                    "few_groups",
+                    columns=[name],
+                )
             )
-    found = list(map(Note, notes))
-    if twins := [
-        b.grouping.name for b, size in zip(layout.blocks, layout.overlaps(), strict=True) if size >= OVERLAPPING
-    ]:
+    overlaps = zip(layout.blocks, layout.overlaps(), strict=True)
+    if twins := [block.grouping.name for block, overlap in overlaps if overlap >= OVERLAPPING]:
         text = (
             f"The effects of {listing(dict.fromkeys(twins))} are taken as independent where the slope's predictor is "
             "0, which is far outside the data. Centre that predictor, as with scale(), or write | in place of ||."
         )
-        found.append(Note(text, doubt=True))
-    elif summit.flat is not None:
-        flat = np.abs(summit.flat[layout.width :]).max()
-        names = [b.grouping.name for b in layout.blocks if np.abs(summit.flat[b.entries]).max() > 0.05 * flat]
+        notes.append(Note(text, "singular", doubt=True))
+    elif maximum.flat is not None:
+        flat = np.abs(maximum.flat[layout.width :]).max()
+        names = [b.grouping.name for b in layout.blocks if np.abs(maximum.flat[b.entries]).max() > 0.05 * flat]
         text = (
             f"The data cannot tell apart the variances of {listing(dict.fromkeys(names))}: other values fit as well. "
             "Remove a group term that repeats another, or a slope that does not vary within its groups."
         )
-        found.append(Note(text, doubt=True))
-    return found
+        notes.append(Note(text, "flat_likelihood", doubt=True))
+    return notes
 
 
-def _approximation_notes(problem: Problem, layout: Layout, summit: Summit, quadrature: bool) -> list[Note]:
-    if summit.unsettled > _VISIBLE:
+def _approximation_notes(problem: Problem, layout: Layout, maximum: MarginalMaximum, quadrature: bool) -> list[Note]:
+    if maximum.unsettled > _VISIBLE:
         text = (
-            f"The quadrature had not settled at {summit.nodes} nodes, where the answer still moved by "
-            f'{summit.unsettled:.2g}: the variances are very large. Check the fit with method="bayes".'
+            f"The quadrature had not settled at {maximum.nodes} nodes, where the answer still moved by "
+            f"{maximum.unsettled:.2g}: the variances are very large. Check the fit with {keyword('method', 'bayes')}."
         )
-        return [Note(text, doubt=True)]
+        return [Note(text, "approximation", doubt=True)]
     if quadrature:
         return []
     trials, small = float(problem.outcome.trials.sum()), {}
     for block in layout.blocks:
-        groups, spread = len(block.used), np.linalg.norm(summit.point[block.entries])
+        groups, spread = len(block.used), np.linalg.norm(maximum.point[block.entries])
         if trials < _SMALL_GROUP * groups:
             small[block.grouping.name] = f"{block.grouping.name} has {trials / groups:.2g} trials to a group"
         elif spread > _LARGE_SD and block.mixed < groups / 2:
@@ -119,6 +131,7 @@ def _approximation_notes(problem: Problem, layout: Layout, summit: Summit, quadr
     exact = suits_quadrature(problem.sample.groups)
     text = (
         f"The Laplace approximation can be badly biased in such small groups, most of all in the variances: "
-        f'{listing(small.values())}. Use method="{"quadrature" if exact else "bayes"}".'
+        f"{listing(small.values())}. Use {keyword('method', 'quadrature' if exact else 'bayes')}."
     )
-    return [Note(text, doubt=not exact)]  # Who passes over the exact default has chosen this.
+    # Where quadrature is the default, the user asked for Laplace on purpose, so a note is enough.
+    return [Note(text, "small_groups", doubt=not exact)]

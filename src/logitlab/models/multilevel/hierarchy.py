@@ -7,11 +7,13 @@ from itertools import pairwise
 import numpy as np
 
 from logitlab.design.spec import Grouping
-from logitlab.errors import OptionError, quoted
+from logitlab.errors import OptionError
+from logitlab.messages import keyword
 from logitlab.models.multilevel.terms import orthonormalize
 from logitlab.numerics.arrays import Codes, Floats
 from logitlab.numerics.groups.cells import enclosing
 from logitlab.numerics.groups.nested_covariance import Tier
+from logitlab.wording import quoted
 
 
 @dataclass(frozen=True)
@@ -43,8 +45,8 @@ def find_levels(groups: Sequence[Grouping]) -> tuple[list[Level], list[Tier]]:
         if (parents := enclosing(low.codes, high.codes, low.size)) is None:
             raise OptionError(
                 f"MQL and PQL need nested groups, but a group of {quoted(low.name)} occurs in several groups of "
-                f'{quoted(high.name)}. If they are crossed, use method="laplace" or "bayes". If the labels only '
-                f"start again within each group, say so with a slash, as in (1 | stand/plot)."
+                f'{quoted(high.name)}. If they are crossed, use {keyword("method", "laplace")} or "bayes". If the '
+                "labels only start again within each group, say so with a slash, as in (1 | stand/plot)."
             )
         tiers.append(Tier(low.size, parents))
     return levels, [*tiers, Tier(levels[-1].size, None)]

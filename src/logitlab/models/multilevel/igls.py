@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logitlab.models.methods.method import Problem
 from logitlab.models.multilevel.hierarchy import find_levels
+from logitlab.models.problem import Problem
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.groups.nested_covariance import NestedCovariance, times, turned
 from logitlab.numerics.likelihood.linearized import linearize, unit_products
@@ -68,27 +68,37 @@ class Igls:
 
     def choose(self, *, penalized: bool, order: int) -> None:
         """Set the method. At second order each level has w as one more column, of variance 1."""
-        self.penalized, self._extra = penalized, order - 1
-        spare = np.zeros((self._extra, self.problem.sample.rows))
+        self.penalized, self._second_order = penalized, order == 2
+        self._extra_columns = order - 1
+        spare = np.zeros((self._extra_columns, self.problem.sample.rows))
         self._columns = np.concatenate([part for level in self.levels for part in (level.effects, spare)])
         self._directions, estimated = [], []
         for level in self.levels:
-            width = len(level.effects) + self._extra
-            pads = [((0, 0), *[(span.start, width - span.stop)] * 2) for span in level.spans]
-            stack = [np.pad(cells(span.stop - span.start), pad) for span, pad in zip(level.spans, pads, strict=True)]
+            width, directions = len(level.effects) + self._extra_columns, []
+            for span in level.spans:
+                around = (span.start, width - span.stop)
+                directions += list(np.pad(cells(span.stop - span.start), ((0, 0), around, around)))
+            estimated += [True for _ in directions]
             # The scale's score follows from those of all other parts of V, so then w needs a direction too.
-            fixed = [np.diag(np.eye(width)[-1])[None]] * (self._extra and self.problem.quasi)
-            self._directions.append(np.concatenate(stack + fixed))
-            estimated += [True] * sum(map(len, stack)) + [False] * len(fixed)
+            if self._second_order and self.problem.quasi:
+                directions.append(np.diag(np.eye(width)[-1]))
+                estimated.append(False)
+            self._directions.append(np.array(directions))
         self._estimated = np.array(estimated)
+
+    @property
+    def variance_count(self) -> int:
+        """The entries of the groups' covariances, without any free scale."""
+        return int(self._estimated.sum())
 
     def start(self, coef: Floats, variances: Floats | None = None) -> State:
         """The state with no group effects, and by default no variances."""
         if variances is None:
-            variances = np.append(np.zeros(self._estimated.sum()), [1.0] * self.problem.quasi)
-        shapes = [(len(level.effects), level.size) for level in self.levels if self.penalized]
-        covariances = tuple(np.zeros((shape[0], *shape)) for shape in shapes if self._extra)
-        return State(coef, variances, tuple(map(np.zeros, shapes)), covariances)
+            variances = np.zeros(self.variance_count)
+            variances = np.append(variances, 1.0) if self.problem.quasi else variances
+        shapes = [(len(level.effects), level.size) for level in self.levels] if self.penalized else []
+        covariances = [np.zeros((width, width, size)) for width, size in shapes] if self._second_order else []
+        return State(coef, variances, tuple(map(np.zeros, shapes)), tuple(covariances))
 
     def expansion_point(self, state: State) -> Floats:
         """The fixed part and the groups' part of each row's η, as two rows."""
@@ -101,13 +111,15 @@ class Igls:
     def advance(self, state: State, point: Floats, *, report: bool = False) -> Pass:
         """Update the variances, the coefficients and the effects. To `report`, find all of the last in any case."""
         products, totals = self._cross_products(state, point)
-        variances, variance_root = self._scored(state.variances, self._covariance(state.variances, products, totals))
+        variances, variance_root = self._scoring_step(
+            state.variances, self._covariance(state.variances, products, totals)
+        )
         covariance = self._covariance(variances, products, totals)
         root = _coefficient_root(covariance)
         change = root @ (covariance.gram[-1, :-1] @ root)
         effects, covariances = [], []
         if self.penalized or report:
-            known = covariance.effect_covariances() if self._extra or report else []
+            known = covariance.effect_covariances() if self._second_order or report else []
             for place, (level, (_, predicted)) in enumerate(zip(self.levels, covariance.solved(), strict=True)):
                 own = len(level.effects)
                 effects.append(np.append(-change, 1.0) @ predicted[:own])
@@ -121,7 +133,7 @@ class Igls:
         design, (weight, residual, bend) = self.problem.basis.design, self._rows
         linearize(self.problem.outcome.arrays, point[0] + point[1], weight, residual, bend)
         residual += point[1]
-        if self._extra:
+        if self._second_order:
             bend *= np.sqrt(0.5)
             column = -1
             for level, left_out in zip(self.levels, self._left_out(state), strict=True):
@@ -153,7 +165,7 @@ class Igls:
     def _roots(self, variances: Floats) -> list[Floats]:
         matrices, roots = iter(unpacked(variances, self.sizes)), []
         for level in self.levels:
-            roots.append(np.eye(len(level.effects) + self._extra))
+            roots.append(np.eye(len(level.effects) + self._extra_columns))
             for span in level.spans:
                 roots[-1][span, span] = clipped_root(next(matrices))
         return roots
@@ -165,30 +177,36 @@ class Igls:
             products, totals = products / variances[-1], totals / variances[-1]
         return NestedCovariance(self.tiers, self._roots(variances), products, totals)
 
-    def _scored(self, variances: Floats, covariance: NestedCovariance) -> tuple[Floats, Floats]:
-        """One scoring step for the variances, kept to valid ones; and a root of their covariance, 2F⁻¹."""
-        sizes = self.sizes + [1] * self.problem.quasi
+    def _scoring_step(self, variances: Floats, covariance: NestedCovariance) -> tuple[Floats, Floats]:
+        """One step of Fisher scoring for the variances, kept to valid ones; and a root of their covariance, 2F⁻¹.
+
+        For a variance whose part of V is Vₐ, twice the score is r'V⁻¹VₐV⁻¹r - tr(V⁻¹Vₐ), and F is tr(V⁻¹VₐV⁻¹Vᵦ).
+        """
+        sizes = [*self.sizes, 1] if self.problem.quasi else self.sizes
         axes, directions = self._principal_axes(variances, sizes)
         variances = np.linalg.solve(axes, variances).astype(np.float64)
         traces, information = covariance.traces(directions)
-        # RIGLS counts each direction of the coefficients' error as one more residual.
-        columns = np.eye(len(covariance.gram))
-        if self.reml:
-            columns[:-1, :-1] = _coefficient_root(covariance).T
-        columns = columns[0 if self.reml else -1 :]
-        squares = []
-        for stack, (solved, _) in zip(directions, covariance.solved(), strict=True):
-            flat = (columns @ solved).reshape(len(solved), -1)
-            squares.append(stack.reshape(len(stack), -1) @ (flat @ flat.T).ravel())
-        score = np.concatenate(squares) - traces
+        residuals = self._residual_combinations(covariance)
+        score = _quadratic_forms(covariance, directions, residuals) - traces
         if self.problem.quasi:
-            unexplained = covariance.gram[-1, -1] - self._nobs + len(columns) - 1
-            score, information = self._with_scale(variances, unexplained, score, traces, information)
+            # Each further residual of RIGLS adds exactly 1 to the sum of squares.
+            excess_squares = covariance.gram[-1, -1] + (len(residuals) - 1) - self._nobs
+            score, information = self._with_scale(variances, excess_squares, score, traces, information)
         root = inverse_root(information)
         if root is None or (np.sum(root**2, axis=1) * information.diagonal()).max() > _MOST_INFLATION:
             raise Breakdown("these data cannot tell its variances apart")
         target = variances + root @ (score @ root)
         return axes @ nearest_valid(target, information, sizes), np.sqrt(2) * axes @ root
+
+    def _residual_combinations(self, covariance: NestedCovariance) -> Floats:
+        """The combinations of [X, r] that count as residuals: r, and for RIGLS each direction of the coefficients'
+        error.
+        """
+        combinations = np.eye(len(covariance.gram))
+        if not self.reml:
+            return combinations[-1:]
+        combinations[:-1, :-1] = _coefficient_root(covariance).T
+        return combinations
 
     def _principal_axes(self, variances: Floats, sizes: list[int]) -> tuple[Floats, list[Floats]]:
         """The packed map from the covariances' principal axes, and each level's directions along those.
@@ -207,7 +225,7 @@ class Igls:
         return axes, directions
 
     def _with_scale(
-        self, variances: Floats, unexplained: float, score: Floats, traces: Floats, information: Floats
+        self, variances: Floats, excess_squares: float, score: Floats, traces: Floats, information: Floats
     ) -> tuple[Floats, Floats]:
         """Add the scale's score and information. φD is V less its other parts, so they need no further sums."""
         scale, kept, parts = variances[-1], self._estimated, np.ones(len(score))
@@ -216,7 +234,7 @@ class Igls:
         full = np.empty((len(variances), len(variances)))
         full[:-1, :-1], full[-1, -1] = information[kept][:, kept], (self._nobs - parts @ (traces + shared)) / scale**2
         full[-1, :-1] = full[:-1, -1] = shared[kept] / scale
-        return np.append(score[kept], (unexplained - parts @ score) / scale), full
+        return np.append(score[kept], (excess_squares - parts @ score) / scale), full
 
 
 def _coefficient_root(covariance: NestedCovariance) -> Floats:
@@ -224,3 +242,12 @@ def _coefficient_root(covariance: NestedCovariance) -> Floats:
     if root is None:
         raise Breakdown("the data hold almost no information on some coefficients")
     return root
+
+
+def _quadratic_forms(covariance: NestedCovariance, directions: list[Floats], residuals: Floats) -> Floats:
+    """r'V⁻¹VₐV⁻¹r for each direction a of each level, summed over the residuals r."""
+    forms = []
+    for stack, (solved, _) in zip(directions, covariance.solved(), strict=True):
+        by_effect = (residuals @ solved).reshape(len(solved), -1)
+        forms.append(stack.reshape(len(stack), -1) @ (by_effect @ by_effect.T).ravel())
+    return np.concatenate(forms)

@@ -5,14 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from logitlab.design.spec import Grouping
-from logitlab.errors import DataError, NotApplicableError, counted, listing
-from logitlab.models.methods.method import Problem
+from logitlab.errors import DataError, NotApplicableError
+from logitlab.messages import keyword
 from logitlab.models.multilevel.terms import ALIASED, orthonormalize, require_replication
+from logitlab.models.problem import Problem
 from logitlab.numerics.arrays import Floats, Ints
 from logitlab.numerics.groups.cells import compacted, dot, find_cells, lies_within
 from logitlab.numerics.groups.effects import arrange_effects
 from logitlab.numerics.groups.marginal import Marginal
 from logitlab.numerics.linalg.sparse import MOST_DENSE, TooDenseError
+from logitlab.wording import counted, listing
 
 # The cost of a row grows with the square of its effects, and the parameters with it.
 MOST_EFFECTS = 20
@@ -142,6 +144,7 @@ def _count_mixed(term: Grouping, events: Floats, trials: Floats) -> int:
     if not mixed and (term.effects.min(axis=1) >= 0).any():
         raise DataError(
             f"Within each of the {counted(len(trials), 'group')} of {name} the outcome never varies, so the variance "
-            f'among them is infinite. Fit one row for each {name} without that group term, or use method="bayes".'
+            f"among them is infinite. Fit one row for each {name} without that group term, or use "
+            f"{keyword('method', 'bayes')}."
         )
     return mixed

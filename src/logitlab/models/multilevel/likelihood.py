@@ -1,35 +1,44 @@
 """Maximum likelihood with group terms."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from logitlab.arguments import require_count
 from logitlab.design.sample import Sample
-from logitlab.errors import OptionError, require_count
+from logitlab.errors import OptionError
+from logitlab.messages import keyword
 from logitlab.models.estimate import Estimate
-from logitlab.models.methods.method import Criterion, Method, Problem
+from logitlab.models.methods.method import Citation, Criterion, Method
 from logitlab.models.methods.ml import finite_optimum
 from logitlab.models.multilevel.estimates import estimate_of
 from logitlab.models.multilevel.layout import lay_out, suits_quadrature
 from logitlab.models.multilevel.profiles import Profiles
-from logitlab.models.multilevel.search import find_summit
+from logitlab.models.multilevel.search import find_maximum
 from logitlab.models.multilevel.starts import cold_starts, point_of
+from logitlab.models.problem import Problem
 from logitlab.numerics.groups.quadrature import MOST_NODES
 
 # A variance near zero settles with three nodes, but its upper limit does not. For one effect, and for two.
 _FEWEST_NODES_FOR_LIMITS = {1: 15, 2: 7}
 
 
+@dataclass(frozen=True)
 class MarginalLikelihood(Method):
     """A method that integrates the group effects out of the likelihood."""
 
     with_groups = True
     without_groups = False
+    citation = Citation(
+        "Pinheiro & Bates 1995",
+        "Pinheiro, J. C. & Bates, D. M. (1995). Approximations to the log-likelihood function in the nonlinear mixed-"
+        "effects model. Journal of Computational and Graphical Statistics 4, 12–35.",
+    )
 
-    def profiles(self, problem: Problem) -> Profiles:
-        """The profiles of the variances of the fit `problem.start`."""
+    def variance_profiles(self, problem: Problem) -> Profiles:
         return Profiles(problem)
 
     def criterion(self, problem: Problem) -> Criterion:
-        return Profiles(problem).peak
+        return Profiles(problem).maximum
 
 
 @dataclass(frozen=True)
@@ -72,7 +81,20 @@ class Quadrature(MarginalLikelihood):
     def title(self) -> str:
         return "maximum likelihood with adaptive Gauss-Hermite quadrature"
 
-    def profiles(self, problem: Problem) -> Profiles:
+    def for_refits(self, estimate: Estimate) -> Method:
+        return Quadrature(estimate.nodes)
+
+    def for_comparison(self, estimate: Estimate, others: Sequence[tuple[Method, Estimate]]) -> Method:
+        """Laplace's approximation if any fit has it; otherwise the most nodes, unless all have settled."""
+        rivals = [(method, own) for method, own in others if own.groups]
+        if any(isinstance(method, Laplace) for method, _ in rivals):
+            return Laplace()
+        most = max(own.nodes or 1 for _, own in rivals)
+        if estimate.nodes == most or all(method == Quadrature() for method, _ in rivals):
+            return self
+        return Quadrature(most)
+
+    def variance_profiles(self, problem: Problem) -> Profiles:
         effects = sum(len(group.effects) for group in problem.sample.groups)
         return Profiles(problem, self.nodes or _FEWEST_NODES_FOR_LIMITS[effects])
 
@@ -80,7 +102,8 @@ class Quadrature(MarginalLikelihood):
         if not suits_quadrature(problem.sample.groups):
             raise OptionError(
                 "Quadrature needs one grouping factor with one or two effects, or two nested intercepts. For these "
-                'group terms use method="laplace", or method="bayes" if the groups are small.'
+                f"group terms use {keyword('method', 'laplace')}, or {keyword('method', 'bayes')} if the groups are "
+                "small."
             )
         return _maximize(problem, self.nodes, quadrature=True)
 
@@ -93,13 +116,14 @@ def default_method(sample: Sample) -> Laplace | Quadrature:
 def _maximize(problem: Problem, nodes: int | None, quadrature: bool) -> Estimate:
     if problem.quasi:
         raise OptionError(
-            'A likelihood fit with group terms has no dispersion to estimate. Use method="pql2" with '
-            'dispersion="quasi", or leave that out and, for counts, add a group term with one group for each row.'
+            f"A likelihood fit with group terms has no dispersion to estimate. Use {keyword('method', 'pql2')} with "
+            f"{keyword('dispersion', 'quasi')}, or leave that out and, for counts, add a group term with one group "
+            "for each row."
         )
     layout, warm = lay_out(problem), problem.start
     plain = finite_optimum(replace(problem, start=None) if warm is not None and warm.groups else problem)
     if warm is not None and warm.groups:
-        summit = find_summit(layout, [point_of(layout, problem, warm)], nodes, warm.nodes or 1)
+        maximum = find_maximum(layout, [point_of(layout, problem, warm)], nodes, warm.nodes or 1)
     else:
-        summit = find_summit(layout, cold_starts(layout, plain.point), nodes)
-    return estimate_of(problem, layout, summit, quadrature)
+        maximum = find_maximum(layout, cold_starts(layout, plain.point), nodes)
+    return estimate_of(problem, layout, maximum, quadrature)

@@ -6,9 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from logitlab.models.methods.method import Peak, Problem, not_converged
+from logitlab.models.methods.method import Maximum, not_converged
 from logitlab.models.multilevel.layout import lay_out
 from logitlab.models.multilevel.starts import off_zero, point_of
+from logitlab.models.problem import Problem
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.linalg.semidefinite import lower_factor
 from logitlab.numerics.optimize import secant
@@ -40,7 +41,7 @@ class Profiles:
         if not np.isfinite(self.function(point)[0]):
             raise not_converged("A fit with some parameters held fixed", 0)
         rough = scaled.T @ self.layout.marginal.rough_information() @ scaled
-        return secant.made_positive(secant.differenced(within, np.zeros(len(rough)), rough)[2])
+        return secant.made_positive(secant.differenced(within, np.zeros(len(rough)), rough).information)
 
     @cached_property
     def _at_fit(self) -> Floats:
@@ -49,14 +50,14 @@ class Profiles:
     def _climb(self, start: Floats, directions: Floats, information: Floats) -> tuple[float, Floats, Floats]:
         within, point, steps = secant.along(self.function, start, directions), np.zeros(len(information)), 0
         for _ in range(_MOST_RESTARTS):
-            optimum = secant.climb(within, point, information, _DECREMENT)
+            optimum = secant.maximize(within, point, information, _DECREMENT)
             point, steps = optimum.point, steps + optimum.steps
             if optimum.converged:
                 return optimum.value, start + directions @ point, optimum.information
             information = self._information(start + directions @ point, directions)
         raise not_converged("A fit with some parameters held fixed", steps)
 
-    def peak(self, origin: Floats, directions: Floats) -> Peak:
+    def maximum(self, origin: Floats, directions: Floats) -> Maximum:
         """The `Criterion` of the fit."""
         layout, width, free = self.layout, self.layout.width, self.layout.free
         within = np.zeros((len(free), directions.shape[1] + len(free) - width))
@@ -69,15 +70,15 @@ class Profiles:
             moderate = np.abs(nearest[width:]).max() < 1 + np.abs(self.fit[width:]).max() / 2
             start[free] += nearest if moderate and nearest @ self._at_fit @ nearest < _QUADRATIC else away
             value, point, _ = self._climb(off_zero(layout, start), np.eye(layout.size)[:, free] @ within, information)
-        return Peak(value, point[:width])
+        return Maximum(value, point[:width])
 
     def unit(self, term: int, effect: int) -> float:
         """A moderate SD for this effect: one that adds 1 to the predictor's variance, beyond the term's others."""
         block = self.layout.blocks[term]
         return float(np.linalg.norm(block.mixing[:, effect]) * self.scales[block.entries[0, 0]])
 
-    def of_sd(self, term: int, effect: int) -> Callable[[float], tuple[float, float]]:
-        """The profile log-likelihood of one effect's standard deviation, with its slope.
+    def of_sd(self, term: int, effect: int) -> Callable[[float], float]:
+        """The profile log-likelihood of one effect's standard deviation.
 
         The term's covariates are turned so that this effect comes first, which makes its SD one loading.
         """
@@ -93,15 +94,15 @@ class Profiles:
         trend = -np.linalg.solve(whole[np.ix_(rest, rest)], whole[rest, place])
         known = [(fit, whole[np.ix_(rest, rest)])]
 
-        def profile(sd: float) -> tuple[float, float]:
-            near, information = min(known, key=lambda found: abs(found[0][held] - sd / unit))
+        def profile(sd: float) -> float:
+            distances = [abs(point[held] - sd / unit) for point, _ in known]
+            near, information = known[int(np.argmin(distances))]
             start, moved = near.copy(), trend * (sd / unit - near[held])
             start[others] += moved / max(1.0, np.abs(moved).max(initial=0.0))
             start = off_zero(layout, start)
             start[held] = sd / unit
             value, point, information = self._climb(turning @ start, turning[:, others], information)
             known.append((point @ turning, information))
-            value, gradient = self.function(point)
-            return value, float(gradient @ turning[:, held]) / unit
+            return value
 
         return profile

@@ -6,14 +6,16 @@ from typing import ClassVar
 
 import numpy as np
 
-from logitlab.errors import ConvergenceError, Note, require_count, require_flag
+from logitlab.arguments import require_count, require_flag
+from logitlab.errors import ConvergenceError, Note
+from logitlab.messages import keyword
 from logitlab.models.estimate import Estimate, GroupEstimate
-from logitlab.models.methods.method import Method, Problem
+from logitlab.models.methods.method import Citation, Method
 from logitlab.models.methods.ml import finite_optimum
 from logitlab.models.multilevel.igls import Breakdown, Igls, Pass, State
 from logitlab.models.multilevel.terms import require_replication
-from logitlab.numerics.arrays import Floats
-from logitlab.numerics.linalg.semidefinite import cells, clipped_root, lower_factor, unpacked
+from logitlab.models.problem import Problem
+from logitlab.numerics.linalg.semidefinite import cells, clipped_root, factor_changes, lower_factor, unpacked
 from logitlab.numerics.optimize.anderson import Anderson
 
 _MOST_STEPS = 1000
@@ -39,7 +41,12 @@ class _QuasiLikelihood(Method):
     reml: bool = False
     with_groups = True
     without_groups = False
-    comparable = False
+    compared_by = None
+    citation = Citation(
+        "Goldstein & Rasbash 1996",
+        "Goldstein, H. & Rasbash, J. (1996). Improved approximations for multilevel models with binary responses. "
+        "Journal of the Royal Statistical Society A 159, 505–513.",
+    )
     _penalized: ClassVar[bool]
 
     def __post_init__(self) -> None:
@@ -53,7 +60,7 @@ class _QuasiLikelihood(Method):
     @property
     def title(self) -> str:
         order, kind = ("first", "second")[self.order - 1], "penalized" if self._penalized else "marginal"
-        return f"{order}-order {kind} quasi-likelihood ({self.name.upper()}{', RIGLS' * self.reml})"
+        return f"{order}-order {kind} quasi-likelihood ({self.name.upper()}{', RIGLS' if self.reml else ''})"
 
     def estimate(self, problem: Problem) -> Estimate:
         model = Igls(problem, self.reml)
@@ -69,11 +76,11 @@ class _QuasiLikelihood(Method):
             state, steps = _iterate(model, model.start(state.coef, state.variances), _TOLERANCE, _MOST_STEPS)
             last = model.advance(state, model.expansion_point(state), report=True)
         except Breakdown as cause:
-            others = 'Leave out dispersion="quasi", simplify' if problem.quasi else "Simplify"
+            others = f"Leave out {keyword('dispersion', 'quasi')}, simplify" if problem.quasi else "Simplify"
             raise ConvergenceError(
                 f"{self.name.upper()} has no fit to report, since {cause}. Quasi-likelihood often fails with rare "
-                f"events, small groups or a large variance. {others} the group terms, or leave out method= for a "
-                "fit by maximum likelihood."
+                f"events, small groups or a large variance. {others} the group terms, or leave out "
+                f"{keyword('method')} for a fit by maximum likelihood."
             ) from None
         return _estimate_from(model, last, steps)
 
@@ -135,7 +142,7 @@ def _iterate(model: Igls, state: State, tolerance: float, most_steps: int) -> tu
         proposed = state.flat()
         residual = proposed - flat
         change = float(np.abs(residual).max())
-        largest = state.variances[: len(state.variances) - model.problem.quasi].max()
+        largest = state.variances[: model.variance_count].max()
         if not (np.isfinite(change) and largest < _ABSURD_VARIANCE):
             raise Breakdown("its estimates grew without limit")
         if change < least:
@@ -168,16 +175,16 @@ def _estimate_from(model: Igls, last: Pass, steps: int) -> Estimate:
     matrices, groups, start = iter(unpacked(state.variances, model.sizes)), {}, 0
     for level, effects, covariances in zip(model.levels, state.effects, state.covariances, strict=True):
         for term, span, to_user in zip(level.terms, level.spans, level.transforms, strict=True):
-            stack = to_user @ cells(len(to_user)) @ to_user.T
-            moves = np.einsum("aij,am->ijm", stack, errors[start : start + len(stack)])
+            stack, root = cells(len(to_user)), clipped_root(next(matrices))
+            moves = np.einsum("aij,am->mij", stack, errors[start : start + len(stack)])
             start += len(stack)
-            factor, _ = lower_factor(to_user @ clipped_root(next(matrices)))
+            factor, turn = lower_factor(to_user @ root)
             groups[term] = GroupEstimate(
                 factor,
-                _factor_moves(factor, moves),
+                np.ascontiguousarray((to_user @ factor_changes(root, moves) @ turn).transpose(1, 2, 0)),
                 (to_user @ effects[span]).T,
                 to_user @ covariances[span, span].transpose(2, 0, 1) @ to_user.T,
-                np.linalg.norm(moves, axis=2),
+                np.linalg.norm(to_user @ moves @ to_user.T, axis=0),
             )
     ordered = tuple(groups[term] for term in sorted(groups))
     return Estimate(
@@ -193,22 +200,15 @@ def _estimate_from(model: Igls, last: Pass, steps: int) -> Estimate:
     )
 
 
-def _factor_moves(factor: Floats, moves: Floats) -> Floats:
-    """How a Cholesky factor changes with these changes of its matrix. A zero column stays as it is."""
-    found = np.zeros(moves.shape)
-    for j in np.flatnonzero(factor.diagonal()):
-        left = moves[j:, j] - factor[j, :j] @ found[j:, :j] - factor[j:, :j] @ found[j, :j]
-        found[j:, j] = (left - factor[j:, j, None] * left[0] / (2 * factor[j, j])) / factor[j, j]
-    return found
-
-
 def _notes(problem: Problem, groups: tuple[GroupEstimate, ...]) -> tuple[Note, ...]:
     notes = [
         Note(
             f"The effects of {rows.name} are estimated as perfectly correlated (a singular fit). A simpler group term "
             "may do as well."
             if group.factor.any()
-            else f"A variance of {rows.name} is estimated as zero (a singular fit): the groups do not differ in it."
+            else f"A variance of {rows.name} is estimated as zero (a singular fit): the groups do not differ in it.",
+            "singular_fit",
+            columns=[rows.name],
         )
         for rows, group in zip(problem.sample.groups, groups, strict=True)
         if not group.factor.diagonal().all()
@@ -219,5 +219,5 @@ def _notes(problem: Problem, groups: tuple[GroupEstimate, ...]) -> tuple[Note, .
             "A 0/1 response cannot be over- or underdispersed in itself. With rare events the free scale tends to "
             "fall below 1 even where the model is right."
         )
-        notes.append(Note(text))
+        notes.append(Note(text, "quasi_likelihood"))
     return tuple(notes)

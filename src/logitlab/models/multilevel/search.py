@@ -5,7 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from logitlab.errors import ConvergenceError, listing
+from logitlab.errors import ConvergenceError
+from logitlab.messages import keyword
 from logitlab.models.methods.method import not_converged
 from logitlab.models.multilevel.layout import Layout
 from logitlab.models.multilevel.starts import off_zero
@@ -14,8 +15,9 @@ from logitlab.numerics.groups.quadrature import MOST_NODES
 from logitlab.numerics.linalg.cholesky import inverse_root
 from logitlab.numerics.optimize import newton, secant
 from logitlab.numerics.optimize.secant import Function
+from logitlab.wording import listing
 
-# Squared distances to the top, in standard errors: for a stage on the way, and for the end.
+# Squared distances to the maximum, in standard errors: for a stage on the way, and for the end.
 _ROUGH, _FINE = 1e-2, 1e-9
 # The last Newton step is trusted, and the information at its start is kept, if it is no longer than this.
 _LAST_STEP = 1e-7
@@ -39,7 +41,7 @@ _STIFFEST = 1e3
 
 
 @dataclass(frozen=True)
-class Summit:
+class MarginalMaximum:
     """The maximum. `root` (size × parameters) is a root of the point's covariance.
 
     `flat` is a direction in which the likelihood does not change, if there is one, and `unsettled` is how far
@@ -55,19 +57,19 @@ class Summit:
     unsettled: float
 
 
-def find_summit(layout: Layout, starts: list[Floats], nodes: int | None, first_nodes: int = 1) -> Summit:
+def find_maximum(layout: Layout, starts: list[Floats], nodes: int | None, first_nodes: int = 1) -> MarginalMaximum:
     """The best maximum from these starts, with so many `nodes`, or with as many as it takes from `first_nodes` up."""
     summits, errors = [], []
     for start in starts:
         search = _Search(layout, off_zero(layout, start), nodes or first_nodes)
         try:
-            search.climb(_ROUGH)
+            search.maximize(_ROUGH)
             summits.append(search.finish(search.add_nodes() if nodes is None else 0.0))
         except ConvergenceError as error:
             errors.append(error)
     if not summits:
         raise errors[0]
-    return max(summits, key=lambda summit: summit.value)
+    return max(summits, key=lambda maximum: maximum.value)
 
 
 class _Search:
@@ -89,17 +91,17 @@ class _Search:
         information[loadings, loadings] += 1.0  # The average information vanishes with the variance.
         return secant.made_positive(information)
 
-    def climb(self, decrement: float) -> newton.Optimum:
+    def maximize(self, decrement: float) -> newton.Optimum:
         known = self._rough_information if self.information is None else self.information
-        optimum = secant.climb(self.function(self.nodes), self.point, known, decrement)
+        optimum = secant.maximize(self.function(self.nodes), self.point, known, decrement)
         self.point, self.information, self.steps = optimum.point, optimum.information, self.steps + optimum.steps
         point = self.directions @ self.point / self.scales
         huge = [b.grouping.name for b in self.layout.blocks if np.abs(point[b.entries]).max() > LARGEST_SD]
         if huge:
             raise ConvergenceError(
                 f"The variance among the groups of {listing(dict.fromkeys(huge))} grows without limit: the groups and "
-                'the predictors together predict the outcome perfectly (separation). Use method="bayes", or '
-                "remove a term."
+                "the predictors together predict the outcome perfectly (separation). Use "
+                f"{keyword('method', 'bayes')}, or remove a term."
             )
         return optimum
 
@@ -109,7 +111,7 @@ class _Search:
         one = len(marginal.covariates) == 1
         most, allowed = (MOST_NODES, _SETTLED) if one else (_MOST_NODES_FOR_TWO, _SETTLED_FOR_TWO)
         allowed *= max(1.0, len(marginal.effects.columns[0]) / _GROUPS_PER_ALLOWANCE)
-        change, climbed_with = 0.0, self.nodes
+        change, maximized_with = 0.0, self.nodes
         value, gradient = self.function(self.nodes)(self.point)
         while self.nodes < most:
             assert self.information is not None
@@ -120,21 +122,21 @@ class _Search:
             settled = change <= allowed and self.nodes > 1
             if not settled:
                 self.nodes, value, gradient = more, finer, finer_gradient
-            # The nodes that suffice depend on the variances, so they are judged near the top.
+            # The nodes that suffice depend on the variances, so they are judged near the maximum.
             far = gradient @ np.linalg.solve(self.information, gradient) > (_ROUGH if settled else 100 * _ROUGH)
-            if far and climbed_with != self.nodes:
-                self.climb(_ROUGH)
-                climbed_with = self.nodes
+            if far and maximized_with != self.nodes:
+                self.maximize(_ROUGH)
+                maximized_with = self.nodes
                 value, gradient = self.function(self.nodes)(self.point)
             elif settled:
                 return 0.0
         return change
 
-    def finish(self, unsettled: float) -> Summit:
-        """Reach the top, and confirm it by the observed information, which a quasi-Newton search never sees."""
+    def finish(self, unsettled: float) -> MarginalMaximum:
+        """Reach the maximum, and confirm it by the observed information, which a quasi-Newton search never sees."""
         function, width = self.function(self.nodes), self.layout.width
         for _ in range(_MOST_ROUNDS):
-            rough = self.climb(_FINE).information
+            rough = self.maximize(_FINE).information
             value, gradient, information = secant.differenced(function, self.point, rough)
             if not np.isfinite(value):
                 break
@@ -147,11 +149,11 @@ class _Search:
             if curvature < 0 and (better := self._off_saddle(function, value, weak)) is not None:
                 self.point = better
             elif gradient @ step <= _LAST_STEP:
-                top = self.directions @ (self.point + step)
-                point = self._snapped(top.copy(), self.directions @ root)
-                value = value + float(gradient @ step) / 2 if (point == top).all() else self._value(point)
+                final = self.directions @ (self.point + step)
+                point = self._snapped(final.copy(), self.directions @ root)
+                value = value + float(gradient @ step) / 2 if (point == final).all() else self._value(point)
                 flat = None if curvature > 0 else self.directions @ weak
-                return Summit(point, value, self.directions @ root, self.steps, self.nodes, flat, unsettled)
+                return MarginalMaximum(point, value, self.directions @ root, self.steps, self.nodes, flat, unsettled)
         raise not_converged("The search for the maximum likelihood", self.steps)
 
     def _value(self, point: Floats) -> float:
@@ -187,5 +189,5 @@ def _root_of(information: Floats, width: int, effects: int) -> tuple[Floats, Flo
     floor = _FLAT * np.clip(curvatures[-1], 100.0, _STIFFEST * effects)
     root = np.zeros(information.shape)
     root[:width, :width] = fixed
-    root[:, width:] = directions * (curvatures > floor) / np.sqrt(np.maximum(curvatures, floor))
+    root[:, width:] = np.where(curvatures > floor, directions, 0.0) / np.sqrt(np.maximum(curvatures, floor))
     return root, directions[:, 0], float(curvatures[0] - floor)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from logitlab.models.estimate import Estimate
-from logitlab.models.methods.method import Problem
 from logitlab.models.multilevel.layout import Layout
+from logitlab.models.problem import Problem
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.linalg.semidefinite import lower_factor
 

@@ -3,9 +3,10 @@
 import numpy as np
 
 from logitlab.design.spec import Grouping
-from logitlab.errors import DataError, counted
+from logitlab.errors import DataError
 from logitlab.numerics.arrays import Floats, RowIndex
 from logitlab.numerics.groups.cells import dot
+from logitlab.wording import counted
 
 # An effect with a smaller share of its own is a combination of the others.
 ALIASED = 1e-10
@@ -20,7 +21,7 @@ def orthonormalize(term: Grouping, in_order: RowIndex, out: Floats) -> Floats:
     mixing, rows = np.eye(len(out)), out.shape[1]
     for j, column in enumerate(out):
         before = dot(column, column)
-        for k in 2 * list(range(j)):  # The second round removes what rounding left of the first.
+        for k in (*range(j), *range(j)):  # The second round removes what rounding left of the first.
             share = dot(column, out[k]) / rows
             column -= share * out[k]
             mixing[j] -= share * mixing[k]

@@ -12,8 +12,9 @@ import pandas as pd
 from logitlab.design.bases import gauss_rule
 from logitlab.design.expressions import Evaluator, Unlearned
 from logitlab.design.syntax import Call
+from logitlab.design.transforms import TRANSFORMS
 from logitlab.models.partitioned.passes import Passes
-from logitlab.models.partitioned.survey import Plan
+from logitlab.models.partitioned.survey import ReadingPlan
 from logitlab.numerics.arrays import Floats
 
 Constants = dict[str, tuple[float, ...]]
@@ -21,7 +22,7 @@ Constants = dict[str, tuple[float, ...]]
 _BINS = 2048
 
 
-def learn_constants(passes: Passes, plan: Plan, weighted: bool) -> Constants:
+def learn_constants(passes: Passes, plan: ReadingPlan, weighted: bool) -> Constants:
     """The constants of all the formula's calls, inner ones first."""
     constants: Constants = {}
     rows = passes.on_pilot(plan.used_rows).rows
@@ -29,16 +30,14 @@ def learn_constants(passes: Passes, plan: Plan, weighted: bool) -> Constants:
     while calls := passes.on_pilot(lambda _: _unlearned(plan, pilot)):
         # A spline is summed up by a histogram with these edges, and the others by as many values as their moments need.
         wanted: dict[Call, Any] = {
-            call: _first_edges(pilot.argument(call)) if call.function == "ns" else pilot.degree(call) + 1
+            call: _first_edges(pilot.argument(call)) if _uses_quantiles(call) else pilot.transform(call).degree + 1
             for call in calls
         }
         while wanted:
             summaries = passes.combined(partial(_summarize, plan, dict(constants), wanted, weighted), _joined)
             for call, (weights, lows, *highs) in summaries.items():
                 held = weights > 0
-                learner = Evaluator({}, int(held.sum()), learning=True, weights=weights[held])
-                learner.basis(call, lows[held])
-                learned = learner.constants[call.label]
+                learned = tuple(map(float, pilot.transform(call).learn(lows[held], weights[held])))
                 if highs and len(edges := _finer_edges(learned, lows[held], highs[0][held])):
                     wanted[call] = np.union1d(wanted[call], edges)
                 else:
@@ -47,7 +46,7 @@ def learn_constants(passes: Passes, plan: Plan, weighted: bool) -> Constants:
     return constants
 
 
-def _unlearned(plan: Plan, evaluator: Evaluator) -> list[Call]:
+def _unlearned(plan: ReadingPlan, evaluator: Evaluator) -> list[Call]:
     calls = []
     for node in plan.formula.variables:
         try:
@@ -71,7 +70,7 @@ def _finer_edges(knots: tuple[float, ...], lows: Floats, highs: Floats) -> Float
 
 
 def _summarize(
-    plan: Plan, constants: Constants, wanted: dict[Call, Any], weighted: bool, frame: pd.DataFrame, place: int
+    plan: ReadingPlan, constants: Constants, wanted: dict[Call, Any], weighted: bool, frame: pd.DataFrame, place: int
 ) -> dict[Call, tuple[Floats, ...]] | None:
     used = plan.used_rows(frame)
     if not used.rows.count:
@@ -80,7 +79,7 @@ def _summarize(
     weights = used.sizes.weights if weighted else None
     return {
         call: _histogram(evaluator.argument(call), detail, weights)
-        if call.function == "ns"
+        if _uses_quantiles(call)
         else gauss_rule(evaluator.argument(call), detail, weights)[::-1]
         for call, detail in wanted.items()
     }
@@ -102,9 +101,14 @@ def _histogram(values: Floats, edges: Floats, weights: Floats | None) -> tuple[F
     return masses, lows, highs
 
 
+def _uses_quantiles(call: Call) -> bool:
+    return TRANSFORMS[call.function].uses_quantiles
+
+
 def _joined(first: dict[Call, Any], second: dict[Call, Any]) -> dict[Call, tuple[Floats, ...]]:
-    joins: Any = {True: (np.add, np.minimum, np.maximum), False: (np.append, np.append)}
-    return {
-        call: tuple(join(a, b) for join, a, b in zip(joins[call.function == "ns"], own, second[call], strict=True))
-        for call, own in first.items()
-    }
+    """Histograms are joined bin by bin, and weighted values by putting them together."""
+    summaries = {}
+    for call, own in first.items():
+        joins: Any = (np.add, np.minimum, np.maximum) if _uses_quantiles(call) else (np.append, np.append)
+        summaries[call] = tuple(join(a, b) for join, a, b in zip(joins, own, second[call], strict=True))
+    return summaries

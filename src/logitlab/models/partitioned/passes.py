@@ -1,7 +1,7 @@
 """Passes over all partitions, and reporting bad input by its rows in the whole table."""
 
+import math
 import operator
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, reduce
 from typing import Any, NamedTuple, TypeVar
@@ -11,10 +11,11 @@ import pandas as pd
 import pyarrow as pa
 
 from logitlab.design.columns import find_column
-from logitlab.errors import DataError, LogitlabError, counted
+from logitlab.errors import LogitlabError
 from logitlab.numerics.arrays import Ints
 from logitlab.numerics.runtime.progress import progress
 from logitlab.reading.partitions import Partitions, reading
+from logitlab.wording import counted
 
 R = TypeVar("R")
 
@@ -24,10 +25,6 @@ _ROWS_PER_SLICE = 49_000
 _JOINED_AT_ONCE = 8
 # The most cells that are brought into memory to describe an error.
 _CELLS_REPLAYED = 20_000_000
-# What errors.row_list writes: "in row 7", "in rows 1, 2 and 3", "in 1,200 rows (1, 2, 3, 4, 5, 6, ...)".
-_ROW_NUMBERS = re.compile(r"(?<= in row )\d+|(?<= in rows )\d+(?:, \d+)* and \d+|(?<= rows \()(?:\d+, )+(?=\.\.\.\))")
-# How errors.listing ends a long list.
-_MORE_VALUES = re.compile(r" and [\d,]+ more")
 
 
 class _Failure(NamedTuple):
@@ -69,7 +66,7 @@ def add(*parts: Any) -> Any:
 
 
 def slices(frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
-    count = -(-len(frame) // _ROWS_PER_SLICE)
+    count = math.ceil(len(frame) / _ROWS_PER_SLICE)
     for part in range(count):
         yield frame.iloc[len(frame) * part // count : len(frame) * (part + 1) // count]
 
@@ -145,11 +142,10 @@ class Passes:
         try:
             return work(self.pilot)
         except LogitlabError as error:
-            if not (_ROW_NUMBERS.search(str(error)) or _MORE_VALUES.search(str(error))):
+            if not (len(error.rows) or (error.levels and error.code == "many_outcomes")):
                 raise
             failed = _renumbered(error, self.pilot.index)
-        named = _ROW_NUMBERS.search(str(failed))
-        first = int(re.findall(r"\d+", named[0])[0]) - 1 if named else 0
+        first = failed.rows[0] if len(failed.rows) else 0
         place = int(np.searchsorted(self.starts, first, "right")) - 1
         raise self.explained(failed, [*range(place, len(self.parts)), *range(place)])
 
@@ -169,15 +165,15 @@ class Passes:
         except LogitlabError as found:
             error = _renumbered(found, rows.index)
             if others := len(suspects) - len(chosen):
-                error = type(error)(f"{error} {counted(others, 'other partition')} may have more such rows.")
+                error = error.with_message(
+                    error.message.within(after=f" {counted(others, 'other partition')} may have more such rows.")
+                )
             return error
-        return DataError(f"In partition {suspects[0] + 1:,}: {error}")
+        return error.with_message(error.message.within(f"In partition {suspects[0] + 1:,}: "))
 
 
-def _renumbered(error: LogitlabError, places: Any) -> LogitlabError:
-    """The same error, for rows that have these places in the table."""
-
-    def in_table(numbers: re.Match[str]) -> str:
-        return re.sub(r"\d+", lambda number: str(places[int(number[0]) - 1] + 1), numbers[0])
-
-    return type(error)(_ROW_NUMBERS.sub(in_table, str(error)))
+def _renumbered(error: LogitlabError, places: pd.Index) -> LogitlabError:
+    """The same error, for rows that have these places in the table. Notes on a part would miscount the whole."""
+    renumbered = error.with_message(error.message.renumbered(places.to_numpy()))
+    renumbered.notes = ()
+    return renumbered

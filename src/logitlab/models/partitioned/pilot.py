@@ -4,6 +4,7 @@ What the pilot can estimate, the whole table can. Where it cannot, a pass looks 
 adds them to it. If there are none, the pilot's aliasing or separation is the table's.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -17,14 +18,15 @@ from logitlab.design.sample import Learned, Sample, sample_of
 from logitlab.design.spec import DesignSpec, Predictors, Rows, build
 from logitlab.design.syntax import Node
 from logitlab.errors import Note, SeparationError
-from logitlab.models.fitting import without_aliased
-from logitlab.models.methods.method import Problem, not_converged
+from logitlab.models.fitting import settled_options, without_aliased
+from logitlab.models.methods.method import not_converged
 from logitlab.models.methods.ml import finite_optimum
+from logitlab.models.options import Options
 from logitlab.models.partitioned.passes import Passes, add, slices
-from logitlab.models.partitioned.survey import Plan
+from logitlab.models.partitioned.survey import ReadingPlan
+from logitlab.models.problem import Problem
 from logitlab.models.separation import Separated, cell_variables, explain_tally, tally_cells
 from logitlab.numerics.arrays import Floats, Mask
-from logitlab.numerics.likelihood.links import Link
 from logitlab.numerics.likelihood.separation import Separation
 from logitlab.numerics.linalg.basis import Basis, find_basis
 
@@ -46,7 +48,7 @@ class Piece(NamedTuple):
 class Reader:
     """All that a worker needs to turn a partition into samples."""
 
-    plan: Plan
+    plan: ReadingPlan
     spec: DesignSpec
     response: ResponseSpec
 
@@ -61,16 +63,15 @@ class Reader:
 
 
 class Pilot(NamedTuple):
-    """A design of full rank with finite estimates, and the pilot's own estimates in the basis's coordinates."""
+    """A problem of full rank with finite estimates, and those estimates in its basis's coordinates."""
 
     reader: Reader
-    sample: Sample
-    basis: Basis
+    problem: Problem
     point: Floats
     notes: list[Note]
 
 
-def settle(passes: Passes, plan: Plan, link: Link, learn: Callable[[pd.DataFrame], Learned]) -> Pilot:
+def settle(passes: Passes, plan: ReadingPlan, options: Options, learn: Callable[[pd.DataFrame], Learned]) -> Pilot:
     """Fit the pilot, adding rows to it until it has the table's rank and finite estimates, or show that none exist."""
     rank_shown = None
     for _ in range(_MOST_ROUNDS):
@@ -83,12 +84,12 @@ def settle(passes: Passes, plan: Plan, link: Link, learn: Callable[[pd.DataFrame
             rank_shown, sample, notes = len(basis.kept), sample.select(basis.kept), [note]
             basis = find_basis(sample.design, sample.intercept)
         reader = Reader(plan, spec, response)
+        settled_options(spec, response, sample, options)
+        problem = Problem(sample, basis, options.family, options.link, options.roles.quasi, None, spec)
         try:
-            return Pilot(
-                reader, sample, basis, finite_optimum(Problem(sample, basis, sample.outcome(link))).point, notes
-            )
+            return Pilot(reader, problem, finite_optimum(problem).point, notes)
         except Separated as error:
-            judge = _Judge(error.found, basis.without_rows(), link)
+            judge = _Judge(error.found, basis.without_rows(), options)
         if not _objected(passes, reader, judge.against):
             raise _separation_error(passes, reader, judge)
     raise not_converged("The search for separation", _MOST_ROUNDS)
@@ -102,10 +103,11 @@ def _unsupported(piece: Piece) -> Mask:
 class _Judge:
     found: Separation
     basis: Basis
-    link: Link
+    options: Options
 
     def verdicts(self, piece: Piece) -> tuple[Mask, Mask]:
-        return self.found.judge(self.basis.applied_to(piece.sample.design), piece.sample.outcome(self.link))
+        outcome = self.options.family.outcome_of(piece.sample, self.options.link)
+        return self.found.judge(self.basis.applied_to(piece.sample.design), outcome)
 
     def against(self, piece: Piece) -> Mask:
         return self.verdicts(piece)[1]
@@ -113,7 +115,7 @@ class _Judge:
 
 def _objected(passes: Passes, reader: Reader, objects: Callable[[Piece], Mask]) -> bool:
     """Add to the pilot some of the rows that object to what it showed, and say whether there were any."""
-    quota = -(-_OBJECTORS_PER_ROUND // len(passes.parts))
+    quota = math.ceil(_OBJECTORS_PER_ROUND / len(passes.parts))
     return passes.extend_pilot(passes.each(partial(_objectors, reader, objects, quota)))
 
 

@@ -4,6 +4,7 @@ The pilot is a random sample, together with witnesses: rows that hold each level
 tables in memory learns from it the levels, ranges and kind of response that it would from the whole table.
 """
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,10 +15,11 @@ import numpy as np
 import pandas as pd
 
 from logitlab.design.columns import Column, Factor, factor_of, find_column, read_column, read_labels
-from logitlab.design.expressions import Evaluator, Unlearned, label_columns
+from logitlab.design.dates import read_day_of_year
+from logitlab.design.expressions import Evaluator, Unlearned
 from logitlab.design.formula import MOST_COLUMNS, Formula, read_formula
 from logitlab.design.spec import read_predictors
-from logitlab.design.syntax import Call, Name, Node
+from logitlab.design.syntax import Name, Node, is_call
 from logitlab.design.used_rows import Dropped, Roles, UsedRows, read_exposure
 from logitlab.errors import LogitlabError
 from logitlab.models.partitioned.passes import Passes
@@ -31,7 +33,7 @@ _WITNESSES_PER_LEVEL = 3
 
 
 @dataclass(frozen=True)
-class Plan:
+class ReadingPlan:
     """How to read a partition. `numeric` says which predictors hold numbers, once that is known."""
 
     text: str
@@ -50,14 +52,17 @@ class Plan:
 
     def used_rows(self, frame: pd.DataFrame) -> UsedRows:
         formula, numeric = self.formula, self.numeric
-        if numeric is None:  # Whether texts are labels or numbers is for all partitions together to say.
-            labels = label_columns(formula.variables)
-            numeric = {n: n not in labels and find_column(frame, n).dtype.kind in "iuf" for n in formula.predictors}
-        columns = {
-            name: read_column(frame, name, numeric=True) if numeric[name] else read_labels(frame, name)
-            for name in formula.predictors
-        }
-        return UsedRows(formula, frame, self.roles, columns)
+
+        def read(name: str) -> Column:
+            if name in formula.date_columns:
+                return read_day_of_year(frame, name)
+            if numeric is None:  # Whether texts are labels or numbers is for all partitions together to say.
+                holds_numbers = name not in formula.label_columns and find_column(frame, name).dtype.kind in "iuf"
+            else:
+                holds_numbers = numeric[name]
+            return read_column(frame, name, numeric=True) if holds_numbers else read_labels(frame, name)
+
+        return UsedRows(formula, frame, self.roles, {name: read(name) for name in formula.predictors})
 
 
 class Survey(NamedTuple):
@@ -73,24 +78,24 @@ class Survey(NamedTuple):
         return Survey(self.dropped.plus(other.dropped), sums, self.trials + other.trials, self.weight + other.weight)
 
 
-def survey(passes: Passes, plan: Plan) -> tuple[Plan, Survey]:
+def survey(passes: Passes, plan: ReadingPlan) -> tuple[ReadingPlan, Survey]:
     """Fill the pilot, and return the plan with each predictor's kind."""
-    quota = -(-min(PILOT_ROWS, _PILOT_CELLS // passes.width) // len(passes.parts))
+    quota = math.ceil(min(PILOT_ROWS, _PILOT_CELLS // passes.width) / len(passes.parts))
     lengths, chosen, results = zip(*passes.each(partial(_survey_partition, plan, quota)), strict=True)
     passes.lengths = list(lengths)
     passes.extend_pilot(chosen)
     if failed := [place for place, result in enumerate(results) if isinstance(result, LogitlabError)]:
         raise passes.explained(results[failed[0]], failed)
-    columns = passes.on_pilot(partial(read_predictors, plan.text, plan.dot))
+    columns = passes.on_pilot(partial(read_predictors, plan.formula))
     numeric = {name: not isinstance(column, Factor) for name, column in columns.items()}
-    settled = Plan(plan.text, plan.dot, plan.roles, plan.numeric or numeric)
+    settled = ReadingPlan(plan.text, plan.dot, plan.roles, plan.numeric or numeric)
     if plan.numeric is None and any(set(result.sums) != set(filter(numeric.get, numeric)) for result in results):
         return survey(passes, settled)
     return settled, reduce(Survey.plus, results)
 
 
 def _survey_partition(
-    plan: Plan, quota: int, frame: pd.DataFrame, place: int
+    plan: ReadingPlan, quota: int, frame: pd.DataFrame, place: int
 ) -> tuple[int, pd.DataFrame, Survey | LogitlabError]:
     drawn = np.random.default_rng(place).choice(len(frame), min(quota, len(frame)), replace=False, shuffle=False)
     result: Survey | LogitlabError
@@ -121,7 +126,9 @@ def _trials_written_out(used: UsedRows) -> Floats | None:
     trials, weights, _ = used.sizes
     if len(parts := _response_parts(used.node)) > 1:
         trials = reduce(np.add, map(Evaluator(used.outcomes, used.rows.count).number, parts))
-    return weights if trials is None else trials if weights is None else trials * weights
+    if trials is None or weights is None:
+        return weights if trials is None else trials
+    return trials * weights
 
 
 def _witnesses(used: UsedRows) -> Iterator[Ints]:
@@ -147,7 +154,7 @@ def _witnesses(used: UsedRows) -> Iterator[Ints]:
 
 
 def _response_parts(node: Node) -> tuple[Node, ...]:
-    return node.children if isinstance(node, Call) and node.function in ("cbind", "percent") else (node,)
+    return node.children if is_call(node, "cbind", "percent") else (node,)
 
 
 def _response_witnesses(values: Floats, trials: Floats | None) -> Iterator[Ints]:

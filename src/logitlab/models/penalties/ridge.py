@@ -6,15 +6,13 @@ from numbers import Real
 import numpy as np
 
 from logitlab.errors import OptionError
-from logitlab.models.estimate import Estimate
-from logitlab.models.methods.method import Method, Problem, estimate_at, not_converged
-from logitlab.numerics.arrays import Floats
-from logitlab.numerics.likelihood.objective import log_likelihood, null_start
-from logitlab.numerics.optimize import newton
+from logitlab.models.methods.method import Citation
+from logitlab.models.penalties.penalty import Penalty, PenaltyBlock
+from logitlab.models.problem import Problem
 
 
 @dataclass(frozen=True)
-class Ridge(Method):
+class Ridge(Penalty):
     """Subtract penalty/2 times the squared slopes from the log-likelihood.
 
     The slopes are on the predictors' own scales, so the fit depends on their units. Standard errors invert
@@ -35,7 +33,11 @@ class Ridge(Method):
 
     penalty: float
     name = "ridge"
-    comparable = False
+    citation = Citation(
+        "le Cessie & van Houwelingen 1992",
+        "le Cessie, S. & van Houwelingen, J. C. (1992). Ridge estimators in logistic regression. Applied Statistics "
+        "41, 191–201.",
+    )
 
     def __post_init__(self) -> None:
         if not isinstance(self.penalty, Real) or not 0 < self.penalty < np.inf:
@@ -45,19 +47,6 @@ class Ridge(Method):
     def title(self) -> str:
         return f"ridge-penalized likelihood (penalty {self.penalty:g})"
 
-    def estimate(self, problem: Problem) -> Estimate:
-        basis = problem.basis
-        likelihood = log_likelihood(basis.design, problem.outcome)
-        slopes = basis.transform[int(basis.intercept) :] * np.sqrt(float(self.penalty))
-        curvature = slopes.T @ slopes
-
-        def penalized(point: Floats) -> newton.Evaluation:
-            value, gradient, information = likelihood(point)
-            scaled = slopes @ point
-            return value - scaled @ scaled / 2, gradient - scaled @ slopes, information + curvature
-
-        start = problem.working_start
-        optimum = newton.maximize(penalized, null_start(basis, problem.outcome) if start is None else start)
-        if not optimum.converged:
-            raise not_converged("The ridge fit", optimum.steps)
-        return estimate_at(problem, optimum.point, optimum.steps)
+    def blocks(self, problem: Problem) -> list[PenaltyBlock]:
+        slopes = np.arange(problem.sample.first_slope, problem.basis.design.width)
+        return [PenaltyBlock(slopes, np.eye(len(slopes)), float(self.penalty))]

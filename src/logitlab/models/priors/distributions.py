@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, fields
 from numbers import Real
 from typing import Any
 
-from logitlab.errors import OptionError, quoted
+from logitlab.errors import OptionError
+from logitlab.wording import quoted
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ class Cauchy(_Law):
         return f"Cauchy({self.location:g}, {self.scale:g})"
 
 
-Law = Normal | StudentT | Cauchy
+Distribution = Normal | StudentT | Cauchy
 _BY_WORD = {"normal": Normal, "studentt": StudentT, "student_t": StudentT, "t": StudentT, "cauchy": Cauchy}
 _WRITTEN = re.compile(r"\s*(\w+)\s*\(([^()]*)\)\s*")
 # Gelman, Jakulin, Pittau and Su (2008).
@@ -122,10 +123,10 @@ class Prior:
     Cauchy(0, 10)
     """
 
-    slopes: Law = _SLOPES
-    intercept: Law = _INTERCEPT
-    terms: dict[str, Law] = field(default_factory=dict, hash=False)
-    sd: Law = _SD
+    slopes: Distribution = _SLOPES
+    intercept: Distribution = _INTERCEPT
+    terms: dict[str, Distribution] = field(default_factory=dict, hash=False)
+    sd: Distribution = _SD
     correlation: float = 2.0
 
     def __post_init__(self) -> None:
@@ -133,7 +134,7 @@ class Prior:
             raise OptionError('Priors for single terms go in a dict by name, as in {"dose": ll.Normal(0, 1)}.')
         for name in ("slopes", "intercept", "sd"):
             object.__setattr__(self, name, _read_law(getattr(self, name)))
-        object.__setattr__(self, "terms", {name: _read_law(law) for name, law in self.terms.items()})
+        object.__setattr__(self, "terms", {name: _read_law(distribution) for name, distribution in self.terms.items()})
         object.__setattr__(self, "correlation", _number("correlation", self.correlation, positive=True))
 
 
@@ -150,26 +151,29 @@ def read_prior(value: Any) -> Prior:
 
 def _read_text(text: str) -> Prior:
     """Read "normal(0, 1); dose ~ cauchy(0, 5, divisor=1); sd ~ normal(0, 1)"."""
-    named = {name.strip(): law for name, _, law in (part.rpartition("~") for part in text.split(";") if part.strip())}
+    named = {
+        name.strip(): distribution
+        for name, _, distribution in (part.rpartition("~") for part in text.split(";") if part.strip())
+    }
     general: dict[str, Any] = dict.fromkeys(("slopes", "intercept"), named.pop("")) if "" in named else {}
     general |= {name: named.pop(name) for name in ("slopes", "intercept", "sd") if name in named}
-    return Prior(terms={name: _read_law(law) for name, law in named.items()}, **general)
+    return Prior(terms={name: _read_law(distribution) for name, distribution in named.items()}, **general)
 
 
-def _read_law(value: Any) -> Law:
-    if isinstance(value, Law):
+def _read_law(value: Any) -> Distribution:
+    if isinstance(value, Distribution):
         return value
     if isinstance(value, str) and (written := _WRITTEN.fullmatch(value)):
         pairs = [part.rpartition("=")[::2] for part in written[2].split(",") if part.strip()]
         try:
-            law: Law = _BY_WORD[written[1].lower()](
+            distribution: Distribution = _BY_WORD[written[1].lower()](
                 *(float(number) for name, number in pairs if not name),
                 **{name.strip(): float(number) for name, number in pairs if name},
             )
         except (KeyError, TypeError, ValueError):
             pass
         else:
-            return law
+            return distribution
     raise OptionError(
         f"{quoted(value)} is not a prior. Give ll.Normal(0, 1), ll.StudentT(3, 0, 2.5) or ll.Cauchy(0, 2.5), or as "
         'text "normal(0, 1)", or for one term "dose ~ normal(0, 1)".'

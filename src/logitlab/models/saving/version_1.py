@@ -1,90 +1,57 @@
-"""Frozen dataclasses to plain JSON values and back, checked against their annotations.
+"""The migration from version 1 of the saved format. It knows only JSON, so that no later change can break it."""
 
-Only a type that the annotations name is ever built, so a file cannot choose what runs.
-"""
+from typing import Any
 
-import dataclasses
-import math
-import types
-from functools import cache
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
-
-import numpy as np
-
-from logitlab.errors import Note
-
-# The square of a larger number would overflow.
-_LARGEST = 1e150
-_hints: Any = cache(get_type_hints)
+_METHOD_NAMES = {
+    "MaximumLikelihood": "ml",
+    "Firth": "firth",
+    "Ridge": "ridge",
+    "Quadrature": "quadrature",
+    "Laplace": "laplace",
+    "Mql": "mql",
+    "Pql": "pql",
+    "Gee": "gee",
+    "Bayes": "bayes",
+    "Published": "published",
+}
 
 
-def encode(value: Any, kind: Any) -> Any:
-    """The JSON form of a value of the annotated type `kind`."""
-    origin, arguments = get_origin(kind), get_args(kind)
-    if value is None:
-        return None
-    if origin in (Union, types.UnionType):
-        records = [option for option in arguments if dataclasses.is_dataclass(option)]
-        if len(records) > 1 and dataclasses.is_dataclass(value):
-            return {"type": type(value).__name__, **encode(value, type(value))}
-        containers = [option for option in arguments if isinstance(value, _container(option))]
-        return encode(value, containers[0] if containers else type(value))
-    if dataclasses.is_dataclass(value):
-        hints = _hints(type(value))
-        return {part.name: encode(getattr(value, part.name), hints[part.name]) for part in dataclasses.fields(value)}
-    if kind is Note:
-        return {"text": str(value), "doubt": value.doubt}
-    if isinstance(value, np.ndarray):
-        values = [number if math.isfinite(number) else None for number in value.ravel().tolist()]
-        return {"shape": list(value.shape), "values": values}
-    if origin is dict:
-        return {key: encode(item, arguments[1]) for key, item in value.items()}
-    if origin is tuple:
-        return list(value) if arguments[0] is str else [encode(item, arguments[0]) for item in value]
-    return value.item() if isinstance(value, np.generic) else value
+def to_version_2(model: Any) -> dict[str, Any]:
+    spec, options, estimate = ({**model[key]} for key in ("spec", "options", "estimate"))
+    # The formula language had no constants then, so these names were always columns.
+    columns = [*spec["dot"], *(name for name in ("pi", "Inf") if name in spec["text"] and not spec["dot"])]
+    method, robust = _method(options["method"]), options["robust"]
+    return {
+        "design": {
+            "formula": spec["text"],
+            "formula_columns": columns,
+            "columns": spec["sources"],
+            "variables": spec["shapes"],
+            **{key: spec[key] for key in ("constants", "group_levels", "aliased")},
+        },
+        "options": {
+            "roles": options["roles"],
+            "family": "binomial",
+            "link": options["link_name"],
+            "method": method,
+            "method_given": method["name"] not in ("ml", "quadrature") or bool(method["settings"].get("nodes")),
+            "robust": {"type": "Cluster", **robust} if isinstance(robust, dict) else robust,
+            "prevalence": options["prevalence"],
+            "survival": None,
+            "subset": None,
+        },
+        "estimate": estimate | {"notes": _notes(estimate["notes"]), "family_parameters": []},
+        "notes": _notes(model["notes"]),
+        "typical": {"few_values": {}, "quartiles": {}, "shares": {}, "nested": None},
+        **{key: model[key] for key in ("response", "statistics", "fingerprint", "posterior")},
+    }
 
 
-def _container(kind: Any) -> Any:
-    origin = get_origin(kind)
-    return origin if origin in (tuple, dict, np.ndarray) else ()
+def _method(method: Any) -> dict[str, Any]:
+    settings = {**method}
+    name = _METHOD_NAMES[settings.pop("type")]
+    return {"name": f"{name}{settings.get('order', '')}", "settings": settings}
 
 
-def decode(value: Any, kind: Any) -> Any:
-    """The inverse of `encode`. Raises ValueError, TypeError or KeyError on anything that it could not have made."""
-    origin, arguments = get_origin(kind), get_args(kind)
-    if origin in (Union, types.UnionType):
-        return _decode_union(value, arguments)
-    if origin is Literal:
-        return arguments[arguments.index(value)]
-    if dataclasses.is_dataclass(kind) and isinstance(kind, type):
-        hints = _hints(kind)
-        return kind(**{key: decode(item, hints[key]) for key, item in _expect(value, dict).items()})
-    if kind is Note:
-        return Note(_expect(value["text"], str), _expect(value["doubt"], bool))
-    if origin is np.ndarray:
-        values = np.array(_expect(value["values"], list), dtype=np.float64)
-        if (np.abs(values) > _LARGEST).any():
-            raise ValueError("a number is too large")
-        return values.reshape(_expect(value["shape"], list))
-    if origin is dict:
-        return {key: decode(item, arguments[1]) for key, item in _expect(value, dict).items()}
-    if origin is tuple:
-        return tuple(decode(item, arguments[0]) for item in _expect(value, list))
-    if kind is float and type(value) in (int, float) and math.isfinite(value):
-        return value
-    return _expect(value, None if kind is float else kind)
-
-
-def _decode_union(value: Any, options: tuple[Any, ...]) -> Any:
-    if isinstance(value, dict) and "type" in value:
-        records = {option.__name__: option for option in options if hasattr(option, "__dataclass_fields__")}
-        return decode({key: item for key, item in value.items() if key != "type"}, records[value["type"]])
-    if type(value) in options and not isinstance(value, float):
-        return value
-    return decode(value, next((option for option in options if option not in (str, types.NoneType)), str))
-
-
-def _expect(value: Any, kind: Any) -> Any:
-    if type(value) is not kind:
-        raise TypeError(f"unexpected {type(value).__name__}")
-    return value
+def _notes(notes: Any) -> list[dict[str, Any]]:
+    return [{"code": "saved_note", "columns": [], "levels": [], "rows": [], **note} for note in notes]

@@ -6,21 +6,22 @@ The work is in standard effects v, of which the user's are u = Lv.
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from logitlab.design.sample import Sample
 from logitlab.errors import ConvergenceError
 from logitlab.models.estimate import Estimate
 from logitlab.numerics.arrays import Floats, Ints
-from logitlab.numerics.groups.averaging import normal_grid
+from logitlab.numerics.groups.averaging import averaged
 from logitlab.numerics.groups.cells import compacted, find_cells
 from logitlab.numerics.groups.effects import arrange_effects
 from logitlab.numerics.groups.marginal import Marginal
-from logitlab.numerics.groups.survival import add_logliks, mixed_chances
-from logitlab.numerics.groups.tabulated import Tabulated, tabulate
-from logitlab.numerics.likelihood.links import Link
-from logitlab.numerics.likelihood.objective import Outcome
+from logitlab.numerics.groups.quadrature import hermite_rule
+from logitlab.numerics.groups.tabulated import Tabulated, add_logliks, tabulate
+from logitlab.numerics.likelihood.outcome import Outcome
 from logitlab.numerics.linalg.matrix import Design
 from logitlab.numerics.runtime.threads import over_rows
 
@@ -28,10 +29,11 @@ from logitlab.numerics.runtime.threads import over_rows
 LONGEST_STEP = {"logit": 0.5, "cloglog": 0.45, "probit": 0.25}
 # Propagation stops when no standard effect moves further, which is far within its own error.
 _TOLERANCE, _MOST_SWEEPS = 1e-5, 300
-# Below this SD the difference quotient in `_matched` would be mostly rounding.
+# Below this SD the difference quotient of a site would be mostly rounding.
 _LEAST_SD = 1e-4
 # Where an outcome is less likely than this its integral has underflowed, and the row keeps its curvature at the mode.
-_LEAST_CHANCE = 1e-200
+_LEAST_PROBABILITY = 1e-200
+_SITE_NODES = 41
 _UNSETTLED = (
     "The groups' effects could not be found from these rows, since the model makes their outcomes all but impossible. "
     "Check the units of the predictors, and which value is the event."
@@ -44,21 +46,23 @@ class Conditional:
     It starts as the Laplace approximation. `propagate` or `tabulated` then makes its moments right.
     """
 
-    def __init__(self, sample: Sample, link: Link, estimate: Estimate) -> None:
+    def __init__(self, sample: Sample, outcome: Outcome, estimate: Estimate) -> None:
         self.estimate = estimate
         self.used, codes = zip(*(compacted(group.codes, group.size) for group in sample.groups), strict=True)
         order = sorted(range(len(codes)), key=lambda term: -len(self.used[term]))
         sizes, widths = [len(self.used[term]) for term in order], [len(sample.groups[term].effects) for term in order]
         cells = find_cells([codes[term] for term in order], sizes)
-        self._sample = sample = sample if cells.order is None else sample.take(cells.order)
+        if cells.order is not None:
+            sample, outcome = sample.take(cells.order), outcome.take(cells.order)
+        self._sample = sample
         self._effects = arrange_effects(replace(cells, order=None), sizes, widths)
         self._values = np.concatenate([estimate.groups[term].factor.T @ sample.groups[term].effects for term in order])
         firsts = np.cumsum([0, *widths])
         self._spans = {term: range(firsts[place], firsts[place + 1]) for place, term in enumerate(order)}
         self.cell_groups = {term: cells.groups[place] for place, term in enumerate(order)}
         self._fixed = sample.design.times(estimate.coef, sample.offset)
-        counts, scale = sample.outcome(link), estimate.dispersion
-        self._outcome = Outcome(link, counts.events / scale, counts.trials / scale, None, sample.exposure)
+        scale = estimate.dispersion  # A quasi-likelihood's rows count for less, in proportion.
+        self._outcome = replace(outcome, events=outcome.events / scale, trials=outcome.trials / scale, offset=None)
         self._find_mode()
 
     def _find_mode(self) -> None:
@@ -87,37 +91,39 @@ class Conditional:
         total = np.zeros(len(self._fixed))
         for a, slots in enumerate(self._effects.slots):
             for b in range(a + 1):
-                products = self._values[a] * self._values[b] * (1 + (a != b))
+                products = self._values[a] * self._values[b] * (1 if a == b else 2)
                 self._effects.cells.spread(slots[b], self._inverse, products, total)
         return np.maximum(total, 0.0)
 
     def propagate(self) -> None:
-        """Replace each trial by the normal factor that gives its linear predictor the right mean and variance.
-
-        A row's events share one factor and its other trials another, so counts equal the rows written out.
-        """
-        outcome, pattern, length = self._outcome, self._effects.pattern, len(self._fixed)
-        copies = np.concatenate([outcome.events, outcome.trials - outcome.events])
-        sites = np.flatnonzero(copies > 0)
-        rows, copies, shift = sites % length, copies[sites], self._shifts(self._mean)
-        trial = replace(outcome.take(rows), events=np.where(sites < length, 1.0, 0.0), trials=np.ones(len(rows)))
-        fixed, own = self._fixed[rows], np.minimum(copies, 1.0)
-        terms = trial.row_terms(fixed + shift[rows])
+        """Replace each site by the normal factor that gives its linear predictor the right mean and variance."""
+        pattern, length, shift = self._effects.pattern, len(self._fixed), self._shifts(self._mean)
+        sites = _Sites.of(self._outcome)
+        rows, fixed, own = sites.rows, self._fixed[sites.rows], np.minimum(sites.copies, 1.0)
+        terms = sites.outcome.row_terms(fixed + shift[rows])
         precision = np.maximum(terms.curvature, 0.0)
-        factors, damping, last = np.array([precision, terms.score + precision * shift[rows]]), 1.0, np.inf
+        pull, damping, last_change = terms.score + precision * shift[rows], 1.0, np.inf
         for _ in range(_MOST_SWEEPS):
+            # The cavity is the distribution of the row's predictor without the site's own factor.
             variance = self._row_variances()[rows]
-            left = np.maximum(1 - own * factors[0] * variance, 1e-12)
-            matched = _matched(trial, fixed, (shift[rows] - own * variance * factors[1]) / left, variance / left)
-            factors += damping * np.where(np.isfinite(matched), matched - factors, 0.0)
-            self._weight, pull = (np.bincount(rows, copies * part, length).astype(np.float64) for part in factors)
+            remaining = np.maximum(1 - own * precision * variance, 1e-12)
+            cavity_mean, cavity_variance = (shift[rows] - own * variance * pull) / remaining, variance / remaining
+            for current, matched in zip(
+                (precision, pull), sites.matched(fixed, cavity_mean, cavity_variance), strict=True
+            ):
+                current += damping * np.where(np.isfinite(matched), matched - current, 0.0)
+            self._weight, row_pull = (
+                np.bincount(rows, sites.copies * part, length).astype(np.float64) for part in (precision, pull)
+            )
             factor, before = self._factor(), self._mean
-            self._mean, self._inverse = pattern.solve(factor, self._gathered(pull)), pattern.inverse(factor)
+            self._mean, self._inverse = pattern.solve(factor, self._gathered(row_pull)), pattern.inverse(factor)
             shift, change = self._shifts(self._mean), float(np.abs(self._mean - before).max()) / damping
             if change < _TOLERANCE:
-                self._score = pull - self._weight * shift
+                self._score = row_pull - self._weight * shift
                 return
-            damping, last = damping * (0.7 if change > 0.8 * last and damping > 0.1 else 1.0), change
+            if change > 0.8 * last_change and damping > 0.1:  # The sweeps are swinging about the answer.
+                damping *= 0.7
+            last_change = change
         raise ConvergenceError(_UNSETTLED)
 
     def tabulated(self) -> Tabulated:
@@ -129,8 +135,8 @@ class Conditional:
             out = -0.5 * (points / sd) ** 2
 
             def part(*rows: int) -> None:
-                start, stop = cells.starts[np.searchsorted(cells.starts, rows)]  # No two threads share a group.
-                add_logliks(arrays, self._fixed, loading, codes, points, start, stop, out)
+                whole_groups = cells.starts[np.searchsorted(cells.starts, rows)]  # No two threads share a group.
+                add_logliks(arrays, self._fixed, loading, codes, points, whole_groups, out)
 
             over_rows(part, len(codes))
             return out
@@ -193,16 +199,52 @@ class Conditional:
         return drifts
 
 
-def _matched(trial: Outcome, fixed: Floats, mean: Floats, variance: Floats) -> Floats:
-    """The precision and the linear term of the normal factor that moves N(mean, variance) as one trial does.
+class _Sites(NamedTuple):
+    """The pieces of the likelihood that each get a normal factor: their rows, how often each counts, and one copy.
 
-    They follow from the first two derivatives in the mean of the log of the trial's averaged chance.
+    A binomial row's events share one factor and its other trials another, so that counts equal the rows written out.
+    Under any other family a site is a whole row.
     """
-    sd = np.maximum(np.sqrt(variance), _LEAST_SD)
-    rule = normal_grid(trial.link, float(sd.max()))
-    chance, survival, slope, tilt = mixed_chances(trial.link, fixed + mean, sd, trial.exposure, rule, slopes=True)
-    signed = np.where(trial.events > 0, chance, -survival)
-    signed[np.abs(signed) < _LEAST_CHANCE] = np.nan
-    score = slope / signed
-    curvature = np.maximum(score**2 - tilt / sd / signed, 0.0)
-    return np.asarray([curvature, score + mean * curvature] / np.maximum(1 - variance * curvature, 1e-6))
+
+    rows: Ints
+    copies: Floats
+    outcome: Outcome
+
+    @staticmethod
+    def of(outcome: Outcome) -> "_Sites":
+        length = len(outcome.events)
+        if not outcome.is_binomial:
+            copies = np.ones(length) if outcome.frequencies is None else outcome.frequencies
+            return _Sites(np.arange(length), copies, replace(outcome, frequencies=None))
+        copies = np.concatenate([outcome.events, outcome.trials - outcome.events])
+        sites = np.flatnonzero(copies > 0)
+        rows, events = sites % length, np.where(sites < length, 1.0, 0.0)
+        return _Sites(rows, copies[sites], replace(outcome.take(rows), events=events, trials=np.ones(len(rows))))
+
+    def matched(self, fixed: Floats, mean: Floats, variance: Floats) -> Floats:
+        """The precision and the linear term of the normal factor that moves N(mean, variance) as one copy does.
+
+        They follow from the first two derivatives in the mean of the log of the site's averaged likelihood.
+        """
+        sd = np.maximum(np.sqrt(variance), _LEAST_SD)
+        derivatives = _of_single_trials if self.outcome.is_binomial else _of_any_rows
+        score, curvature = derivatives(self.outcome, fixed + mean, sd)
+        curvature = np.maximum(curvature, 0.0)
+        return np.asarray([curvature, score + mean * curvature] / np.maximum(1 - variance * curvature, 1e-6))
+
+
+def _of_single_trials(trial: Outcome, eta: Floats, sd: Floats) -> tuple[Floats, Floats]:
+    mean = averaged(trial.link, eta, sd, trial.exposure)
+    signed = np.where(trial.events > 0, mean.probability, -mean.complement)
+    signed[np.abs(signed) < _LEAST_PROBABILITY] = np.nan
+    score = mean.by_mean / signed
+    return score, score**2 - mean.by_sd / sd / signed
+
+
+def _of_any_rows(outcome: Outcome, eta: Floats, sd: Floats) -> tuple[Floats, Floats]:
+    rule = hermite_rule(_SITE_NODES)
+    terms = [outcome.row_terms(eta + sd * point) for point in rule.points]
+    logs = np.array([own.loglik for own in terms]) + (rule.log_weights - rule.points**2 / 2)[:, None]
+    weights = special.softmax(logs, axis=0)
+    score = np.sum(weights * [own.score for own in terms], axis=0)
+    return score, score**2 + np.sum(weights * [own.curvature - own.score**2 for own in terms], axis=0)

@@ -49,14 +49,15 @@ class DrawnPredictor:
     def sd(self, rows: slice) -> Floats | None:
         """The SD of the effects that `eta` lacks; None if it lacks none."""
         groups = zip(self._predictors.groups, self._places, strict=True)
-        lacking = [group.effects[:, rows] * (places[group.codes[rows]] < 0) for group, places in groups]
+        lacking = [np.where(places[group.codes[rows]] < 0, group.effects[:, rows], 0.0) for group, places in groups]
         if not any(effects.any() for effects in lacking):
             return None
         # Equal rows have equal SDs, and with random intercepts alone nearly all rows are equal.
         distinct, kinds = np.unique(np.concatenate(lacking), axis=1, return_inverse=True)
         variance, first = np.zeros((distinct.shape[1], self.draws)), 0
         for factor in self._factors:
-            effects = distinct[first : (first := first + len(factor))]
+            effects = distinct[first : first + len(factor)]
+            first += len(factor)
             for column in factor:
                 variance += np.einsum("an,ad->nd", effects, column) ** 2
         return np.asarray(np.sqrt(variance, out=variance)[kinds.ravel()])

@@ -13,6 +13,7 @@ from logitlab.models.uncertainty.conditional import LONGEST_STEP, Conditional
 from logitlab.numerics.arrays import Codes, Floats, Ints
 from logitlab.numerics.groups.tabulated import Tabulated, tabulate
 from logitlab.numerics.likelihood.links import Link
+from logitlab.numerics.likelihood.outcome import Outcome
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,11 @@ class TermPosterior:
             raise ValueError("a posterior is malformed")
 
     def followed_by(self, other: "TermPosterior") -> "TermPosterior":
-        return TermPosterior(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
+        return TermPosterior(
+            np.concatenate([self.mean, other.mean]),
+            np.concatenate([self.covariance, other.covariance]),
+            np.concatenate([self.drift, other.drift]),
+        )
 
     def take(self, index: Ints) -> "TermPosterior":
         return TermPosterior(self.mean[index], self.covariance[index], self.drift[index])
@@ -121,10 +126,10 @@ class Posterior:
         return replace(self._followed_by(found)._at(places), pairs=tuple(pairs))
 
 
-def find_posterior(sample: Sample, link: Link, estimate: Estimate) -> Posterior:
+def find_posterior(sample: Sample, outcome: Outcome, estimate: Estimate) -> Posterior:
     """The posterior of every group, which is the prior where a group has no rows."""
-    prior = Posterior().extended([group.size for group in sample.groups], link, estimate)
-    return prior.updated(Conditional(sample, link, estimate))
+    prior = Posterior().extended([group.size for group in sample.groups], outcome.link, estimate)
+    return prior.updated(Conditional(sample, outcome, estimate))
 
 
 def _is_single(estimate: Estimate) -> bool:

@@ -8,35 +8,15 @@ from itertools import combinations
 
 import numpy as np
 
-from logitlab.analysis.chances import Chances, on_link_scale
-from logitlab.design.spec import Grouping, Predictors
+from logitlab.design.spec import Grouping
 from logitlab.models.estimate import Estimate, GroupEstimate
-from logitlab.models.fitted import Fitted
 from logitlab.models.uncertainty.group_posterior import Posterior
 from logitlab.numerics.arrays import Floats
-from logitlab.numerics.groups.averaging import normal_grid
-from logitlab.numerics.groups.survival import mixed_chances
+from logitlab.numerics.groups.averaging import Averaged, averaged, mixed
+from logitlab.numerics.groups.hazards import NodeGrid
 from logitlab.numerics.likelihood.links import Link
 from logitlab.numerics.linalg.matrix import Design
 from logitlab.numerics.statistics.distributions import critical_value
-
-
-def own_group_chances(fitted: Fitted, predictors: Predictors, exposure: Floats | None, level: float | None) -> Chances:
-    """The mean chance over the posterior of each row's effects. A term whose group is new takes its prior."""
-    estimate, link, posterior = fitted.estimate, fitted.link, fitted.posterior
-    if any(group.codes.min(initial=0) < 0 for group in predictors.groups):
-        posterior = posterior.extended([group.size + 1 for group in predictors.groups], link, estimate)
-    own = OwnEffects(posterior, predictors.groups)
-    fixed = predictors.design.times(estimate.coef, predictors.offset)
-    chance = own.average(link, fixed, exposure)
-    if level is None:
-        return Chances(chance)
-    sides, unsure = own.limits(estimate, level, predictors.design)
-    lower, upper = (link.probability(fixed + side, exposure) for side in sides)
-    # The mean of a tiny and very uncertain chance can lie beyond its quantiles, and limits should hold their estimate.
-    lower, upper = np.minimum(lower, chance), np.maximum(upper, chance)
-    one_unit = chance if exposure is None else own.average(link, fixed, None)
-    return Chances(chance, lower, upper, on_link_scale(link, one_unit), np.sqrt(own.variance + unsure))
 
 
 def widened(distances: Floats, square: Floats) -> Floats:
@@ -77,29 +57,25 @@ class OwnEffects:
             variance += 2 * np.einsum("an,nab,bn->n", a.effects, pairs.between(a.codes, b.codes), b.effects)
         self.variance: Floats = np.maximum(variance, 0.0)
 
-    def average(self, link: Link, fixed: Floats, exposure: Floats | None) -> Floats:
+    def average(self, link: Link, fixed: Floats, exposure: Floats | None) -> Averaged:
         table, codes, loading = self._table, self._first.codes, self._first.effects[0]
         if table is None:
-            sd = np.sqrt(self.variance)
-            rule = normal_grid(link, float(sd.max(initial=0.0)))
-            return np.asarray(mixed_chances(link, fixed + self.mean, sd, exposure, rule)[0])
+            return averaged(link, fixed + self.mean, np.sqrt(self.variance), exposure, slopes=False)
         centre, width = fixed + loading * table.start[codes], loading * table.step[codes]
-        return np.asarray(
-            mixed_chances(link, centre, width, exposure, (table.nodes, table.weights), codes % len(table.start))[0]
-        )
+        return mixed(link, NodeGrid(centre, width, codes % len(table.start), table.weights.T), table.nodes, exposure)
 
     def limits(self, estimate: Estimate, level: float, design: Design | None = None) -> tuple[Floats, Floats]:
         """The limits (2 × rows), and the variance that the parameters' errors add. With the rows' `design` both
         include the error of the fixed part."""
-        score, unsure = critical_value(level), np.zeros(len(self.mean))
+        score, added = critical_value(level), np.zeros(len(self.mean))
         for j, column in enumerate(estimate.root.T):
-            moved = np.zeros(len(unsure)) if design is None else design.times(column)
+            moved = np.zeros(len(added)) if design is None else design.times(column)
             for term, rows in self._terms:
                 moved += np.einsum("an,an->n", rows.effects, term.drift[..., j].T.take(rows.codes, axis=1))
-            unsure += moved * moved
+            added += moved * moved
         for group, (_, rows), variance in zip(estimate.groups, self._terms, self._variances, strict=True):
-            unsure += allowance_for_sd(group, rows.effects, variance, score)
-        return self.mean + widened(self._distances(score), critical_value(level, estimate.df) ** 2 * unsure), unsure
+            added += allowance_for_sd(group, rows.effects, variance, score)
+        return self.mean + widened(self._distances(score), critical_value(level, estimate.df) ** 2 * added), added
 
     def _distances(self, score: float) -> Floats:
         """From the mean to the quantiles at this normal score on either side (2 × rows)."""

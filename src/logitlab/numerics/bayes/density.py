@@ -1,4 +1,4 @@
-"""The log posterior density of a binomial model, and its gradient, in coordinates that are easy to sample.
+"""The log posterior density of a model, and its gradient, in coordinates that are easy to sample.
 
 A point is x followed by z. The shared parameters are origin + root x: the working coefficients, then for each
 group term the logs of its SDs and the inverse tanh of its partial correlations. z has one entry for each effect of
@@ -14,22 +14,62 @@ The approximation only chooses the coordinates. The density is exact.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from logitlab.numerics.arrays import Codes, Floats, Ints
-from logitlab.numerics.likelihood.rows import logit_row, sum_rows
-from logitlab.numerics.linalg.blocks import DesignArrays, OutcomeArrays, predictor_pass, vector_pass
-from logitlab.numerics.runtime.compile import kernel, scalar, step
+from logitlab.numerics.likelihood.binomial import logit_row
+from logitlab.numerics.likelihood.rows import OutcomeArrays, sum_rows
+from logitlab.numerics.linalg.blocks import DesignArrays, predictor_pass, vector_pass
+from logitlab.numerics.runtime.compile import as_flag, as_number, kernel, scalar, step
 
-# The origin, the root, and the bends: for the first entries of x, the rows shift and gain of `bent`.
-FrameArrays = tuple[Floats, Floats, Floats]
-# The map from working coefficients to those that have priors; the rows location, scale and df (infinite for a
-# normal) with one column a coefficient and a last one for the SDs; and the LKJ shape.
-PriorArrays = tuple[Floats, Floats, float]
-# The layout, with one row a term; each term's codes; each effect's column; the weights that turn the linear
-# predictor into its score; and for each entry of z the rows h, and the score at a zero predictor.
-GroupArrays = tuple[Ints, Codes, Floats, Floats, Floats]
+
+class FrameArrays(NamedTuple):
+    """The shared parameters are origin + root x. The first entries of x are `bent`, each by its shift and gain."""
+
+    origin: Floats
+    root: Floats
+    shifts: Floats
+    gains: Floats
+
+
+class PriorArrays(NamedTuple):
+    """`scaling` takes working coefficients to those that have priors. Each of these has a location, a scale and
+    degrees of freedom (infinite for a normal), and the last entry of each is for the SDs. `shape` is the LKJ
+    prior's."""
+
+    scaling: Floats
+    location: Floats
+    scale: Floats
+    df: Floats
+    shape: float
+
+
+class GroupArrays(NamedTuple):
+    """`layout` and `codes` have one row a term, and `columns` one row an effect.
+
+    `weights` turn the linear predictor into each effect's score. For each entry of z, `information` is h, and
+    `score_at_zero` the score at a zero predictor.
+    """
+
+    layout: Ints
+    codes: Codes
+    columns: Floats
+    weights: Floats
+    information: Floats
+    score_at_zero: Floats
+
+
+class Workspace(NamedTuple):
+    """Each row's linear predictor, the gradient in that, and its curvature; and the state of the effects."""
+
+    eta: Floats
+    by_eta: Floats
+    curvature: Floats
+    state: Floats
+
+
 # The columns of the layout: a term's effects and groups, and where its columns, variances and z start.
 EFFECTS, GROUPS, FIRST_COLUMN, FIRST_VARIANCE, FIRST_Z = range(5)
 # The rows of the state, which has one column for each entry of z.
@@ -49,7 +89,7 @@ def _student(value: float, location: float, scale: float, df: float) -> tuple[fl
 @kernel
 def bent(x: float, shift: float, gain: float) -> float:
     """A curve through 0 whose slope rises from 1, at first exponentially, to 1 + gain."""
-    return x + gain * (logit_row(shift, 0.0, 1.0)[0] - logit_row(x + shift, 0.0, 1.0)[0])
+    return x + gain * (logit_row(shift, 0.0, 1.0).loglik - logit_row(x + shift, 0.0, 1.0).loglik)
 
 
 @step
@@ -94,12 +134,12 @@ def fill_factor(variances: Floats, factor: Floats) -> None:
 @step
 def _variance_prior(variances: Floats, factor: Floats, by_factor: Floats, prior: PriorArrays, out: Floats) -> float:
     """Half-t on SDs and LKJ on correlations, with Jacobians. `out` gets their gradient, and that through `factor`."""
-    _, laws, shape = prior
+
     total = 0.0
     for k in range(len(factor)):
         first = k * (k + 1) // 2
         remainder = math.exp(variances[first + k])
-        value, slope = _student(remainder, laws[0, -1], laws[1, -1], laws[2, -1])
+        value, slope = _student(remainder, prior.location[-1], prior.scale[-1], prior.df[-1])
         later = 0.0
         for j in range(k + 1):
             later += by_factor[k, j] * factor[k, j]
@@ -107,7 +147,7 @@ def _variance_prior(variances: Floats, factor: Floats, by_factor: Floats, prior:
         out[first + k] = later + slope * remainder + 1.0
         for j in range(k):
             partial, cosh = math.tanh(variances[first + j]), math.cosh(variances[first + j])
-            power = 2.0 * shape + len(factor) - 2 - j
+            power = 2.0 * prior.shape + len(factor) - 2 - j
             later -= by_factor[k, j] * factor[k, j]
             total -= power * math.log(cosh)
             out[first + j] = by_factor[k, j] * remainder / (cosh * cosh) - partial * (later + power)
@@ -132,7 +172,7 @@ def _add_by_group(codes: Codes, weights: Floats, values: Floats, out: Floats) ->
 @step
 def _add_term(groups: GroupArrays, term: int, factor: Floats, z: Floats, state: Floats, eta: Floats) -> float:
     """Add a term's effects to `eta`, and return their log prior with the Jacobian of z."""
-    layout, codes, columns, weights, anchors = groups
+    layout, codes, columns, weights, information, score_at_zero = groups
     size, start = layout[term, GROUPS], layout[term, FIRST_Z]
     total = 0.0
     for k in range(len(factor)):
@@ -142,8 +182,8 @@ def _add_term(groups: GroupArrays, term: int, factor: Floats, z: Floats, state: 
             at, mu = first + g, 0.0
             for j in range(k):
                 mu += factor[k, j] * state[_STANDARD, start + j * size + g]
-            d = 1.0 / (1.0 + s * s * anchors[0, at])
-            r = state[_SCORE, at] = anchors[1, at] - state[_SUMS, at] - anchors[0, at] * mu
+            d = 1.0 / (1.0 + s * s * information[at])
+            r = state[_SCORE, at] = score_at_zero[at] - state[_SUMS, at] - information[at] * mu
             v = state[_STANDARD, at] = s * r * d + z[at] * math.sqrt(d)
             state[EFFECT, at], state[_BY_STANDARD, at] = mu + s * v, -v
             total += 0.5 * (math.log(d) - v * v)
@@ -156,7 +196,7 @@ def _reverse_term(
     groups: GroupArrays, term: int, factor: Floats, z: Floats, state: Floats, by_eta: Floats, by_z: Floats
 ) -> Floats:
     """`_add_term` backwards: carry the gradient in eta to before the term, fill that in z, return that in `factor`."""
-    layout, codes, columns, weights, anchors = groups
+    layout, codes, columns, weights, information, _ = groups
     size, start = layout[term, GROUPS], layout[term, FIRST_Z]
     by_factor = np.zeros(factor.shape)
     for k in range(len(factor) - 1, -1, -1):
@@ -165,7 +205,7 @@ def _reverse_term(
         _sum_by_group(codes[term], columns[column], by_eta, sums)
         for g in range(size):
             at = first + g
-            h, by_effect = anchors[0, at], sums[g]
+            h, by_effect = information[at], sums[g]
             d = 1.0 / (1.0 + s * s * h)
             by_v = state[_BY_STANDARD, at] + s * by_effect
             v_by_s = state[_SCORE, at] * d * (2.0 * d - 1.0) - z[at] * s * h * d * math.sqrt(d)
@@ -179,6 +219,24 @@ def _reverse_term(
     return by_factor
 
 
+@step
+def _coefficient_prior(prior: PriorArrays, shared: Floats, by_shared: Floats) -> float:
+    scaled, total = np.zeros(len(prior.scaling)), 0.0
+    _add_product(prior.scaling, shared, scaled)
+    for j in range(len(scaled)):
+        value, scaled[j] = _student(scaled[j], prior.location[j], prior.scale[j], prior.df[j])
+        total += value
+    _add_transposed_product(prior.scaling, scaled, by_shared)
+    return total
+
+
+@step
+def _factor_of(layout: Ints, term: int, shared: Floats) -> Floats:
+    factor = np.zeros((layout[term, EFFECTS], layout[term, EFFECTS]))
+    fill_factor(shared[layout[term, FIRST_VARIANCE] :], factor)
+    return factor
+
+
 @kernel
 def log_density(
     design: DesignArrays,
@@ -186,48 +244,40 @@ def log_density(
     frame: FrameArrays,
     prior: PriorArrays,
     groups: GroupArrays,
-    rows: Floats,
-    state: Floats,
+    space: Workspace,
     point: Floats,
     gradient: Floats,
 ) -> float:
-    """Return the log-density and fill `gradient`. `rows[0]` gets the linear predictor, `state[EFFECT]` the effects."""
-    link, events, trials, offset, exposure = outcome
-    (origin, root, bends), (scaling, laws, _), layout = frame, prior, groups[0]
-    eta, by_eta = rows[0], rows[1]
-    start = 0 * len(eta)  # Given a literal, numba would compile each callee a second time.
-    shared, by_shared, scaled = origin.copy(), np.zeros(len(origin)), np.zeros(len(scaling))
-    z, by_z = point[len(origin) :], gradient[len(origin) :]
-    x, total = point[: len(origin)].copy(), 0.0
-    for j in range(bends.shape[1]):
-        x[j] = bent(point[j], bends[0, j], bends[1, j])
-    _add_product(root, x, shared)
-    _add_product(scaling, shared, scaled)
-    for j in range(len(scaled)):
-        value, scaled[j] = _student(scaled[j], laws[0, j], laws[1, j], laws[2, j])
-        total += value
-    _add_transposed_product(scaling, scaled, by_shared)
+    """Return the log-density and fill `gradient`. The workspace is left with the predictor and the effects."""
+    (eta, by_eta, curvature, state), layout, size = space, groups.layout, len(frame.origin)
+    # Given literals, numba would compile each callee a second time.
+    start, expected = as_number(0), as_flag(False)
+    x, z, by_z = point[:size].copy(), point[size:], gradient[size:]
+    for j in range(len(frame.gains)):
+        x[j] = bent(point[j], frame.shifts[j], frame.gains[j])
+    shared, by_shared = frame.origin.copy(), np.zeros(size)
+    _add_product(frame.root, x, shared)
+    total = _coefficient_prior(prior, shared, by_shared)
+
+    offset = outcome.offset
     for i in range(len(eta)):
         eta[i] = offset[i] if len(offset) else 0.0
     predictor_pass(design, shared, start, len(eta), eta)
     for term in range(len(layout)):
-        factor = np.zeros((layout[term, EFFECTS], layout[term, EFFECTS]))
-        fill_factor(shared[layout[term, FIRST_VARIANCE] :], factor)
-        total += _add_term(groups, term, factor, z, state, eta)
-    total += sum_rows(link, start > 0, eta, events, trials, exposure, by_eta, rows[2])
+        total += _add_term(groups, term, _factor_of(layout, term, shared), z, state, eta)
+    total += sum_rows(outcome, start, expected, eta, by_eta, curvature)
+
     for term in range(len(layout) - 1, -1, -1):
-        first = layout[term, FIRST_VARIANCE]
-        factor = np.zeros((layout[term, EFFECTS], layout[term, EFFECTS]))
-        fill_factor(shared[first:], factor)
+        first, factor = layout[term, FIRST_VARIANCE], _factor_of(layout, term, shared)
         by_factor = _reverse_term(groups, term, factor, z, state, by_eta, by_z)
         total += _variance_prior(shared[first:], factor, by_factor, prior, by_shared[first:])
     vector_pass(design, by_eta, start, len(eta), by_shared)
-    for j in range(len(origin)):
+    for j in range(size):
         gradient[j] = 0.0
-    _add_transposed_product(root, by_shared, gradient)
-    for j in range(bends.shape[1]):
-        _, minus_share, change, _ = logit_row(point[j] + bends[0, j], 0.0, 1.0)
-        slope = 1.0 - bends[1, j] * minus_share
+    _add_transposed_product(frame.root, by_shared, gradient)
+    for j in range(len(frame.gains)):  # The chain rule through each bend, and its Jacobian.
+        bend = logit_row(point[j] + frame.shifts[j], 0.0, 1.0)
+        slope = 1.0 - frame.gains[j] * bend.score
         total += math.log(slope)
-        gradient[j] = gradient[j] * slope + bends[1, j] * change / slope
+        gradient[j] = gradient[j] * slope + frame.gains[j] * bend.curvature / slope
     return total

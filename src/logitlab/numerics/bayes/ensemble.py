@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import chebyshev
 
 from logitlab.numerics.arrays import Floats, Ints
-from logitlab.numerics.likelihood.rows import logit_row
+from logitlab.numerics.likelihood.binomial import logit_row
 from logitlab.numerics.runtime.compile import kernel, step
 
 # Takes some rows' places, and for each a row of predictors and of SDs.
@@ -36,7 +37,7 @@ def mean_logistic(eta: Floats, out: Floats) -> None:
     for i in range(len(eta)):
         row, total = eta[i], 0.0
         for d in range(len(row)):
-            total -= logit_row(row[d], 0.0, 1.0)[1]
+            total -= logit_row(row[d], 0.0, 1.0).score
         out[i] = total / len(row)
 
 
@@ -60,24 +61,42 @@ def quantile(values: Floats, share: float, rising: Callable[[Floats], Floats]) -
     return np.asarray((1 - part) * rising(values[:, :place].max(axis=1)) + part * rising(values[:, place]))
 
 
+class _Axis(NamedTuple):
+    """Rows × draws of one argument, and the middle and half the width of each row's range."""
+
+    values: Floats
+    middle: Floats
+    half: Floats
+
+    @staticmethod
+    def of(values: Floats) -> "_Axis":
+        low, high = values.min(axis=1), values.max(axis=1)
+        return _Axis(values, (high + low) / 2, np.maximum(high - low, 1e-300) / 2)
+
+    def at(self, rows: Ints, nodes: Floats) -> Floats:
+        """Where nodes from -1 to 1 lie in these rows' ranges."""
+        return self.middle[rows, None] + self.half[rows, None] * nodes
+
+
 def interpolated(function: Smooth, eta: Floats, sd: Floats | None, tolerance: float, relative: bool) -> Floats:
     """A costly function at every draw, from a polynomial through a few of its values in each row's own range.
 
     A row whose polynomial does not reach the `tolerance` gets a longer one, and at last the function itself.
     """
-    out, waiting, second = np.empty(eta.shape), np.arange(len(eta)), eta if sd is None else sd
-    ends = [(values.min(axis=1), values.max(axis=1)) for values in ([eta] if sd is None else [eta, sd])]
-    box = np.array([((high + low) / 2, np.maximum(high - low, 1e-300) / 2) for low, high in ends])
+    out, waiting = np.empty(eta.shape), np.arange(len(eta))
+    x_axis = _Axis.of(eta)
+    y_axis = x_axis if sd is None else _Axis.of(sd)
     for orders in _ORDERS if sd is None else _ORDERS_WITH_SD:
         (x, x_series, x_powers), (y, y_series, y_powers) = map(_chebyshev, orders)
-        (x_middle, x_half), (y_middle, y_half) = box[[0, -1]][:, :, waiting, None]
-        sds = None if sd is None else y_middle + y_half * np.repeat(y, len(x))
-        values = function(waiting, x_middle + x_half * np.tile(x, len(y)), sds).reshape(-1, len(y), len(x))
+        sds = None if sd is None else y_axis.at(waiting, np.repeat(y, len(x)))
+        values = function(waiting, x_axis.at(waiting, np.tile(x, len(y))), sds).reshape(-1, len(y), len(x))
         series = _on_both_axes(y_series, values, x_series)
         # Two terms in the predictor, since a symmetric function lacks every other one.
-        error = np.abs(series[:, :, -2:]).max(axis=(1, 2)) + (sd is not None) * np.abs(series[:, -1]).max(axis=1)
+        error = np.abs(series[:, :, -2:]).max(axis=(1, 2))
+        if sd is not None:
+            error += np.abs(series[:, -1]).max(axis=1)
         good = error <= tolerance * (np.abs(values).mean(axis=(1, 2)) if relative else 1.0)
-        _polynomials(_on_both_axes(y_powers, series[good], x_powers), waiting[good], box, eta, second, out)
+        _polynomials(_on_both_axes(y_powers, series[good], x_powers), waiting[good], x_axis, y_axis, out)
         if not len(waiting := waiting[~good]):
             return out
     out[waiting] = function(waiting, eta[waiting], None if sd is None else sd[waiting])
@@ -109,11 +128,14 @@ def _horner(powers: Floats, x: Floats, count: int, out: Floats) -> None:
 
 
 @kernel
-def _polynomials(powers: Floats, rows: Ints, box: Floats, eta: Floats, sd: Floats, out: Floats) -> None:
+def _polynomials(powers: Floats, rows: Ints, x_axis: _Axis, y_axis: _Axis, out: Floats) -> None:
+    """out[row] = the sum of powers[place, j, k] y^j x^k, where x and y run from -1 to 1 over the row's ranges."""
+    eta, sd = x_axis.values, y_axis.values
     x, y, inner = np.empty(_BLOCK), np.empty(_BLOCK), np.empty(_BLOCK)
     for place in range(len(rows)):
         i = rows[place]
-        x_middle, x_scale, y_middle, y_scale = box[0, 0, i], 1.0 / box[0, 1, i], box[-1, 0, i], 1.0 / box[-1, 1, i]
+        x_middle, x_scale = x_axis.middle[i], 1.0 / x_axis.half[i]
+        y_middle, y_scale = y_axis.middle[i], 1.0 / y_axis.half[i]
         for first in range(0, eta.shape[1], _BLOCK):
             etas, sds, total = eta[i][first:], sd[i][first:], out[i][first:]
             count = min(_BLOCK, len(etas))

@@ -5,9 +5,10 @@ from itertools import combinations
 
 import numpy as np
 
-from logitlab.numerics.arrays import Codes, Floats
+from logitlab.numerics.arrays import Codes, Floats, Ints
 from logitlab.numerics.groups.cells import Cells
 from logitlab.numerics.linalg.sparse import Pattern, find_pattern
+from logitlab.numerics.runtime.compile import kernel
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,18 @@ def arrange_effects(cells: Cells, sizes: list[int], widths: list[int]) -> Effect
         size += groups * width
     columns = np.concatenate(blocks).astype(np.int32)
     pairs = list(combinations(range(len(columns)), 2))
-    pattern, places = find_pattern(size, *(columns[[pair[side] for pair in pairs]].ravel() for side in (0, 1)))
+    earlier, later = columns[[a for a, _ in pairs]].ravel(), columns[[b for _, b in pairs]].ravel()
+    pattern, places = find_pattern(size, earlier, later)
     slots = [[diagonal] * len(columns) for diagonal in pattern.diagonal[columns]]
     for (a, b), found in zip(pairs, places.reshape(-1, columns.shape[1]), strict=True):
         slots[a][b] = slots[b][a] = found
     return Effects(cells, columns, slots, pattern)
+
+
+@kernel
+def add_effects(effects: Floats, places: Ints, covariates: Floats, eta: Floats) -> None:
+    """eta[r, row] += effects[r, the row's place] · covariates[:, row]"""
+    for r in range(len(eta)):
+        for a in range(len(covariates)):
+            for i in range(len(places)):
+                eta[r, i] += effects[r, np.uintp(places[i]), a] * covariates[a, i]

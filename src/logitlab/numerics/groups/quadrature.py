@@ -18,8 +18,7 @@ from logitlab.numerics.arrays import Floats, Ints
 from logitlab.numerics.groups.cells import SHORT_CELL
 from logitlab.numerics.groups.effects import Effects
 from logitlab.numerics.likelihood.elementary import exp
-from logitlab.numerics.likelihood.rows import LOGIT, general_row, logit_row
-from logitlab.numerics.linalg.blocks import OutcomeArrays
+from logitlab.numerics.likelihood.rows import OutcomeArrays, Row, one_unless_given, row_terms
 from logitlab.numerics.runtime.compile import kernel, step
 from logitlab.numerics.runtime.threads import over_rows
 
@@ -45,25 +44,95 @@ class Integral(NamedTuple):
     by_precision: Floats
 
 
-@cache
-def hermite_rule(nodes: int) -> Floats:
+class HermiteRule(NamedTuple):
     """The nodes for a standard normal, and the logs of their weights over the normal's kernel."""
+
+    points: Floats
+    log_weights: Floats
+
+
+@cache
+def hermite_rule(nodes: int) -> HermiteRule:
     points, weights = np.polynomial.hermite_e.hermegauss(nodes)
-    return np.array([points, np.log(weights / weights.sum()) + points**2 / 2])
+    return HermiteRule(points, np.log(weights / weights.sum()) + points**2 / 2)
+
+
+class _Rows(NamedTuple):
+    """The sorted rows: their outcomes, their predictors at the mode, and what they multiply each effect by.
+
+    Cell c is rows `cell_starts[c]` to `cell_starts[c + 1]`, and `run_starts` likewise gives each run's cells.
+    """
+
+    outcome: OutcomeArrays
+    eta: Floats
+    inner_loading: Floats
+    outer_loading: Floats
+    cell_starts: Ints
+    run_starts: Ints
+
+
+class _Placement(NamedTuple):
+    """A cell's effect is inner_mode + inner_width s + inner_tilt t, and a run's is outer_mode + outer_width t."""
+
+    inner_mode: Floats
+    inner_width: Floats
+    inner_tilt: Floats
+    outer_mode: Floats
+    outer_width: Floats
+
+
+class _Means(NamedTuple):
+    """Posterior means of each row's score, each cell's effect and each run's effect, alone and times s or t."""
+
+    score: Floats
+    score_s: Floats
+    score_t: Floats
+    inner: Floats
+    inner_s: Floats
+    inner_t: Floats
+    outer: Floats
+    outer_t: Floats
+
+
+class _Batch(NamedTuple):
+    """Some whole runs. Rows and cells are counted from the batch's first.
+
+    `bounds` gives each cell's rows, and `owner` each row's cell. A row's predictor moves by `width` s + `tilt` t.
+    """
+
+    first_row: int
+    first_cell: int
+    bounds: Ints
+    owner: Ints
+    width: Floats
+    tilt: Floats
+
+
+class _Inner(NamedTuple):
+    """A batch's sums over the inner nodes, at one outer node. A cell's weights are scaled by exp(-`log_scale`).
+
+    For each cell there are the sums of the weights times 1, s and s², and for each row those of its score times 1 and
+    s.
+    """
+
+    log_scale: Floats
+    total: Floats
+    total_s: Floats
+    total_ss: Floats
+    score: Floats
+    score_s: Floats
 
 
 @step
 def _at_node(
-    outcome: OutcomeArrays, first: int, centre: Floats, width: Floats, node: float, loglik: Floats, score: Floats
+    outcome: OutcomeArrays, first: int, eta: Floats, width: Floats, s: float, loglik: Floats, score: Floats
 ) -> None:
-    link, events, trials, exposure = outcome[0], outcome[1][first:], outcome[2][first:], outcome[4][first:]
-    if link == LOGIT and len(exposure) == 0:
-        for i in range(len(loglik)):
-            loglik[i], score[i], _, _ = logit_row(centre[i] + node * width[i], events[i], trials[i])
-    else:
-        for i in range(len(loglik)):
-            time = exposure[i] if len(exposure) else 1.0
-            loglik[i], score[i], _, _, _, _ = general_row(link, centre[i] + node * width[i], events[i], trials[i], time)
+    kind, events, trials = outcome.kind, outcome.events[first:], outcome.trials[first:]
+    exposure, frequencies = outcome.exposure[first:], outcome.frequencies[first:]
+    for i in range(len(loglik)):
+        row = Row(events[i], trials[i], one_unless_given(exposure, i), one_unless_given(frequencies, i))
+        terms = row_terms(kind, eta[i] + s * width[i], row)
+        loglik[i], score[i] = terms.loglik, terms.score
 
 
 @step
@@ -80,120 +149,149 @@ def _add_by_cell(bounds: Ints, owner: Ints, values: Floats, out: Floats) -> None
 
 
 @step
-def _add_moments(bounds: Ints, owner: Ints, weights: Floats, score: Floats, node: float, out: Floats) -> None:
-    mean, moment = out[0], out[1]
+def _add_scores(
+    bounds: Ints, owner: Ints, weights: Floats, score: Floats, s: float, mean: Floats, mean_s: Floats
+) -> None:
     if len(score) < SHORT_CELL * len(weights):
         for i in range(len(score)):
             part = weights[np.uint64(owner[i])] * score[i]
             mean[i] += part
-            moment[i] += node * part
+            mean_s[i] += s * part
     else:
         for cell in range(len(weights)):
             weight = weights[cell]
             for row in range(np.uint64(bounds[cell]), np.uint64(bounds[cell + 1])):
                 mean[row] += weight * score[row]
-                moment[row] += node * weight * score[row]
+                mean_s[row] += s * weight * score[row]
 
 
 @step
-def _normalize(logs: Floats, peak: Floats, total: Floats) -> None:
-    """Replace each column of `logs` by exp(itself - its `peak`), which adds up to `total`."""
-    for cell in range(len(peak)):
-        peak[cell], total[cell] = logs[0, cell], 0.0
+def _exponentiate(logs: Floats, largest: Floats) -> None:
+    """Replace each column of `logs` by exp(itself - its `largest`)."""
+    for cell in range(len(largest)):
+        largest[cell] = logs[0, cell]
     for node in range(len(logs)):
-        for cell in range(len(peak)):
-            peak[cell] = logs[node, cell] if logs[node, cell] > peak[cell] else peak[cell]
+        for cell in range(len(largest)):
+            largest[cell] = logs[node, cell] if logs[node, cell] > largest[cell] else largest[cell]
     for node in range(len(logs)):
         row = logs[node]
-        for cell in range(len(peak)):
-            row[cell] = exp(row[cell] - peak[cell])
-            total[cell] += row[cell]
+        for cell in range(len(largest)):
+            row[cell] = exp(row[cell] - largest[cell])
+
+
+@step
+def _new_batch(rows: _Rows, placement: _Placement, first_run: int, end_run: int) -> _Batch:
+    starts, runs = rows.cell_starts, rows.run_starts
+    first_cell, cells = runs[first_run], runs[end_run] - runs[first_run]
+    first_row, count = starts[first_cell], starts[first_cell + cells] - starts[first_cell]
+    bounds, owner, width, tilt = (
+        np.empty(cells + 1, np.intp),
+        np.empty(count, np.intp),
+        np.empty(count),
+        np.empty(count),
+    )
+    for cell in range(cells + 1):
+        bounds[cell] = starts[first_cell + cell] - first_row
+    _, inner_width, inner_tilt, _, outer_width = placement
+    inner_loading, outer_loading = rows.inner_loading, rows.outer_loading
+    for run in range(first_run, end_run):
+        for cell in range(runs[run], runs[run + 1]):
+            for row in range(starts[cell], starts[cell + 1]):
+                owner[row - first_row] = cell - first_cell
+                width[row - first_row] = inner_loading[row] * inner_width[cell]
+                tilt[row - first_row] = inner_loading[row] * inner_tilt[cell] + outer_loading[row] * outer_width[run]
+    return _Batch(first_row, first_cell, bounds, owner, width, tilt)
+
+
+@step
+def _sum_inner(rows: _Rows, placement: _Placement, batch: _Batch, rule: HermiteRule, t: float) -> _Inner:
+    """Integrate over each cell's effect, with the outer effect at its node t."""
+    first_row, first_cell, bounds, owner, width, tilt = batch
+    nodes, count, cells = len(rule.points), len(owner), len(bounds) - 1
+    eta, loglik, at_mode = np.empty(count), np.empty(count), rows.eta[first_row:]
+    for i in range(count):
+        eta[i] = at_mode[i] + t * tilt[i]
+    scores, weights = np.empty((nodes, count)), np.empty((nodes, cells))
+    modes, widths = placement.inner_mode[first_cell:], placement.inner_width[first_cell:]
+    tilts = placement.inner_tilt[first_cell:]
+    for node in range(nodes):
+        s, log_weight = rule.points[node], rule.log_weights[node]
+        _at_node(rows.outcome, first_row, eta, width, s, loglik, scores[node])
+        for cell in range(cells):
+            effect = modes[cell] + widths[cell] * s + tilts[cell] * t
+            weights[node, cell] = log_weight - 0.5 * effect * effect
+        _add_by_cell(bounds, owner, loglik, weights[node])
+    log_scale, total, total_s, total_ss = np.empty(cells), np.zeros(cells), np.zeros(cells), np.zeros(cells)
+    score, score_s = np.zeros(count), np.zeros(count)
+    _exponentiate(weights, log_scale)
+    for node in range(nodes):
+        s, own = rule.points[node], weights[node]
+        _add_scores(bounds, owner, own, scores[node], s, score, score_s)
+        for cell in range(cells):
+            total[cell] += own[cell]
+            total_s[cell] += own[cell] * s
+            total_ss[cell] += own[cell] * s * s
+    return _Inner(log_scale, total, total_s, total_ss, score, score_s)
+
+
+@step
+def _blend_cells(placement: _Placement, batch: _Batch, inner: _Inner, t: float, shares: Floats, means: _Means) -> None:
+    """Move each cell's means, and its rows', towards their values at the outer node t, by that node's share."""
+    score, score_s = means.score[batch.first_row :], means.score_s[batch.first_row :]
+    score_t, bounds = means.score_t[batch.first_row :], batch.bounds
+    for own in range(len(shares)):
+        cell, kept, weight = batch.first_cell + own, 1.0 - shares[own], shares[own] / inner.total[own]
+        centre, width = placement.inner_mode[cell] + placement.inner_tilt[cell] * t, placement.inner_width[cell]
+        effect = weight * (centre * inner.total[own] + width * inner.total_s[own])
+        effect_s = weight * (centre * inner.total_s[own] + width * inner.total_ss[own])
+        means.inner[cell] = kept * means.inner[cell] + effect
+        means.inner_s[cell] = kept * means.inner_s[cell] + effect_s
+        means.inner_t[cell] = kept * means.inner_t[cell] + effect * t
+        for i in range(np.uint64(bounds[own]), np.uint64(bounds[own + 1])):
+            score[i] = kept * score[i] + weight * inner.score[i]
+            score_s[i] = kept * score_s[i] + weight * inner.score_s[i]
+            score_t[i] = kept * score_t[i] + weight * inner.score[i] * t
 
 
 @kernel
 def _integrate(
-    outcome: OutcomeArrays,
-    eta: Floats,
-    values: Floats,
-    starts: Ints,
-    runs: Ints,
-    batches: Ints,
-    inner: Floats,
-    outer: Floats,
-    rule: Floats,
-    outer_rule: Floats,
-    by_row: Floats,
-    by_cell: Floats,
-    by_run: Floats,
+    rows: _Rows, placement: _Placement, batches: Ints, rule: HermiteRule, outer_rule: HermiteRule, means: _Means
 ) -> float:
-    """Return the log of the integrals of the runs in `batches`.
+    """Return the summed logs of the integrals of the runs that `batches` bounds, and fill their `means`.
 
-    An effect is inner[0] + inner[1] s + inner[2] t, or outer[0] + outer[1] t. `by_row` and `by_cell` get the
-    posterior means of the score and of the inner effect times 1, s and t; `by_run` those of the outer times 1 and t.
+    The outer nodes are taken in turn. Each run keeps the sum of their weights so far, as exp(log_scale) × total, and
+    its means are always those over the nodes so far.
     """
-    result, nodes = 0.0, rule.shape[1]
-    for batch in range(len(batches) - 1):
-        run0, run1 = batches[batch], batches[batch + 1]
-        cell0, cells = runs[run0], runs[run1] - runs[run0]
-        row0, rows = starts[cell0], starts[cell0 + cells] - starts[cell0]
-        bounds, owner = np.empty(cells + 1, np.intp), np.empty(rows, np.intp)
-        scores, weights, lines = np.empty((nodes, rows)), np.empty((nodes, cells)), np.empty((6, rows))
-        given, sums, tops = np.empty((2, cells)), np.empty((2, cells)), np.empty((2, run1 - run0))
-        moments, centre, width, drift, loglik = lines[:2], lines[2], lines[3], lines[4], lines[5]
-        for cell in range(cells + 1):
-            bounds[cell] = starts[cell0 + cell] - row0
-        for run in range(run0, run1):
-            tops[0, run - run0], tops[1, run - run0] = -1e300, 0.0
-            for cell in range(runs[run], runs[run + 1]):
-                for row in range(starts[cell], starts[cell + 1]):
-                    owner[row - row0], width[row - row0] = cell - cell0, values[0, row] * inner[1, cell]
-                    drift[row - row0] = values[0, row] * inner[2, cell] + values[len(values) - 1, row] * outer[1, run]
-        for k in range(outer_rule.shape[1]):
-            t, at_mode = outer_rule[0, k], eta[row0:]
-            for i in range(rows):
-                centre[i], moments[0, i], moments[1, i] = at_mode[i] + t * drift[i], 0.0, 0.0
-            for m in range(nodes):
-                _at_node(outcome, row0, centre, width, rule[0, m], loglik, scores[m])
-                for cell in range(cells):
-                    effect = inner[0, cell0 + cell] + inner[1, cell0 + cell] * rule[0, m] + inner[2, cell0 + cell] * t
-                    weights[m, cell] = rule[1, m] - 0.5 * effect * effect
-                _add_by_cell(bounds, owner, loglik, weights[m])
-            _normalize(weights, sums[0], sums[1])
-            for cell in range(cells):
-                given[0, cell] = given[1, cell] = 0.0
-            for m in range(nodes):
-                s = rule[0, m]
-                _add_moments(bounds, owner, weights[m], scores[m], s, moments)
-                for cell in range(cells):
-                    given[0, cell] += weights[m, cell] * s
-                    given[1, cell] += weights[m, cell] * s * s
-            for run in range(run0, run1):
-                effect = outer[0, run] + outer[1, run] * t
-                height = outer_rule[1, k] - 0.5 * effect * effect
-                for cell in range(runs[run] - cell0, runs[run + 1] - cell0):
-                    height += sums[0, cell] + math.log(sums[1, cell])
-                # The means so far keep one share, and this outer node takes the other.
-                top = height if height > tops[0, run - run0] else tops[0, run - run0]
-                old, new = tops[1, run - run0] * exp(tops[0, run - run0] - top), exp(height - top)
-                tops[0, run - run0], tops[1, run - run0] = top, old + new
-                old, new = old / (old + new), new / (old + new)
-                by_run[0, run] = old * by_run[0, run] + new * effect
-                by_run[1, run] = old * by_run[1, run] + new * effect * t
-                for cell in range(runs[run], runs[run + 1]):
-                    own = cell - cell0
-                    share, middle = new / sums[1, own], inner[0, cell] + inner[2, cell] * t
-                    mean = new * middle + share * inner[1, cell] * given[0, own]
-                    moment = share * (middle * given[0, own] + inner[1, cell] * given[1, own])
-                    by_cell[0, cell] = old * by_cell[0, cell] + mean
-                    by_cell[1, cell] = old * by_cell[1, cell] + moment
-                    by_cell[2, cell] = old * by_cell[2, cell] + mean * t
-                    for i in range(np.uint64(bounds[own]), np.uint64(bounds[own + 1])):
-                        at = i + np.uint64(row0)
-                        by_row[0, at] = old * by_row[0, at] + share * moments[0, i]
-                        by_row[1, at] = old * by_row[1, at] + share * moments[1, i]
-                        by_row[2, at] = old * by_row[2, at] + share * moments[0, i] * t
-        for run in range(run1 - run0):
-            result += tops[0, run] + math.log(tops[1, run])
+    result, runs = 0.0, rows.run_starts
+    for number in range(len(batches) - 1):
+        first_run, run_count = batches[number], batches[number + 1] - batches[number]
+        batch = _new_batch(rows, placement, first_run, first_run + run_count)
+        log_scale, total, shares = np.zeros(run_count), np.zeros(run_count), np.empty(len(batch.bounds) - 1)
+        for node in range(len(outer_rule.points)):
+            t = outer_rule.points[node]
+            inner = _sum_inner(rows, placement, batch, rule, t)
+            for own in range(run_count):
+                run = first_run + own
+                first_cell, end_cell = runs[run] - batch.first_cell, runs[run + 1] - batch.first_cell
+                effect = placement.outer_mode[run] + placement.outer_width[run] * t
+                log_weight = outer_rule.log_weights[node] - 0.5 * effect * effect
+                for cell in range(first_cell, end_cell):
+                    log_weight += inner.log_scale[cell] + math.log(inner.total[cell])
+                if node == 0:
+                    log_scale[own] = log_weight
+                elif log_weight > log_scale[own]:
+                    total[own] *= exp(log_scale[own] - log_weight)
+                    log_scale[own] = log_weight
+                weight = exp(log_weight - log_scale[own])
+                total[own] += weight
+                share = weight / total[own]
+                means.outer[run] += share * (effect - means.outer[run])
+                means.outer_t[run] += share * (effect * t - means.outer_t[run])
+                for cell in range(first_cell, end_cell):
+                    shares[cell] = share
+            _blend_cells(placement, batch, inner, t, shares, means)
+        for own in range(run_count):
+            result += log_scale[own] + math.log(total[own])
     return result
 
 
@@ -201,64 +299,83 @@ class Integrator:
     """Quadrature on sorted rows that have one effect, or two of which the second is shared by runs of cells."""
 
     def __init__(self, effects: Effects, outcome: OutcomeArrays) -> None:
-        self.effects, self.outcome, starts = effects, outcome, effects.cells.starts
-        last = effects.columns[-1]
-        self.runs = np.concatenate([[0], np.flatnonzero(last[1:] != last[:-1]) + 1, [len(last)]])
-        self.each_cell = np.arange(len(last), dtype=np.int32)
-        first_rows = starts[self.runs]
-        self.batches = np.append(np.unique(first_rows[:-1] // _BATCH, return_index=True)[1], len(self.runs) - 1)
-        self.by_row = np.zeros((3, starts[-1]))
+        self._effects, self._outcome = effects, outcome
+        outer, cell_starts = effects.columns[-1], effects.cells.starts
+        self._run_starts = np.concatenate([[0], np.flatnonzero(outer[1:] != outer[:-1]) + 1, [len(outer)]])
+        self._each_cell = np.arange(len(outer), dtype=np.int32)
+        first_rows = cell_starts[self._run_starts[:-1]]
+        self._batches = np.append(np.unique(first_rows // _BATCH, return_index=True)[1], len(first_rows))
+        self._score_means = np.zeros((3, cell_starts[-1]))
+        self._has_outer = len(effects.columns) == 2
 
     def __call__(self, nodes: int, eta: Floats, values: Floats, mode: Floats, factor: Floats) -> Integral:
         """Integrate about `mode`, where the predictor is `eta` and the precision has this sparse `factor`."""
-        effects, cells, heads, two = self.effects, self.effects.cells, self.runs[:-1], len(values) == 2
-        inner, outer = np.zeros((3, len(self.each_cell))), np.zeros((2, len(heads)))
-        pivots = factor[effects.slots[0][0]]
-        inner[0], inner[1] = mode[effects.columns[0]], pivots**-0.5
-        if two:
-            lower, sizes = factor[effects.slots[0][1]], np.diff(self.runs)
-            outer[0], outer[1] = mode[effects.columns[1, heads]], factor[effects.slots[1][1][heads]] ** -0.5
-            outer_width = np.repeat(outer[1], sizes)
-            inner[2] = -lower * outer_width
-        value, by_cell, by_run = self._sums(nodes, eta, values, inner, outer)
+        placement = self._placement(mode, factor)
+        rows = _Rows(self._outcome, eta, values[0], values[-1], self._effects.cells.starts, self._run_starts)
+        value, means = self._integrated(rows, placement, nodes)
+        integral = Integral(value, means.score, np.zeros(values.shape), np.empty(len(mode)), np.empty(len(factor)))
+        self._fill_inner_derivatives(integral, rows, placement, means)
+        if self._has_outer:
+            self._add_outer_derivatives(integral, rows, placement, means, factor)
+        return integral
 
-        def totals(effect: int, moment: int) -> Floats:
-            out = np.zeros(len(self.each_cell))
-            cells.collect(self.each_cell, values[effect], self.by_row[moment], out)
-            return out
+    def _placement(self, mode: Floats, factor: Floats) -> _Placement:
+        columns, slots, heads = self._effects.columns, self._effects.slots, self._run_starts[:-1]
+        inner_mode, inner_width = mode[columns[0]], factor[slots[0][0]] ** -0.5
+        if not self._has_outer:
+            no_outer = np.zeros(len(heads))
+            return _Placement(inner_mode, inner_width, np.zeros(len(inner_mode)), no_outer, no_outer)
+        outer_width = factor[slots[1][1][heads]] ** -0.5
+        inner_tilt = -factor[slots[0][1]] * self._for_each_cell(outer_width)
+        return _Placement(inner_mode, inner_width, inner_tilt, mode[columns[1, heads]], outer_width)
 
-        by_mode, by_precision, with_effects = np.empty(len(mode)), np.empty(len(factor)), np.zeros(values.shape)
-        by_mode[effects.columns[0]] = totals(0, 0) - by_cell[0]
-        by_inner = (1 + (totals(0, 1) - by_cell[1]) * inner[1]) / pivots
-        cells.spread(self.each_cell, inner[1], self.by_row[1], with_effects[0])
-        if two:
-            by_mode[effects.columns[1, heads]] = np.add.reduceat(totals(1, 0), heads) - by_run[0]
-            along = totals(0, 2) - by_cell[2]
-            stretch = np.add.reduceat(totals(1, 2) - lower * along, heads) - by_run[1]
-            by_outer = np.repeat((1 + stretch * outer[1]) * outer[1] ** 2, sizes)
-            by_lower = along * outer_width / pivots
-            by_precision[effects.slots[1][1]] = by_outer
-            by_precision[effects.slots[0][1]] = by_lower - lower * by_outer
-            by_inner += lower * (lower * by_outer - 2 * by_lower)
-            cells.spread(self.each_cell, inner[2], self.by_row[2], with_effects[0])
-            cells.spread(self.each_cell, outer_width, self.by_row[2], with_effects[1])
-        by_precision[effects.slots[0][0]] = by_inner
-        return Integral(value, self.by_row[0], with_effects, by_mode, by_precision)
+    def _for_each_cell(self, by_run: Floats) -> Floats:
+        return np.repeat(by_run, np.diff(self._run_starts))
 
-    def _sums(
-        self, nodes: int, eta: Floats, values: Floats, inner: Floats, outer: Floats
-    ) -> tuple[float, Floats, Floats]:
-        rules = hermite_rule(nodes), hermite_rule(nodes if len(values) == 2 else 1)
-        moments = self.by_row, np.zeros(inner.shape), np.zeros(outer.shape)
-        work, count = 1 + len(eta) * nodes ** len(values) // _NODES_PER_PASS, len(self.batches) - 1
-        self.by_row.fill(0.0)
+    def _integrated(self, rows: _Rows, placement: _Placement, nodes: int) -> tuple[float, _Means]:
+        outer_nodes = nodes if self._has_outer else 1
+        rule, outer_rule = hermite_rule(nodes), hermite_rule(outer_nodes)
+        self._score_means.fill(0.0)
+        cell_means, run_means = np.zeros((3, len(self._each_cell))), np.zeros((2, len(self._run_starts) - 1))
+        means = _Means(*self._score_means, *cell_means, *run_means)
+        work, batch_count = 1 + len(rows.eta) * nodes * outer_nodes // _NODES_PER_PASS, len(self._batches) - 1
 
         def part(start: int, stop: int) -> float:
-            layout = (
-                self.effects.cells.starts,
-                self.runs,
-                self.batches[start * count // work : stop * count // work + 1],
-            )
-            return _integrate(self.outcome, eta, values, *layout, inner, outer, *rules, *moments)
+            batches = self._batches[start * batch_count // work : stop * batch_count // work + 1]
+            return _integrate(rows, placement, batches, rule, outer_rule, means)
 
-        return sum(over_rows(part, work)), moments[1], moments[2]
+        return sum(over_rows(part, work)), means
+
+    def _cell_totals(self, loading: Floats, by_row: Floats) -> Floats:
+        out = np.zeros(len(self._each_cell))
+        self._effects.cells.collect(self._each_cell, loading, by_row, out)
+        return out
+
+    def _fill_inner_derivatives(self, out: Integral, rows: _Rows, placement: _Placement, means: _Means) -> None:
+        """Moving a node changes the integrand's log by the rows' scores, less the effect itself for the prior."""
+        effects, width = self._effects, placement.inner_width
+        assert out.with_effects is not None
+        out.by_mode[effects.columns[0]] = self._cell_totals(rows.inner_loading, means.score) - means.inner
+        by_width = self._cell_totals(rows.inner_loading, means.score_s) - means.inner_s
+        out.by_precision[effects.slots[0][0]] = (1 + by_width * width) * width**2
+        effects.cells.spread(self._each_cell, width, means.score_s, out.with_effects[0])
+
+    def _add_outer_derivatives(
+        self, out: Integral, rows: _Rows, placement: _Placement, means: _Means, factor: Floats
+    ) -> None:
+        """The same for the outer effect, and then the chain rule from the LDL' factor to the precision itself."""
+        effects, heads, slots = self._effects, self._run_starts[:-1], self._effects.slots
+        assert out.with_effects is not None
+        lower, outer_width = factor[slots[0][1]], placement.outer_width
+        scores = np.add.reduceat(self._cell_totals(rows.outer_loading, means.score), heads)
+        out.by_mode[effects.columns[1, heads]] = scores - means.outer
+        by_tilt = self._cell_totals(rows.inner_loading, means.score_t) - means.inner_t
+        by_width = self._cell_totals(rows.outer_loading, means.score_t) - lower * by_tilt
+        by_width = np.add.reduceat(by_width, heads) - means.outer_t
+        by_outer = self._for_each_cell((1 + by_width * outer_width) * outer_width**2)
+        by_lower = by_tilt * self._for_each_cell(outer_width) * placement.inner_width**2
+        out.by_precision[slots[1][1]] = by_outer
+        out.by_precision[slots[0][1]] = by_lower - lower * by_outer
+        out.by_precision[slots[0][0]] += lower * (lower * by_outer - 2 * by_lower)
+        effects.cells.spread(self._each_cell, placement.inner_tilt, means.score_t, out.with_effects[0])
+        effects.cells.spread(self._each_cell, self._for_each_cell(outer_width), means.score_t, out.with_effects[1])

@@ -7,7 +7,9 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from logitlab.numerics.arrays import Floats, Ints
+from logitlab.numerics.arrays import Codes, Floats, Ints
+from logitlab.numerics.likelihood.rows import OutcomeArrays, Row, one_unless_given, row_terms
+from logitlab.numerics.runtime.compile import kernel
 
 # The log density of a node that does not count, measured from the mode.
 _NOTHING = -60.0
@@ -73,9 +75,8 @@ class Tabulated:
 
     def at_scores(self, scores: Floats) -> Floats:
         """The quantiles at these standard normal scores: one row for each density, or one for all."""
-        gaps = (
-            4 * _FARTHEST_SCORE * np.arange(len(self.start))[:, None]
-        )  # These keep the densities apart in one search.
+        # These keep the densities apart, so that one search serves all.
+        gaps = 4 * _FARTHEST_SCORE * np.arange(len(self.start))[:, None]
         own = self._scores
         wanted = np.clip(scores, own[:, :1], own[:, -1:]) + gaps
         places = np.interp(wanted, (own + gaps).ravel(), np.tile(self.nodes, len(own)))
@@ -112,3 +113,16 @@ def tabulate(log_density: Callable[[Floats], Floats], mode: Floats, sd: Floats, 
     start, step = mode + ends[:, 0], lengths / (count - 1)
     table = log_density(start[:, None] + step[:, None] * np.arange(count))
     return Tabulated(start, step, np.round(np.maximum(table - table.max(axis=1, keepdims=True), _NOTHING), _DECIMALS))
+
+
+@kernel
+def add_logliks(
+    outcome: OutcomeArrays, fixed: Floats, loading: Floats, codes: Codes, points: Floats, rows: Ints, out: Floats
+) -> None:
+    """out[group, k] += the log-likelihood at fixed + loading × points[group, k], for the rows[0] to rows[1]."""
+    kind, events, trials, _, exposure, frequencies = outcome
+    for i in range(rows[0], rows[1]):
+        row = Row(events[i], trials[i], one_unless_given(exposure, i), one_unless_given(frequencies, i))
+        group, centre, width = np.uint32(codes[i]), fixed[i], loading[i]
+        for k in range(points.shape[1]):
+            out[group, k] += row_terms(kind, centre + width * points[group, k], row).loglik

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from logitlab.numerics.arrays import Codes, Floats
-from logitlab.numerics.likelihood.rows import LOGIT, general_row, logit_row
-from logitlab.numerics.linalg.blocks import BLOCK, DesignArrays, OutcomeArrays
+from logitlab.numerics.likelihood.rows import OutcomeArrays, Row, one_unless_given, row_terms
+from logitlab.numerics.linalg.blocks import BLOCK, DesignArrays
 from logitlab.numerics.runtime.compile import kernel
 
 # Keeps the working residual of a row with no information finite.
@@ -15,24 +15,16 @@ _LEAST_WEIGHT = 1e-290
 
 @kernel
 def linearize(outcome: OutcomeArrays, eta: Floats, weight: Floats, residual: Floats, bend: Floats) -> None:
-    """For each row's chance P(eta): the weight m P'²/(P(1 - P)), the residual (y/m - P)/P', and the bend P''/P'."""
-    link, events, trials, _, exposure = outcome
-    if link == LOGIT and len(exposure) == 0:
-        for i in range(len(eta)):
-            _, score, information, slope = logit_row(eta[i], events[i], trials[i])
-            weight[i] = information + _LEAST_WEIGHT
-            inverse = 1.0 / weight[i]
-            residual[i], bend[i] = score * inverse, slope * inverse
-        return
+    """For each row's probability P(eta): the weight m P'²/(P(1 - P)), the residual (y/m - P)/P', the bend P''/P'."""
+    kind, events, trials, _, exposure, frequencies = outcome
     for i in range(len(eta)):
-        time = exposure[i] if len(exposure) else 1.0
-        _, score, _, _, information, slope = general_row(link, eta[i], events[i], trials[i], time)
-        weight[i] = information + _LEAST_WEIGHT
+        time = one_unless_given(exposure, i)
+        terms = row_terms(kind, eta[i], Row(events[i], trials[i], time, one_unless_given(frequencies, i)))
+        weight[i] = terms.information + _LEAST_WEIGHT
+        inverse = 1.0 / weight[i]
+        residual[i] = terms.score * inverse
         # The weight's relative slope is 2P''/P' less the score of one event in two trials.
-        residual[i], bend[i] = (
-            score / weight[i],
-            0.5 * (slope / weight[i] + general_row(link, eta[i], 1.0, 2.0, time)[1]),
-        )
+        bend[i] = 0.5 * (terms.information_slope * inverse + row_terms(kind, eta[i], Row(1.0, 2.0, time, 1.0)).score)
 
 
 @kernel

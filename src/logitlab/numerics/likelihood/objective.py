@@ -1,19 +1,28 @@
-"""The binomial likelihood of a design, as an objective for the solver."""
+"""The likelihood of a design, as an objective for the solver."""
 
 import math
-from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
-from logitlab.numerics.arrays import ABSENT, Floats, RowIndex
-from logitlab.numerics.likelihood import rows
-from logitlab.numerics.likelihood.links import Link
-from logitlab.numerics.linalg import blocks
+from logitlab.numerics.arrays import Floats
+from logitlab.numerics.likelihood.outcome import Outcome
+from logitlab.numerics.likelihood.rows import OutcomeArrays, sum_rows
 from logitlab.numerics.linalg.basis import Basis
+from logitlab.numerics.linalg.blocks import (
+    BLOCK,
+    SPARE_ROWS,
+    DesignArrays,
+    add_coded_products,
+    add_dense_products,
+    add_vector,
+    assemble,
+    cleared,
+    load_and_predict,
+    new_block,
+)
 from logitlab.numerics.linalg.matrix import Design
 from logitlab.numerics.optimize import newton
+from logitlab.numerics.runtime.compile import kernel
 from logitlab.numerics.runtime.threads import over_rows
 
 # A fit to every 11th row costs half a pass and saves two or three, once it has enough rows to be stable.
@@ -23,65 +32,29 @@ _THINNED_ROWS_PER_COLUMN = 50
 _ROUGH_TOLERANCE = 1e-4
 
 
-class RowTerms(NamedTuple):
-    """For each row, the values of `rows.general_row`."""
-
-    loglik: Floats
-    score: Floats
-    curvature: Floats
-    curvature_slope: Floats
-    information: Floats
-    information_slope: Floats
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """What a likelihood needs beside the design. Frequency weights are already multiplied into the counts."""
-
-    link: Link
-    events: Floats
-    trials: Floats
-    offset: Floats | None = None
-    exposure: Floats | None = None
-
-    @property
-    def arrays(self) -> blocks.OutcomeArrays:
-        offset = ABSENT if self.offset is None else self.offset
-        return self.link.code, self.events, self.trials, offset, ABSENT if self.exposure is None else self.exposure
-
-    @property
-    def canonical(self) -> bool:
-        """Whether the observed information equals the expected."""
-        return self.link.code == rows.LOGIT and self.exposure is None
-
-    def take(self, index: RowIndex) -> "Outcome":
-        offset, exposure = (None if part is None else part[index].copy() for part in (self.offset, self.exposure))
-        return Outcome(self.link, self.events[index].copy(), self.trials[index].copy(), offset, exposure)
-
-    def row_terms(self, eta: Floats) -> RowTerms:
-        """The row function at `eta`, which includes any offset."""
-        link, events, trials, _, exposure = self.arrays
-        out = np.empty((6, len(events)))
-        rows.tabulate_rows(link, np.require(eta, np.float64, ["C", "W"]), events, trials, exposure, out)
-        return RowTerms(*out)
-
-    def pearson(self, eta: Floats) -> Floats:
-        """Pearson residuals, (y - mP)/sqrt(mP(1 - P))."""
-        log_survival = self.link.log_survival(eta) * (1.0 if self.exposure is None else self.exposure)
-        chance, survival = -np.expm1(log_survival), np.exp(log_survival)
-        excess = self.events * survival - (self.trials - self.events) * chance
-        return np.asarray(excess / np.sqrt(self.trials * np.maximum(chance * survival, 1e-300)))
-
-    def saturated(self) -> Floats:
-        """Each row's log-likelihood if it were fitted exactly."""
-        others = self.trials - self.events
-        return np.asarray(
-            special.xlogy(self.events, self.events / self.trials) + special.xlogy(others, others / self.trials)
-        )
-
-    def deviance_residuals(self, eta: Floats) -> Floats:
-        terms = self.row_terms(eta)
-        return np.asarray(np.copysign(np.sqrt(2 * np.maximum(self.saturated() - terms.loglik, 0.0)), terms.score))
+@kernel
+def likelihood_pass(
+    design: DesignArrays, outcome: OutcomeArrays, coef: Floats, expected: bool, start: int, stop: int, out: Floats
+) -> float:
+    """Return the log-likelihood. `out` gets the information, and in one more row the gradient."""
+    block = new_block(len(design.shift))
+    columns = len(block) - SPARE_ROWS
+    eta, score, weight = block[columns], block[columns + 1], block[columns + 2]
+    sums = cleared(np.empty((columns, columns)))
+    information, gradient = cleared(out)[:-1], out[-1]
+    loglik = 0.0
+    for first in range(start, stop, BLOCK):
+        count = BLOCK if first + BLOCK < stop else stop - first
+        offset = outcome.offset[first : first + count]
+        for i in range(count):
+            eta[i] = offset[i] if len(offset) else 0.0
+        load_and_predict(design, first, count, block, coef, eta)
+        loglik += sum_rows(outcome, first, expected, eta[:count], score, weight)
+        add_vector(design, first, count, block, score, gradient)
+        add_dense_products(count, block, weight, sums)
+        add_coded_products(design, first, count, block, weight, information)
+    assemble(design.positions, sums, information)
+    return loglik
 
 
 def log_likelihood(design: Design, outcome: Outcome, *, expected: bool = False) -> newton.Objective:
@@ -91,7 +64,7 @@ def log_likelihood(design: Design, outcome: Outcome, *, expected: bool = False) 
     def evaluate(coef: Floats) -> newton.Evaluation:
         def part(start: int, stop: int) -> tuple[float, Floats]:
             out = np.empty(shape)
-            return blocks.likelihood_pass(columns, counts, coef, expected, start, stop, out), out
+            return likelihood_pass(columns, counts, coef, expected, start, stop, out), out
 
         (value, sums), *others = over_rows(part, length)
         for more_value, more_sums in others:
@@ -104,12 +77,17 @@ def log_likelihood(design: Design, outcome: Outcome, *, expected: bool = False) 
 
 def null_start(basis: Basis, outcome: Outcome) -> Floats:
     """Zero slopes, and the intercept that gives about the observed share of events."""
-    start = np.zeros(basis.design.width)
-    if basis.intercept:
-        share = (np.add.reduce(outcome.events) + 0.01) / (np.add.reduce(outcome.trials) + 0.02)
-        if outcome.exposure is not None:
-            share = min(-math.expm1(math.log1p(-share) / outcome.exposure.mean()), 0.999)
-        start[0] = outcome.link.of(share) - (0.0 if outcome.offset is None else outcome.offset.mean())
+    start, link = np.zeros(basis.design.width), outcome.link
+    if not basis.intercept:
+        return start
+    share = (np.add.reduce(outcome.events) + 0.01) / (np.add.reduce(outcome.trials) + 0.02)
+    if outcome.exposure is None:
+        start[0] = link.of(share)
+    else:
+        log_survival = math.log(share) if link.survival else math.log1p(-share)
+        start[0] = link.of_log_survival(max(log_survival / outcome.exposure.mean(), math.log(0.001)))
+    if outcome.offset is not None:
+        start[0] -= outcome.offset.mean()
     return start
 
 

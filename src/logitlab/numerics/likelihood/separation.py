@@ -1,11 +1,12 @@
 """Finding, by linear programming, the rows that some combination of columns predicts perfectly."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from logitlab.numerics.arrays import ABSENT, Floats, Ints, Mask
-from logitlab.numerics.likelihood.objective import Outcome
+from logitlab.numerics.likelihood.outcome import Outcome
 from logitlab.numerics.linalg.basis import Basis
 from logitlab.numerics.linalg.matrix import Design
 
@@ -33,7 +34,7 @@ class Separation(NamedTuple):
 
     def judge(self, design: Design, outcome: Outcome) -> tuple[Mask, Mask]:
         """Of further rows, those that `direction` separates too, and those that speak against it."""
-        signs = (outcome.events == outcome.trials).astype(np.float64) - (outcome.events == 0)
+        signs = np.select([outcome.events == outcome.trials, outcome.events == 0], [1.0, -1.0], 0.0)
         movable, units = _units(design, signs, self.unbounded)
         separated = design.times(self.direction) * units > _LEAST_MARGIN
         return separated, movable & ~separated
@@ -90,7 +91,9 @@ def _separable(design: Design, signs: Floats, directions: Floats) -> tuple[Mask,
     movable, units = _units(design, signs, directions)
     included, margins, direction = np.zeros(design.rows, dtype=bool), np.zeros(design.rows), np.zeros(design.width)
     while len(waiting := np.flatnonzero(movable & ~included & (margins < 0.5))):
-        included[waiting[:: -(-len(waiting) // _ROWS_PER_ROUND)]] = included[waiting[:_ROWS_PER_ROUND]] = True
+        hardest, stride = waiting[:_ROWS_PER_ROUND], math.ceil(len(waiting) / _ROWS_PER_ROUND)
+        included[hardest] = True
+        included[waiting[::stride]] = True
         vectors = design.take(included).to_array() @ directions * units[included, None]
         direction = directions @ _widest_direction(vectors)
         margins = design.times(direction) * units
@@ -104,7 +107,9 @@ def _widest_direction(vectors: Floats) -> Floats:
     count, size = vectors.shape
     solution = optimize.linprog(
         np.append(np.zeros(size), -np.ones(count)),
-        A_ub=sparse.hstack([sparse.csr_array(-vectors * (np.abs(vectors) > 1e-9)), sparse.eye_array(count)]),
+        A_ub=sparse.hstack(
+            [sparse.csr_array(np.where(np.abs(vectors) > 1e-9, -vectors, 0.0)), sparse.eye_array(count)]
+        ),
         b_ub=np.zeros(count),
         bounds=[(None, None)] * size + [(0, 1)] * count,
     )

@@ -1,23 +1,47 @@
 """Drawing and fitting many small samples of one population, whose rows come with the non-events first."""
 
 import math
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from logitlab.numerics.arrays import Codes, Floats, Ints
-from logitlab.numerics.linalg.blocks import DesignArrays, OutcomeArrays, count_reaching, likelihood_pass
+from logitlab.numerics.likelihood.objective import likelihood_pass
+from logitlab.numerics.likelihood.rows import OutcomeArrays
+from logitlab.numerics.linalg.blocks import DesignArrays, count_reaching
 from logitlab.numerics.linalg.cholesky import factorize, invert_transposed
 from logitlab.numerics.optimize import newton
 from logitlab.numerics.optimize.newton import advance
-from logitlab.numerics.runtime.compile import kernel, step
+from logitlab.numerics.runtime.compile import as_flag, as_number, kernel, step
 
 # With the last step taken, coefficients are good to 1e-6 SE and standard errors to 1e-4, far below Monte Carlo error.
 _TOLERANCE = 1e-9
 _MOST_STEPS = 15
 _RUNNING, _TRIAL, _STATE_SIZE = newton.RUNNING, newton.TRIAL, newton.STATE_SIZE
-# A literal argument would make numba compile its callee once more, for that value alone.
-_variable: Any = np.intp
+
+
+class RowArrays(NamedTuple):
+    """A design and its outcomes: those of the population, or scratch space for one sample."""
+
+    design: DesignArrays
+    outcome: OutcomeArrays
+
+
+class Fits(NamedTuple):
+    """For each sample: its working coefficients, the standard errors in the user's units, and the solver's status."""
+
+    coef: Floats
+    se: Floats
+    status: Ints
+
+
+class Positives(NamedTuple):
+    """For each fit, how many non-events (false) and events (true) it calls positive."""
+
+    false_in_sample: Floats
+    true_in_sample: Floats
+    false_in_all: Floats
+    true_in_all: Floats
 
 
 @kernel
@@ -32,84 +56,78 @@ def draw_rows(order: Codes, pool_zeros: int, zeros: int, uniform: Floats, out: C
 
 
 @step
-def _gather(
-    design: DesignArrays, outcome: OutcomeArrays, rows: Codes, own: DesignArrays, own_outcome: OutcomeArrays
-) -> None:
-    for j in range(len(design[0])):
-        column, target = design[0][j], own[0][j]
+def _gather(population: RowArrays, rows: Codes, sample: RowArrays) -> None:
+    """Copy these rows' predictors. The sample's outcomes are already in place, since they are always the same."""
+    for j in range(len(population.design.dense)):
+        column, target = population.design.dense[j], sample.design.dense[j]
         for i in range(len(rows)):
             target[i] = column[np.uint32(rows[i])]
-    for term in range(len(design[4])):
+    for term in range(len(population.design.codes)):
         for i in range(len(rows)):
-            own[4][term, i] = design[4][term, rows[i]]
-    for i in range(len(own_outcome[3])):
-        own_outcome[3][i] = outcome[3][rows[i]]
+            sample.design.codes[term, i] = population.design.codes[term, rows[i]]
+    for i in range(len(sample.outcome.offset)):
+        sample.outcome.offset[i] = population.outcome.offset[rows[i]]
+
+
+@step
+def _fill_errors(transform: Floats, root: Floats, out: Floats) -> None:
+    """The lengths of the rows of transform × root, both upper triangular."""
+    for j in range(len(out)):
+        variance = 0.0
+        for k in range(len(out)):
+            entry = 0.0
+            for m in range(j, k + 1):
+                entry += transform[j, m] * root[m, k]
+            variance += entry * entry
+        out[j] = math.sqrt(variance)
 
 
 @kernel
 def fit_each(
-    design: DesignArrays,
-    outcome: OutcomeArrays,
-    drawn: Codes,
-    own: DesignArrays,
-    own_outcome: OutcomeArrays,
-    start: Floats,
-    transform: Floats,
-    coefs: Floats,
-    errors: Floats,
-    status: Ints,
+    population: RowArrays, drawn: Codes, sample: RowArrays, start: Floats, transform: Floats, canonical: bool, out: Fits
 ) -> None:
-    """Fit the rows of each row of `drawn`, in the scratch design `own`, whose outcomes are already in place.
-
-    `coefs` get the working coefficients, and `errors` the standard errors of `transform` times them.
-    """
-    width, size = len(start), drawn.shape[1]
+    """Fit the rows of each row of `drawn`. Unless the link is `canonical`, the errors need one more pass."""
+    (design, outcome), width, size = sample, len(start), drawn.shape[1]
     sums, points, state = np.empty((width + 1, width)), np.empty((3, width)), np.empty(_STATE_SIZE)
     lower, root = np.empty((width, width)), np.empty((width, width))
     for replicate in range(len(drawn)):
-        _gather(design, outcome, drawn[replicate], own, own_outcome)
+        _gather(population, drawn[replicate], sample)
         for j in range(width):
             points[_TRIAL, j] = start[j]
         for j in range(_STATE_SIZE):
             state[j] = 0.0
-        found = _variable(_RUNNING)
-        while found == _RUNNING:
-            value = likelihood_pass(own, own_outcome, points[_TRIAL], width < 0, _variable(0), size, sums)
-            found = advance(points, state, lower, value, sums[width], sums[:width], _TOLERANCE, _variable(_MOST_STEPS))
-        if outcome[0] != 0:  # Only under the logit link is the observed information the expected.
-            likelihood_pass(own, own_outcome, points[_TRIAL], width > 0, _variable(0), size, sums)
+        status = as_number(_RUNNING)
+        while status == _RUNNING:
+            value = likelihood_pass(design, outcome, points[_TRIAL], as_flag(False), as_number(0), size, sums)
+            status = advance(points, state, lower, value, sums[width], sums[:width], _TOLERANCE, as_number(_MOST_STEPS))
+        if not canonical:
+            likelihood_pass(design, outcome, points[_TRIAL], as_flag(True), as_number(0), size, sums)
             factorize(sums[:width], 0.0, 0.0, lower)
         invert_transposed(lower, root)
-        status[replicate] = found
+        _fill_errors(transform, root, out.se[replicate])
+        out.status[replicate] = status
         for j in range(width):
-            variance = 0.0
-            for k in range(width):
-                entry = 0.0
-                for m in range(j, k + 1):
-                    entry += transform[j, m] * root[m, k]
-                variance += entry * entry
-            coefs[replicate, j], errors[replicate, j] = points[_TRIAL, j], math.sqrt(variance)
+            out.coef[replicate, j] = points[_TRIAL, j]
 
 
 @kernel
 def count_positives(
-    design: DesignArrays,
-    outcome: OutcomeArrays,
+    population: RowArrays,
     pool_zeros: int,
     drawn: Codes,
     zeros: int,
-    own: DesignArrays,
-    own_outcome: OutcomeArrays,
+    sample: RowArrays,
     coefs: Floats,
     cut: float,
-    out: Floats,
+    out: Positives,
 ) -> None:
-    """Add to the rows of `out` each fit's false and true positives in its own sample, and then in the population."""
-    first = _variable(0)
+    """Add to `out` the rows whose linear predictor reaches `cut` under each fit."""
+    first, design, offset = as_number(0), sample.design, sample.outcome.offset
     for replicate in range(len(drawn)):
-        _gather(design, outcome, drawn[replicate], own, own_outcome)
-        one = coefs[replicate : replicate + 1]
-        count_reaching(own, own_outcome[3], one, cut, first, zeros, out[0, replicate:])
-        count_reaching(own, own_outcome[3], one, cut, zeros, drawn.shape[1], out[1, replicate:])
-    count_reaching(design, outcome[3], coefs, cut, first, pool_zeros, out[2])
-    count_reaching(design, outcome[3], coefs, cut, pool_zeros, len(outcome[1]), out[3])
+        _gather(population, drawn[replicate], sample)
+        coef = coefs[replicate : replicate + 1]
+        count_reaching(design, offset, coef, cut, first, zeros, out.false_in_sample[replicate:])
+        count_reaching(design, offset, coef, cut, zeros, drawn.shape[1], out.true_in_sample[replicate:])
+    design, offset = population.design, population.outcome.offset
+    count_reaching(design, offset, coefs, cut, first, pool_zeros, out.false_in_all)
+    count_reaching(design, offset, coefs, cut, pool_zeros, len(population.outcome.events), out.true_in_all)

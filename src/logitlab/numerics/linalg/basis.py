@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from logitlab.numerics.arrays import Floats, Ints
+from logitlab.numerics.arrays import GOLDEN_STEP, Floats, Ints
 from logitlab.numerics.linalg.cholesky import factorize
 from logitlab.numerics.linalg.matrix import Design
 from logitlab.numerics.runtime.compile import kernel
@@ -57,8 +57,8 @@ def _standardize(dense: Floats, positions: Ints, intercept: bool, shift: Floats,
         out[j, j] = 1.0
     for j in range(1 if intercept else 0, len(dense)):
         for probe in range(_PROBES):
-            value = dense[j, int((probe * 0.6180339887498949) % 1.0 * rows)]
-            place = probe
+            value = dense[j, int((probe * GOLDEN_STEP) % 1.0 * rows)]
+            place = probe  # An insertion sort, since np.sort adds seconds to the compilation.
             while place > 0 and probes[place - 1] > value:
                 probes[place] = probes[place - 1]
                 place -= 1
@@ -67,7 +67,8 @@ def _standardize(dense: Floats, positions: Ints, intercept: bool, shift: Floats,
         spread = abs(probes[_PROBES // 4] - centre) + abs(probes[-1 - _PROBES // 4] - centre)
         if spread <= _ROUNDING * abs(centre):
             for i in range(rows):
-                spread = abs(dense[j, i] - centre) if abs(dense[j, i] - centre) > spread else spread
+                if abs(dense[j, i] - centre) > spread:
+                    spread = abs(dense[j, i] - centre)
         # A column that varies only by rounding stays as small as it is, for the rank test to find.
         spread = spread if spread > _ROUNDING * abs(centre) else abs(centre)
         shift[j], scale[j] = centre, 1.0 / spread if spread > 1e-300 else 1.0
@@ -85,6 +86,7 @@ def find_basis(design: Design, intercept: bool) -> Basis:
     _standardize(design.dense, design.positions, intercept, shift, scale, transform)
     centred = Design(design.dense, shift, scale, design.positions, design.codes, width)
     basis = Basis(centred, transform, np.arange(width), intercept)
+    # A design whose every nth row is sound is sound too. An odd stride does not fall in with a balanced design.
     stride = design.rows // max(128, 20 * width) | 1
     if (stride > 4 and _is_sound(centred.take(slice(None, None, stride)))) or _is_sound(centred):
         return basis

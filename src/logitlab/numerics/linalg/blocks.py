@@ -1,19 +1,29 @@
 """Passes over a design's rows, taken in blocks that stay in cache.
 
-A design arrives as `Design.arrays`, and an outcome as `Outcome.arrays`. The first rows of a block hold the
-dense columns, centred and scaled; its last three hold one number for each row of data.
+The first rows of a block hold the dense columns, centred and scaled. Its spare rows hold one number for each row of
+data.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from logitlab.numerics.arrays import Codes, Floats, Ints
-from logitlab.numerics.likelihood.rows import sum_rows
 from logitlab.numerics.runtime.compile import kernel, step
 
-DesignArrays = tuple[Floats, Floats, Floats, Ints, Codes]
-OutcomeArrays = tuple[int, Floats, Floats, Floats, Floats]
+
+class DesignArrays(NamedTuple):
+    """The fields of a `Design`, as kernels take them."""
+
+    dense: Floats
+    shift: Floats
+    scale: Floats
+    positions: Ints
+    codes: Codes
+
 
 BLOCK = 512
+SPARE_ROWS = 3
 # One cache line more than a block, so that its columns do not compete for the same cache sets.
 _STRIDE = BLOCK + 8
 
@@ -21,10 +31,10 @@ _STRIDE = BLOCK + 8
 @step
 def new_block(columns: int) -> Floats:
     """Scratch space on a cache line's boundary, with zero columns that fill the last tile of three."""
-    height = (columns + 2) // 3 * 3 + 3
+    height = (columns + 2) // 3 * 3 + SPARE_ROWS
     space = np.empty(height * _STRIDE + 8)
-    first = -(space.ctypes.data // 8) % 8
-    block = space[np.intp(first) : np.intp(first) + height * _STRIDE].reshape((height, _STRIDE))
+    aligned = np.intp(-(space.ctypes.data // 8) % 8)  # A cache line holds 8 numbers of 8 bytes.
+    block = space[aligned : aligned + height * _STRIDE].reshape((height, _STRIDE))
     for j in range(columns, height):
         for i in range(_STRIDE):
             block[j, i] = 0.0
@@ -33,7 +43,7 @@ def new_block(columns: int) -> Floats:
 
 @step
 def _load(design: DesignArrays, start: int, count: int, block: Floats) -> None:
-    dense, shift, scale, _, _ = design
+    dense, shift, scale = design.dense, design.shift, design.scale
     for j in range(len(shift)):
         column, centre, factor = dense[j, start:], shift[j], scale[j]
         for i in range(count):
@@ -41,7 +51,7 @@ def _load(design: DesignArrays, start: int, count: int, block: Floats) -> None:
 
 
 @step
-def _load_and_predict(design: DesignArrays, start: int, count: int, block: Floats, coef: Floats, eta: Floats) -> None:
+def load_and_predict(design: DesignArrays, start: int, count: int, block: Floats, coef: Floats, eta: Floats) -> None:
     """`_load` and `_add_predictor` in one sweep."""
     dense, shift, scale, positions, codes = design
     for j in range(len(shift)):
@@ -62,18 +72,19 @@ def _add_levels(codes: Codes, start: int, count: int, coef: Floats, eta: Floats)
 
 @step
 def _add_predictor(design: DesignArrays, start: int, count: int, block: Floats, coef: Floats, eta: Floats) -> None:
-    _, _, _, positions, codes = design
+    positions, codes = design.positions, design.codes
     for j in range(len(positions)):
         slope = coef[positions[j]]
-        for i in range(count if slope else 0):  # Half of a triangular root is zeros.
-            eta[i] += slope * block[j, i]
+        if slope != 0.0:  # Half of a triangular root is zeros.
+            for i in range(count):
+                eta[i] += slope * block[j, i]
     _add_levels(codes, start, count, coef, eta)
 
 
 @step
-def _add_vector(design: DesignArrays, start: int, count: int, block: Floats, vector: Floats, out: Floats) -> None:
+def add_vector(design: DesignArrays, start: int, count: int, block: Floats, vector: Floats, out: Floats) -> None:
     """out += X'v"""
-    _, _, _, positions, codes = design
+    positions, codes = design.positions, design.codes
     for j in range(len(positions)):
         total = 0.0
         for i in range(count):
@@ -87,7 +98,7 @@ def _add_vector(design: DesignArrays, start: int, count: int, block: Floats, vec
 
 
 @step
-def _add_dense_products(count: int, block: Floats, weight: Floats, sums: Floats) -> None:
+def add_dense_products(count: int, block: Floats, weight: Floats, sums: Floats) -> None:
     """The lower triangle of X'WX in tiles of 3 by 3, whose nine sums stay in registers."""
     for j in range(0, len(sums), 3):
         for k in range(0, j + 1, 3):
@@ -105,11 +116,11 @@ def _add_dense_products(count: int, block: Floats, weight: Floats, sums: Floats)
 
 
 @step
-def _add_coded_products(
+def add_coded_products(
     design: DesignArrays, start: int, count: int, block: Floats, weight: Floats, out: Floats
 ) -> None:
     """The cells of X'WX that involve an indicator, each on one side of the diagonal only."""
-    _, _, _, positions, codes = design
+    positions, codes = design.positions, design.codes
     for term in range(len(codes)):
         for i in range(count):
             level, w = codes[term, start + i], weight[i]
@@ -124,7 +135,7 @@ def _add_coded_products(
 
 
 @step
-def _cleared(out: Floats) -> Floats:
+def cleared(out: Floats) -> Floats:
     for j in range(out.shape[0]):
         for k in range(out.shape[1]):
             out[j, k] = 0.0
@@ -132,7 +143,7 @@ def _cleared(out: Floats) -> Floats:
 
 
 @step
-def _assemble(positions: Ints, sums: Floats, out: Floats) -> None:
+def assemble(positions: Ints, sums: Floats, out: Floats) -> None:
     for j in range(len(positions)):
         for k in range(j + 1):
             out[positions[j], positions[k]] = sums[j, k]
@@ -142,61 +153,27 @@ def _assemble(positions: Ints, sums: Floats, out: Floats) -> None:
 
 
 @kernel
-def likelihood_pass(
-    design: DesignArrays, outcome: OutcomeArrays, coef: Floats, expected: bool, start: int, stop: int, out: Floats
-) -> float:
-    """Return the log-likelihood. `out` gets the information, and in one more row the gradient.
-
-    With a single row in `out`, only the gradient is computed.
-    """
-    link, events, trials, offset, exposure = outcome
-    block = new_block(len(design[1]))
-    padded = len(block) - 3
-    eta, score, weight = block[padded], block[padded + 1], block[padded + 2]
-    sums = _cleared(np.empty((padded, padded)))
-    information, gradient = _cleared(out)[:-1], out[-1]
-    loglik = 0.0
-    for first in range(start, stop, BLOCK):
-        count = BLOCK if first + BLOCK < stop else stop - first
-        last = first + count
-        shifts = offset[first:last]
-        for i in range(count):
-            eta[i] = shifts[i] if len(shifts) else 0.0
-        _load_and_predict(design, first, count, block, coef, eta)
-        loglik += sum_rows(
-            link, expected, eta, events[first:last], trials[first:last], exposure[first:last], score, weight
-        )
-        _add_vector(design, first, count, block, score, gradient)
-        if len(information):
-            _add_dense_products(count, block, weight, sums)
-            _add_coded_products(design, first, count, block, weight, information)
-    if len(information):
-        _assemble(design[3], sums, information)
-    return loglik
-
-
-@kernel
 def gram_pass(design: DesignArrays, weights: Floats, start: int, stop: int, out: Floats) -> None:
     """out = X'WX"""
-    block = new_block(len(design[1]))
-    sums = _cleared(np.empty((len(block) - 3, len(block) - 3)))
-    _cleared(out)
+    block = new_block(len(design.shift))
+    sums = cleared(np.empty((len(block) - SPARE_ROWS, len(block) - SPARE_ROWS)))
+    cleared(out)
     for first in range(start, stop, BLOCK):
         count = BLOCK if first + BLOCK < stop else stop - first
         _load(design, first, count, block)
-        _add_dense_products(count, block, weights[first:], sums)
-        _add_coded_products(design, first, count, block, weights[first:], out)
-    _assemble(design[3], sums, out)
+        add_dense_products(count, block, weights[first:], sums)
+        add_coded_products(design, first, count, block, weights[first:], out)
+    assemble(design.positions, sums, out)
 
 
 @kernel
 def vector_pass(design: DesignArrays, vector: Floats, start: int, stop: int, out: Floats) -> None:
     """out += X'v"""
-    block = new_block(len(design[1]))
+    block = new_block(len(design.shift))
     for first in range(start, stop, BLOCK):
         count = BLOCK if first + BLOCK < stop else stop - first
         _load(design, first, count, block)
-        _add_vector(design, first, count, block, vector[first:], out)
+        add_vector(design, first, count, block, vector[first:], out)
 
 
 @kernel
@@ -215,13 +192,13 @@ def grouped_pass(design: DesignArrays, groups: Codes, vector: Floats, start: int
 @kernel
 def predictor_pass(design: DesignArrays, coef: Floats, start: int, stop: int, out: Floats) -> None:
     """out += Xb. Equal rows get bit-identical values, so that ties among predictions stay ties."""
-    block = new_block(len(design[1]))
+    block = new_block(len(design.shift))
     eta = block[-1]
     for first in range(start, stop, BLOCK):
         count = BLOCK if first + BLOCK < stop else stop - first
         for i in range(BLOCK):
             eta[i] = 0.0
-        _load_and_predict(design, first, count, block, coef, eta)
+        load_and_predict(design, first, count, block, coef, eta)
         part = out[first:]
         for i in range(count):
             part[i] += eta[i]
@@ -232,7 +209,7 @@ def count_reaching(
     design: DesignArrays, offset: Floats, coefs: Floats, cut: float, start: int, stop: int, out: Floats
 ) -> None:
     """out[r] += the number of rows whose linear predictor under coefs[r] is at least `cut`"""
-    block = new_block(len(design[1]))
+    block = new_block(len(design.shift))
     eta = block[-1]
     for first in range(start, stop, BLOCK):
         count = BLOCK if first + BLOCK < stop else stop - first
@@ -244,15 +221,16 @@ def count_reaching(
             _add_predictor(design, first, count, block, coefs[fit], eta)
             reached = 0
             for i in range(count):
-                reached += eta[i] >= cut
+                if eta[i] >= cut:
+                    reached += 1
             out[fit] += reached
 
 
 @kernel
 def variance_pass(design: DesignArrays, root: Floats, rest: Floats, start: int, stop: int, out: Floats) -> None:
     """out += x'(R'R + rest)x for each row x, where `rest` is zero outside the indicators' rows and columns."""
-    codes = design[4]
-    block = new_block(len(design[1]))
+    codes = design.codes
+    block = new_block(len(design.shift))
     product = block[-1]
     for first in range(start, stop, BLOCK):
         count = BLOCK if first + BLOCK < stop else stop - first

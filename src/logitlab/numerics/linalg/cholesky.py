@@ -27,7 +27,8 @@ def factorize(matrix: Floats, damping: float, negligible: float, lower: Floats) 
             else:
                 share = (total + damping) / (matrix[j, j] + damping) if total + damping > 0.0 else 0.0
                 lower[j, j] = math.sqrt(total + damping) if share > negligible else 0.0
-                smallest = smallest if share > smallest else share
+                if not share > smallest:  # A NaN must get through, so that the caller sees the failure.
+                    smallest = share
     return smallest
 
 

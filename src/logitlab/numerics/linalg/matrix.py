@@ -1,7 +1,7 @@
 """A design matrix that keeps large factors as codes."""
 
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -42,9 +42,9 @@ class Design:
     def rows(self) -> int:
         return int(self.dense.shape[1])
 
-    @property
+    @cached_property
     def arrays(self) -> blocks.DesignArrays:
-        return self.dense, self.shift, self.scale, self.positions, self.codes
+        return blocks.DesignArrays(self.dense, self.shift, self.scale, self.positions, self.codes)
 
     def take(self, rows: RowIndex) -> "Design":
         """A copy of some rows."""

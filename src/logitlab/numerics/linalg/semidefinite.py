@@ -62,13 +62,37 @@ def lower_factor(matrix: Floats) -> tuple[Floats, Floats]:
     return upper.T * signs + 0.0, turn * signs
 
 
+def factor_changes(factor: Floats, changes: Floats) -> Floats:
+    """The least changes of a factor L that give these changes of LL', which are stacked along the first axis.
+
+    A triangular change would depend on the order and the coding of the effects, and this one does not. Where the
+    matrix is singular, the part of a change that lies wholly in its null space is left out.
+    """
+    values, axes = np.linalg.eigh(factor @ factor.T)
+    sums = values[:, None] + values
+    solved = axes.T @ changes @ axes / np.where(sums > _ROUNDING * values[-1], sums, np.inf)
+    return np.asarray(axes @ solved @ axes.T @ factor)
+
+
+def without_rotation(factor: Floats, changes: Floats) -> Floats:
+    """Changes of a factor L, stacked along the first axis, less the part that only rotates L and leaves LL' alone."""
+    values, axes = np.linalg.eigh(factor.T @ factor)
+    sums, products = values[:, None] + values, axes.T @ factor.T @ changes @ axes
+    rotation = (products - products.mT) / np.where(sums > _ROUNDING * values[-1], sums, np.inf)
+    return np.asarray(changes - factor @ axes @ rotation @ axes.T)
+
+
 def nearest_valid(target: Floats, metric: Floats, sizes: Sequence[int]) -> Floats:
     """The packed semidefinite matrices that minimize (x - target)' metric (x - target)."""
-    if all((m[0, 0] if len(m) == 1 else np.linalg.eigvalsh(m)[0]) >= 0 for m in unpacked(target, sizes)):
+    if all(_least_eigenvalue(matrix) >= 0 for matrix in unpacked(target, sizes)):
         return target
     ends = np.cumsum([0, *(len(cells(size)) for size in sizes)])
     back = congruence([_balancer(metric[a:b, a:b], size) for (a, b), size in zip(pairwise(ends), sizes, strict=True)])
     return back @ _projected(np.linalg.solve(back, target).astype(np.float64), back.T @ metric @ back, sizes)
+
+
+def _least_eigenvalue(matrix: Floats) -> float:
+    return float(matrix[0, 0] if len(matrix) == 1 else np.linalg.eigvalsh(matrix)[0])
 
 
 def _balancer(metric: Floats, size: int) -> Floats:

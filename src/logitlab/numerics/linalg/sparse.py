@@ -5,12 +5,13 @@ column by column. The trailing block keeps its own diagonal.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from logitlab.numerics.arrays import Codes, Floats, Ints
-from logitlab.numerics.groups.cells import sorted_by
 from logitlab.numerics.linalg import dense
+from logitlab.numerics.linalg.sorting import sorted_by
 from logitlab.numerics.runtime.compile import kernel
 
 # The largest trailing block. The sparse columns may cost as much again.
@@ -24,15 +25,24 @@ class TooDenseError(Exception):
     """The factor would fill in beyond the limit."""
 
 
+class _Entries(NamedTuple):
+    """The entries (upper, lower) below the diagonal, and the `order` that sorts them by row."""
+
+    lower: Codes
+    upper: Codes
+    order: Ints
+
+
 @kernel
-def _trace_rows(
-    lower: Codes, upper: Codes, order: Ints, tail: int, most: int, work: Codes, ends: Ints, rows: Codes, slots: Codes
-) -> bool:
-    """Walk the elimination tree from each entry (upper, lower), row by row, moving `ends` on for each entry of L.
+def _trace_rows(entries: _Entries, tail: int, most: int, ends: Ints, rows: Codes, slots: Codes) -> bool:
+    """Walk the elimination tree from each entry, row by row, moving `ends` on for each entry of L.
 
     If there are `rows`, record the entries and where the given ones lie. False means more than `most` entries.
     """
-    parent, seen = work[0], work[1]
+    lower, upper, order = entries
+    parent, seen = np.empty(len(ends), np.int32), np.empty(len(ends), np.int32)
+    for column in range(len(ends)):
+        parent[column] = seen[column] = -1
     for entry in order:
         row, column = upper[entry], lower[entry]
         while column < row and column < tail and seen[column] != row:
@@ -168,15 +178,15 @@ def find_pattern(size: int, lower: Codes, upper: Codes) -> tuple[Pattern, Codes]
     slots, no_rows = np.empty(len(lower), np.int32), np.empty(0, np.int32)
     if not len(lower):
         return Pattern(size, np.full(size + 1, size), no_rows, np.arange(size, dtype=np.int32)), slots
-    order, most = sorted_by(upper, np.arange(len(upper))), MOST_DENSE**2 + 4 * len(lower)
+    entries, most = _Entries(lower, upper, sorted_by(upper, np.arange(len(upper)))), MOST_DENSE**2 + 4 * len(lower)
     counts = np.zeros(size, np.intp)
-    if not _trace_rows(lower, upper, order, size, most, np.full((2, size), -1, np.int32), counts, no_rows, slots):
+    if not _trace_rows(entries, size, most, counts, no_rows, slots):
         raise TooDenseError
     tail = _cheapest_tail(counts)
     starts = tail + np.concatenate([[0], np.cumsum(counts[:tail])])
     rows = np.zeros(starts[-1], np.int32)
     counts[:tail] = starts[:-1]
-    _trace_rows(lower, upper, order, tail, most, np.full((2, size), -1, np.int32), counts, rows, slots)
+    _trace_rows(entries, tail, most, counts, rows, slots)
     width, diagonal, last = size - tail, np.arange(size, dtype=np.int32), lower >= tail
     slots[last] = starts[-1] + (lower[last] - tail) * width + upper[last] - tail
     diagonal[tail:] = starts[-1] + np.arange(width) * (width + 1)
@@ -187,7 +197,7 @@ def _cheapest_tail(counts: Ints) -> int:
     """Where the dense block should start, given the number of entries in each column."""
     widths = np.arange(len(counts), -1, -1.0)
     costs = np.concatenate([[0.0], np.cumsum(np.square(counts, dtype=np.float64))])
-    costs += widths**3 / (3 * _DENSE_SPEED) + widths**2 + _DENSE_OVERHEAD * (widths > 0)
+    costs += widths**3 / (3 * _DENSE_SPEED) + widths**2 + np.where(widths > 0, _DENSE_OVERHEAD, 0.0)
     tail = int(np.argmin(np.where(widths <= MOST_DENSE, costs, np.inf)))
     if costs[tail] > 2 * MOST_DENSE**3 / (3 * _DENSE_SPEED):
         raise TooDenseError

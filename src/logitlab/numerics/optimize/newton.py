@@ -12,11 +12,20 @@ import numpy as np
 
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.linalg.cholesky import factorize, solve
-from logitlab.numerics.runtime.compile import kernel
+from logitlab.numerics.runtime.compile import kernel, step
 
 # The value, the gradient and the information (minus the Hessian, or a positive definite stand-in).
 Evaluation = tuple[float, Floats, Floats]
 Objective = Callable[[Floats], Evaluation]
+
+
+class Derivatives(NamedTuple):
+    """An `Evaluation` with names for its parts."""
+
+    value: float
+    gradient: Floats
+    information: Floats
+
 
 RUNNING, SETTLED, DOUBTFUL, FAILED = 0, 1, 2, 3
 # The rows of `points` and the entries of `state`. A search starts with `state` all zero.
@@ -28,7 +37,7 @@ STATE_SIZE = 4
 # leaves the information, which is taken one step before the end, good to eight digits.
 TOLERANCE = 1e-18
 # Rounding in a sum over rows. A fall smaller than this share is no evidence against a step.
-_NOISE = 1e-11
+NOISE = 1e-11
 _SUFFICIENT_GAIN = 1e-4
 _SHORTEST_FRACTION = 1e-14
 _SINGULAR = 1e-15
@@ -37,6 +46,17 @@ _SINGULAR = 1e-15
 _USUAL_STEPS = 15
 _USUAL_LAST_STEP = 1e-4
 _USUAL_PIVOT = 1e-11
+
+
+@step
+def _factorize_with_damping(information: Floats, lower: Floats) -> None:
+    """Add ever more to the diagonal of a singular matrix, until it has a factor."""
+    trace = 1e-200
+    for j in range(len(information)):
+        trace += abs(information[j, j])
+    damping = 1e-13 * trace
+    while damping < 100.0 * trace and not factorize(information, damping, 0.0, lower) > _SINGULAR:
+        damping *= 100.0
 
 
 @kernel
@@ -54,7 +74,7 @@ def advance(
     size = len(gradient)
     status = RUNNING
     magnitude = abs(state[VALUE]) + 1.0
-    wanted = state[VALUE] + _SUFFICIENT_GAIN * state[FRACTION] * state[DECREMENT] - _NOISE * magnitude
+    wanted = state[VALUE] + _SUFFICIENT_GAIN * state[FRACTION] * state[DECREMENT] - NOISE * magnitude
     if state[STEPS] > 0 and not value >= wanted:
         state[FRACTION] *= 0.5
         if state[FRACTION] < _SHORTEST_FRACTION:
@@ -62,19 +82,16 @@ def advance(
     else:
         pivot = factorize(information, 0.0, 0.0, lower)
         if not pivot > _SINGULAR:
-            trace = 1e-200
-            for j in range(size):
-                trace += abs(information[j, j])
-            damping = 1e-13 * trace
-            while damping < 100.0 * trace and not factorize(information, damping, 0.0, lower) > _SINGULAR:
-                damping *= 100.0
+            _factorize_with_damping(information, lower)
         solve(lower, gradient, points[STEP])
         decrement = longest = farthest = 0.0
         for j in range(size):
             points[ACCEPTED, j] = points[TRIAL, j]
             decrement += gradient[j] * points[STEP, j]
-            longest = abs(points[STEP, j]) if abs(points[STEP, j]) > longest else longest
-            farthest = abs(points[TRIAL, j]) if abs(points[TRIAL, j]) > farthest else farthest
+            if abs(points[STEP, j]) > longest:
+                longest = abs(points[STEP, j])
+            if abs(points[TRIAL, j]) > farthest:
+                farthest = abs(points[TRIAL, j])
         state[VALUE], state[DECREMENT], state[STEPS] = value, decrement, state[STEPS] + 1.0
         if not math.isfinite(value + decrement):
             return FAILED

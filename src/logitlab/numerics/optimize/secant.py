@@ -1,6 +1,7 @@
 """Maximizing a function that has a gradient but no Hessian, by handing the Newton solver a BFGS estimate."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,34 +28,43 @@ def along(function: Function, origin: Floats, directions: Floats) -> Function:
     return evaluate
 
 
-def climb(
+class _Visited(NamedTuple):
+    point: Floats
+    value: float
+    gradient: Floats
+
+
+def maximize(
     function: Function,
     start: Floats,
     information: Floats | Callable[[], Floats],
     decrement: float,
     most_steps: int = 300,
 ) -> newton.Optimum:
-    """Search until the squared distance to the top, in standard errors, is below `decrement`.
+    """Search until the squared distance to the maximum, in standard errors, is below `decrement`.
 
     `information` is a positive definite guess, or gives one just after the function was evaluated.
     """
-    first = function(start)
-    if not np.isfinite(first[0]):
-        return newton.Optimum(start, first[0], np.eye(len(start)), 0, newton.FAILED)
+    first_value, first_gradient = function(start)
+    if not np.isfinite(first_value):
+        return newton.Optimum(start, first_value, np.eye(len(start)), 0, newton.FAILED)
     estimate = information() if callable(information) else information
-    best: tuple[Floats, float, Floats] | None = None
+    best: _Visited | None = None
 
     def objective(point: Floats) -> newton.Evaluation:
         nonlocal estimate, best
-        value, gradient = first if best is None else function(point)
-        if best is None or value >= best[1] - 1e-11 * abs(value):
-            if best is not None:
-                estimate = _updated(estimate, point - best[0], best[2] - gradient)
-            best = point.copy(), value, gradient
+        if best is None:
+            value, gradient = first_value, first_gradient
+            best = _Visited(point.copy(), value, gradient)
+        else:
+            value, gradient = function(point)
+            if value >= best.value - newton.NOISE * abs(value):
+                estimate = _updated(estimate, point - best.point, best.gradient - gradient)
+                best = _Visited(point.copy(), value, gradient)
         overshoot = np.abs(np.linalg.solve(estimate, gradient)) / (_STRIDE + np.abs(point) / 2)
         return value, gradient, estimate * overshoot.max(initial=1.0)
 
-    return newton.maximize(objective, start, most_steps, decrement / (abs(first[0]) + 1.0))
+    return newton.maximize(objective, start, most_steps, decrement / (abs(first_value) + 1.0))
 
 
 def _updated(information: Floats, step: Floats, fall: Floats) -> Floats:
@@ -68,12 +78,12 @@ def _updated(information: Floats, step: Floats, fall: Floats) -> Floats:
     return np.asarray(information + fall[:, None] * (fall / found) - expected[:, None] * (expected / predicted))
 
 
-def differenced(function: Function, point: Floats, rough: Floats) -> newton.Evaluation:
+def differenced(function: Function, point: Floats, rough: Floats) -> newton.Derivatives:
     """The value, gradient and observed information. The `rough` information sets the sizes of the steps."""
     steps = _DIFFERENCE / np.sqrt(np.maximum(rough.diagonal(), 1.0))
     value, gradient = function(point)
     information = np.array([gradient - function(point + step)[1] for step in np.diag(steps)]) / steps[:, None]
-    return value, gradient, (information + information.T) / 2
+    return newton.Derivatives(value, gradient, (information + information.T) / 2)
 
 
 def made_positive(information: Floats) -> Floats:

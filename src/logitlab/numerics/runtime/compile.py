@@ -1,17 +1,33 @@
 """The one way in which kernels are declared."""
 
+import hashlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import caching, event
-
-from logitlab.version import __version__
+from numba.extending import overload
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+
+# The folders that hold kernels, or row functions that are compiled into them.
+_KERNEL_FOLDERS = ("numerics", "models/families")
+
+
+@cache
+def _source_digest() -> str:
+    package, digest = Path(__file__).parents[2], hashlib.sha256()
+    for folder in _KERNEL_FOLDERS:
+        for file in sorted((package / folder).rglob("*.py")):
+            digest.update(file.read_bytes())
+    return digest.hexdigest()
 
 
 class _Cache(caching.FunctionCache):  # type: ignore[misc]
@@ -21,7 +37,7 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
 
     def _index_key(self, *arguments: Any) -> Any:
         # numba looks only at a kernel's own file, so after an upgrade it could keep an older callee.
-        return *super()._index_key(*arguments), __version__
+        return *super()._index_key(*arguments), _source_digest()
 
     def load_overload(self, *arguments: Any) -> Any:
         with suppress(*self._FAULTS):
@@ -61,7 +77,24 @@ def step(function: F) -> F:
 
 def scalar(function: F) -> F:
     """Compile arithmetic on single numbers into the kernels that call it, in the order written."""
-    return _declare(function, fastmath={"contract"}, forceinline=True, no_cpython_wrapper=True)
+    return _declare(function, no_cpython_wrapper=True, **_SCALAR)
+
+
+_SCALAR = {"fastmath": {"contract"}, "forceinline": True}
+
+
+def scalar_by_type(stand_in: Callable[..., Any], functions: Mapping[type, Callable[..., Any]]) -> None:
+    """Let kernels call `stand_in`, and compile in its place the scalar function for the class of its first argument."""
+
+    def choose(kind: Any, eta: Any, row: Any) -> Callable[..., Any]:
+        return functions[kind.instance_class]
+
+    overload(stand_in, jit_options={"error_model": "numpy", **_SCALAR}, strict=False)(choose)
+
+
+def for_arguments(compiled: F, *arguments: Any) -> F:
+    """A kernel that takes only arguments of these types. Its calls are quicker, since it does not look at them."""
+    return cast(F, cast(Any, compiled).compile(tuple(map(numba.typeof, arguments))))
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]
@@ -79,3 +112,8 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
 
 
 event.register("numba:compile", _CompileNotice())
+
+
+# A literal argument would make numba compile its callee once more, for that value alone. These make variables.
+as_number: Any = np.intp
+as_flag: Any = np.bool_

@@ -2,7 +2,7 @@
 
 import secrets
 
-from logitlab.errors import require_count
+from logitlab.arguments import require_count
 
 
 def read_seed(seed: int | None) -> int:

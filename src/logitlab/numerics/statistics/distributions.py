@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from logitlab.errors import require_fraction
+from logitlab.arguments import require_fraction
 
 
 def critical_value(level: float, df: float | None = None) -> float:

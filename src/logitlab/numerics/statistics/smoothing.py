@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from logitlab.numerics.arrays import Floats
+from logitlab.numerics.arrays import GOLDEN_STEP, Floats
 
 _BINS = 200
 _POINTS = 60
@@ -37,4 +37,6 @@ def evenly(count: int, most: int) -> np.typing.NDArray[np.intp]:
     """All positions below `count`, or `most` of them spread without falling in with any cycle in the rows."""
     if count <= most:
         return np.arange(count)
-    return ((np.arange(most) + np.arange(most) * 0.6180339887498949 % 1) * (count / most)).astype(np.intp)
+    stretches = np.arange(most)
+    within_stretch = stretches * GOLDEN_STEP % 1
+    return ((stretches + within_stretch) * (count / most)).astype(np.intp)

@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from logitlab.analysis.posterior.predictive import PredictiveCheck
 from logitlab.analysis.posterior.summary import Sampling
-from logitlab.errors import OptionError, quoted, suggestion
+from logitlab.errors import OptionError
 from logitlab.present.document import p_value
 from logitlab.present.style import (
     BLUE,
@@ -24,6 +24,7 @@ from logitlab.present.style import (
     plain,
     series_style,
 )
+from logitlab.wording import quoted, suggestion
 
 _MOST_PANELS = 12
 _MOST_IN_LEGEND = 8

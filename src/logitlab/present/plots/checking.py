@@ -6,10 +6,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from logitlab.analysis.checks.problems import leaves_envelope
 from logitlab.analysis.checks.residuals import Panels, Residuals
 from logitlab.analysis.checks.run import Check
 from logitlab.errors import NotApplicableError
-from logitlab.present.style import BAND, BLUE, GREY, INK, RED, draw, name_axes, panels, picture
+from logitlab.present.style import BAND, BLUE, GREY, INK, RED, add_legend, draw, name_axes, panels, picture
 
 
 def _scatter(ax: Axes, data: Panels, name: str) -> None:
@@ -48,9 +49,12 @@ def _binned(ax: Axes, result: Check) -> None:
     bins, reach = result.binned, result.binned["expected_half_width"]
     ax.axhline(0, color=GREY, linewidth=1)
     ax.fill_between(bins["mean_fitted"], -reach, reach, color=GREY, alpha=BAND, linewidth=0)
-    colours = np.where(bins["mean_residual"].abs() > reach, RED, BLUE)
-    ax.scatter(bins["mean_fitted"], bins["mean_residual"], 18 if len(bins) < 100 else 6, colours)
-    name_axes(ax, "Mean fitted probability", "Mean residual", "Binned residuals, 95% band")
+    colours, size = np.where(bins["outside_expected"], RED, BLUE), 18 if len(bins) < 100 else 6
+    ax.scatter(bins["mean_fitted"], bins["mean_residual"], size, colours)
+    if len(own := bins[bins["outside"]]):
+        rings = ax.scatter(own["mean_fitted"], own["mean_residual"], 4 * size, "none", edgecolors=GREY, linewidths=0.7)
+        add_legend(ax, {"outside its own band": rings}, loc="best", fontsize=8)
+    name_axes(ax, "Mean fitted probability", "Mean residual", "Binned residuals, the model's 95% band")
 
 
 def _half_normal(ax: Axes, result: Check) -> None:
@@ -59,13 +63,14 @@ def _half_normal(ax: Axes, result: Check) -> None:
     ax.fill_between(table["expected"], table["lower"], table["upper"], color=GREY, alpha=BAND + 0.08, linewidth=0)
     ax.plot(table["expected"], table["median"], color=GREY, linewidth=1)
     outside = (table["residual"] > table["upper"] + 1e-9) | (table["residual"] < table["lower"] - 1e-9)
-    ax.scatter(table["expected"], table["residual"], 9, np.where(outside, RED, BLUE), linewidths=0)
+    colours = np.where(outside, RED, BLUE) if leaves_envelope(result.envelope) else BLUE
+    ax.scatter(table["expected"], table["residual"], 9, colours, linewidths=0)
     name_axes(ax, "Half-normal quantile", "|Deviance residual|", "Simulated 95% envelope")
 
 
 @picture(Check, "overview")
 def _overview(result: Check, ax: Any) -> Figure:
-    figure, axes = panels(ax, 3 + (result.half_normal is not None), columns=2, size=(3.7, 3.0))
+    figure, axes = panels(ax, 3 if result.half_normal is None else 4, columns=2, size=(3.7, 3.0))
     _against_fitted(axes[0], result.panels)
     _binned(axes[1], result)
     _index(axes[2], result.panels)
@@ -111,7 +116,7 @@ def _binned_plot(result: Check, ax: Any) -> Figure:
 def _half_normal_plot(result: Check, ax: Any) -> Figure:
     if result.half_normal is None:
         raise NotApplicableError(
-            'This fit has no simulated envelope, since its response cannot be simulated. See "binned".'
+            'This fit has no simulated envelope, since rows like its own cannot be simulated. See "binned".'
         )
     figure, (ax,) = panels(ax)
     _half_normal(ax, result)

@@ -42,7 +42,7 @@ def _effect(result: Effect, ax: Any, data: bool = True) -> Figure:
                 points, means = (
                     own[own["by"] == level] if split else own for own in (result.observed, result.smoother)
                 )
-                _draw_data(ax, points, means, places, dodge * split, style["color"] if split else GREY, top)
+                _draw_data(ax, points, means, places, dodge if split else 0.0, style["color"] if split else GREY, top)
     entries = {} if result.by is None else entries
     if data and result.smoother is not None:
         shape = {"marker": "x", "linestyle": ""} if places else {"linestyle": "--", "linewidth": 1}
@@ -53,7 +53,7 @@ def _effect(result: Effect, ax: Any, data: bool = True) -> Figure:
         add_legend(ax, entries, loc="upper right", bbox_to_anchor=(1, -0.08), borderaxespad=0.3, fontsize=8)
     if places:
         ax.set_xticks(
-            range(len(places)), [plain(_label(level), 14) for level in places], rotation=90 * (len(places) > 8)
+            range(len(places)), [plain(_label(level), 14) for level in places], rotation=90 if len(places) > 8 else 0
         )
         ax.set_xlim(-0.5, len(places) - 0.5)
     elif result.logarithmic:
@@ -104,6 +104,8 @@ def _top(result: Effect, data: bool) -> float:
     drawn = [result.table["upper"], result.table["probability"]]
     if data and result.observed is not None and result.smoother is not None:
         shares = result.observed["share"]
-        drawn += [result.smoother["share"], *[shares] * (not shares.isin((0, 1)).all())]
+        drawn.append(result.smoother["share"])
+        if not shares.isin((0, 1)).all():
+            drawn.append(shares)
     highest = float(pd.concat(drawn).max())
     return 1.15 * highest if 0 < highest < 0.4 else 1.0

@@ -8,12 +8,13 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from logitlab.errors import OptionError, listing, quoted
+from logitlab.errors import OptionError
 from logitlab.numerics.arrays import Floats
 from logitlab.present.document import percent
 from logitlab.present.style import BAND, BLUE, GREY, INK, MOST_POINTS, add_legend, name_axes, panels, picture
 from logitlab.reading.cells import label
 from logitlab.studies.stands.projection import Projection
+from logitlab.wording import listing, quoted
 
 _USUAL_PANELS, _MOST_PANELS = 9, 36
 

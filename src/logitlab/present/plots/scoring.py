@@ -12,6 +12,7 @@ from logitlab.analysis.scoring.evaluation import Evaluation
 from logitlab.analysis.scoring.roc import Roc
 from logitlab.analysis.scoring.validation import Validation
 from logitlab.errors import NotApplicableError
+from logitlab.present.document import in_parentheses
 from logitlab.present.results.checking import measure_words
 from logitlab.present.style import BLUE, GREY, INK, RED, add_legend, draw, name_axes, panels, picture, series_style
 
@@ -52,9 +53,13 @@ def draw_roc(ax: Axes, curves: Mapping[str, pd.DataFrame], title: str = "ROC cur
 
 
 def _roc(ax: Axes, result: _Scores) -> None:
-    draw_roc(ax, {f"{name} AUC {roc.auc:.3f}".strip(): roc.curve for name, roc in _curves(result).items()})
-    for own in list(_evaluations(result).values())[:1]:
-        ax.plot(own.table["value"]["commission"], own.table["value"]["sensitivity"], "o", color=INK, markersize=5)
+    draw_roc(ax, {f"{name} AUC {roc.auc:.3f}".strip(): _with_its_area(roc) for name, roc in _curves(result).items()})
+    if isinstance(result, Evaluation):
+        ax.plot(*result.table["value"][["commission", "sensitivity"]], "o", color=INK, markersize=5)
+
+
+def _with_its_area(roc: Roc) -> pd.DataFrame:
+    return roc.curve if roc.paired_curve is None else roc.paired_curve
 
 
 def _precision_recall(ax: Axes, result: _Scores) -> None:
@@ -134,9 +139,8 @@ def _roc_by_group(result: Evaluation, ax: Any) -> Figure:
         return figure
     for curve in curves.values():
         ax.plot(1 - curve["specificity"], curve["sensitivity"], color=GREY, linewidth=0.6, alpha=0.5)
-    draw_roc(
-        ax, overall, f"ROC curves by {result.by}" + f" ({len(curves)} of {len(groups):,})" * (len(curves) < len(groups))
-    )
+    shown = f"{len(curves)} of {len(groups):,}" if len(curves) < len(groups) else ""
+    draw_roc(ax, overall, in_parentheses(f"ROC curves by {result.by}", shown))
     return figure
 
 

@@ -49,8 +49,8 @@ def _histograms(result: BalanceStudy, ax: Any) -> Figure:
         own.locator_params(axis="x", nbins=3)
         own.tick_params(labelsize=8)
         own.grid(False)
-        name_axes(own, title=f"{100 * key[1]:.3g}% zeros" * (place < len(shares)))
-        own.set_ylabel(plain(key[0], 16) * (place % len(shares) == 0), fontsize=9)
+        name_axes(own, title=f"{100 * key[1]:.3g}% zeros" if place < len(shares) else "")
+        own.set_ylabel(plain(key[0], 16) if place % len(shares) == 0 else "", fontsize=9)
     add_legend(axes[len(shares) - 1], entries, loc="upper left", bbox_to_anchor=(1, 1))
     return figure
 
@@ -64,7 +64,7 @@ def _errors(result: BalanceStudy, ax: Any) -> Figure:
             term: own.plot(100 * rows["zeros"], rows[column], marker="o", markersize=3, **series_style(place))[0]
             for place, (term, rows) in enumerate(list(result.estimates.groupby("term", sort=False))[: 2 * _MOST_TERMS])
         }
-        name_axes(own, "Zeros in the sample (%)", "Per cent of the population value" * (own is axes[0]), title)
+        name_axes(own, "Zeros in the sample (%)", "Per cent of the population value" if own is axes[0] else "", title)
     add_legend(axes[-1], entries, loc="center left", bbox_to_anchor=(1, 0.5))
     return figure
 
@@ -121,12 +121,14 @@ def _curves(result: LinearVsLogistic, ax: Any) -> Figure:
     figure, (ax,) = panels(ax)
     for edge in (0, 1):
         ax.axhline(edge, color=GREY, linewidth=0.8)
-    x, share, trials = result.points.to_numpy().T
-    draw_shares(ax, x, share, trials, GREY)
-    entries = {
-        model: ax.plot(result.curves.index, result.curves[model], style, color=colour, linewidth=2)[0]
-        for model, style, colour in (("linear", "--", RED), ("logistic", "-", BLUE))
-    }
+    points, curves = result.points, result.curves
+    draw_shares(ax, points["x"].to_numpy(), points["share"].to_numpy(), points["trials"].to_numpy(), GREY)
+    entries: dict[str, Any] = {}
+    if "linear" in curves:
+        (entries["linear"],) = ax.plot(curves.index, curves["linear"], "--", color=RED, linewidth=2)
+    else:
+        entries["linear, each row"] = ax.scatter(points["x"], points["linear"], 12, RED, marker="+", linewidths=0.8)
+    (entries["logistic"],) = ax.plot(curves.index, curves["logistic"], color=BLUE, linewidth=2)
     add_legend(ax, entries, loc="best")
     name_axes(
         ax,

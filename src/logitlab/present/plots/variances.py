@@ -9,9 +9,10 @@ from matplotlib.figure import Figure
 from scipy import special
 
 from logitlab.analysis.groups.group_effects import GroupEffects
-from logitlab.errors import NotApplicableError, counted
+from logitlab.errors import NotApplicableError
 from logitlab.present.document import percent
 from logitlab.present.style import BLUE, GREY, INK, RED, add_legend, name_axes, panels, picture, plain
+from logitlab.wording import counted
 
 # More groups than the first are not named, and of more than the second only evenly spaced ranks are drawn.
 _MOST_NAMED = 30

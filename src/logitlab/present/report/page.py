@@ -145,6 +145,6 @@ def write_result(result: Any, path: PathLike, blocks: list[Block] | None = None,
     """The page of any result: its pictures, what it prints, and its notes."""
     check_path(path)
     parts: list[Part] = [*with_notes(blocks or describe(result), getattr(result, "notes", ()))]
-    lead = int(isinstance(parts[0], str))
+    lead = 1 if isinstance(parts[0], str) else 0
     parts[lead:lead] = [Gallery(all_pictures(result))]
     write_page(path, getattr(result, "title", "Results"), command, [Section("", parts)])

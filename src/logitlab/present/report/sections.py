@@ -4,11 +4,10 @@ from typing import Any
 
 import pandas as pd
 
-from logitlab.analysis.checks.problems import Problem
-from logitlab.analysis.engine.grid import describe_held
-from logitlab.errors import counted, listing
+from logitlab.analysis.checks.problems import CheckProblem
+from logitlab.analysis.engine.settings import describe_held
 from logitlab.files import PathLike
-from logitlab.present.document import Bullets, Facts, Grid, Heading, Verbatim, describe, percent
+from logitlab.present.document import Bullets, Facts, Heading, TableBlock, Verbatim, describe, percent
 from logitlab.present.equation import assumptions, equation_parts
 from logitlab.present.report.page import (
     Gallery,
@@ -27,6 +26,7 @@ from logitlab.present.results.inference import blocks_of_tests, sentence_case
 from logitlab.present.results.summary import model_facts
 from logitlab.present.style import draw
 from logitlab.studies.reports.content import MOST_CURVES, Content, Groups
+from logitlab.wording import counted, listing
 
 _MOST_PROBLEMS = 3
 
@@ -54,11 +54,9 @@ def _absent(why: str) -> list[Part]:
 
 def _modelled(content: Content) -> list[Part]:
     summary, figures = content.summary, content.summary.statistics
-    rows = (
-        None
-        if figures is None
-        else f"{figures.rows:,} used" + f", {content.dropped:,} dropped" * (content.fitted.data is not None)
-    )
+    rows = None if figures is None else f"{figures.rows:,} used"
+    if content.fitted.data is not None:
+        rows = f"{rows}, {content.dropped:,} dropped"
     facts = Facts([("Event", summary.modelled), ("Rows", rows), *model_facts(summary).items])
     return [facts, Bullets(summary.notes)] if summary.notes else [facts]
 
@@ -71,7 +69,7 @@ def _problems(content: Content) -> list[Part]:
     if run is not None and not run.converged:
         found.insert(
             0,
-            Problem(
+            CheckProblem(
                 "convergence", "The sampler did not converge, so no figure here can be trusted.", "See the notes above."
             ),
         )
@@ -79,15 +77,22 @@ def _problems(content: Content) -> list[Part]:
         return [
             "The checks found no problem. They cannot show that no predictor is missing, or that rows are independent."
         ]
-    more = [f"There are {len(found) - _MOST_PROBLEMS} more, which check() lists."] * (len(found) > _MOST_PROBLEMS)
-    return [Problems(found[:_MOST_PROBLEMS]), *more]
+    if len(found) <= _MOST_PROBLEMS:
+        return [Problems(found)]
+    return [Problems(found[:_MOST_PROBLEMS]), f"There are {len(found) - _MOST_PROBLEMS} more, which check() lists."]
 
 
 def _equation(content: Content) -> list[Part]:
     lines, meaning, symbols = equation_parts(content.fitted)
     table = pd.DataFrame(symbols, columns=["symbol", "estimate", "belongs to"])
     table["estimate"] = table["estimate"].str.replace("-", "\u2212")  # A hyphen would start a formula in a spreadsheet.
-    return [Verbatim(lines), meaning, Grid(table), Heading("It assumes that"), Bullets(assumptions(content.fitted))]
+    return [
+        Verbatim(lines),
+        meaning,
+        TableBlock(table),
+        Heading("It assumes that"),
+        Bullets(assumptions(content.fitted)),
+    ]
 
 
 def _ratios(content: Content) -> list[Part]:
@@ -110,13 +115,14 @@ def _ratios(content: Content) -> list[Part]:
 def _curves(content: Content) -> list[Part]:
     if isinstance(content.effects, str) or not content.effects:
         return _absent(str(content.effects or "The model has no predictors."))
-    with_data = any(effect.observed is not None for effect in content.effects)
     text = "Each shows the model's probability with its 95% limits, at the stated values of the other predictors."
-    text += (
-        " The points are the data, with events along the top. The dashed line is their local mean; it holds no other "
-        "predictor fixed, so it need not follow the curve."
-    ) * with_data
-    text += f" Only the first {MOST_CURVES} predictors are drawn." * (len(content.fitted.spec.sources) > MOST_CURVES)
+    if any(effect.observed is not None for effect in content.effects):
+        text += (
+            " The points are the data, with events along the top. The dashed line is their local mean; it holds no "
+            "other predictor fixed, so it need not follow the curve."
+        )
+    if len(content.fitted.spec.sources) > MOST_CURVES:
+        text += f" Only the first {MOST_CURVES} predictors are drawn."
     return [
         text,
         Gallery([panel(effect, None, "", (5.6, 3.4) if effect.by else (4.6, 3.3)) for effect in content.effects]),
@@ -140,7 +146,12 @@ def _fit(content: Content) -> list[Part]:
     images.append(panel(check, "fitted", "The red line should stay near zero."))
     if check.half_normal is not None:
         images.append(
-            panel(check, "half_normal", "Points far above the band are outliers, or a sign of overdispersion.")
+            panel(
+                check,
+                "half_normal",
+                "Neighbouring points leave the band together by chance. They are red only if the test of the whole "
+                "curve finds a problem.",
+            )
         )
     if check.predictive is not None:
         images += all_pictures(check.predictive)
@@ -158,10 +169,15 @@ def _performance(content: Content) -> list[Part]:
         return _absent(validation)
     names = {"fitted": "fitted rows", "held_out": "held-out rows", "fold_sd": "SD over folds"}
     table = validation.table.loc[:"calibration_slope", list(names)].round(9).rename(index=measure_words, columns=names)
-    parts: list[Part] = [performance_sentence(validation), Grid(table), *validation.notes]
-    if content.slider is not None and validation.held_out.roc is not None:
-        parts += [Heading("Choosing a threshold"), Slider(content.slider, validation.held_out.roc.curve)]
-    return parts
+    parts: list[Part] = [performance_sentence(validation), TableBlock(table), *validation.notes]
+    if content.slider is None:
+        return parts
+    parts.append(Heading("Choosing a threshold"))
+    if content.fitted.is_timed:
+        parts.append("The probabilities are for one unit of time, and the table counts units of time at risk.")
+    if content.slider.weighted:
+        parts.append("The table counts the sample. The percentages are those of the population, at its prevalence.")
+    return [*parts, Slider(content.slider.table, content.slider.curve)]
 
 
 def _closer_look(content: Content) -> list[Part]:
@@ -183,12 +199,10 @@ def _closer_look(content: Content) -> list[Part]:
         if roots["estimate"].isna().all() or roots["extrapolated"].all():
             parts += [Heading(f"The {name} at which the probability is 50%"), "It lies outside the tested range."]
             continue
-        held = roots.attrs["held"]
-        shown = roots.drop(columns=["probability", "extrapolated", *["remark"] * (roots["remark"] == "").all().item()])
-        parts += [
-            Heading(f"The {name} at which the probability is 50%" + f", at {describe_held(held)}" * bool(held)),
-            Grid(shown, 20),
-        ]
+        title = f"The {name} at which the probability is 50%"
+        if held := roots.attrs["held"]:
+            title += f", at {describe_held(held)}"
+        parts += [Heading(title), TableBlock(roots.drop(columns="probability"), 20)]
     if content.thresholds is not None:
         parts += [Heading("What the threshold does for a rare outcome"), *_rare(content.thresholds)]
     if content.summary.sampling is not None:
@@ -202,7 +216,10 @@ def _closer_look(content: Content) -> list[Part]:
 
 def _groups(groups: Groups) -> list[Part]:
     limits = {"lower": "sd, lower limit", "upper": "sd, upper limit"}
-    parts: list[Part] = ["The SD is on the scale of the coefficients.", Grid(groups.variances.rename(columns=limits))]
+    parts: list[Part] = [
+        "The SD is on the scale of the coefficients.",
+        TableBlock(groups.variances.rename(columns=limits)),
+    ]
     if not isinstance(groups.clustering, str):
         for name, row in groups.clustering.iterrows():
             text = f"Differences among levels of {name} make up {percent(row['icc'], 2)} of the unexplained variation."
@@ -216,11 +233,11 @@ def _rare(table: pd.DataFrame) -> list[Part]:
     usual, moved = table.iloc[0], table.iloc[1]
     return [
         f"On held-out rows, a threshold of 0.5 finds {percent(usual['sensitivity'], 2)} of the events and "
-        f"{percent(usual['specificity'], 2)} of the non-events. At {moved['threshold']:.2g}, the event's share, "
+        f"{percent(usual['specificity'], 2)} of the non-events. At {moved['threshold']:g}, the event's share, "
         "it finds "
         f"{percent(moved['sensitivity'], 2)} and {percent(moved['specificity'], 2)}. Moving the threshold needs no "
         "rebalancing of the data.",
-        Grid(table.rename(columns=measure_words)),
+        TableBlock(table.rename(columns=measure_words)),
     ]
 
 

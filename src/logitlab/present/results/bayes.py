@@ -2,8 +2,8 @@
 
 from logitlab.analysis.posterior.predictive import PredictiveCheck
 from logitlab.analysis.posterior.summary import Sampling
-from logitlab.errors import counted, listing
-from logitlab.present.document import Block, Facts, Grid, Heading, describe, percent
+from logitlab.present.document import Block, Facts, Heading, TableBlock, describe, percent
+from logitlab.wording import counted, listing
 
 
 @describe.register
@@ -19,11 +19,11 @@ def _sampling(sampling: Sampling) -> list[Block]:
         ("Seed", str(sampling.seed)),
     ]
     return [
-        Grid(table, most=200),
+        TableBlock(table, most=200),
         Facts(facts),
         Heading("Priors"),
         "Each is for the coefficient of (column - centre) / divisor.",
-        Grid(sampling.priors, most=200),
+        TableBlock(sampling.priors, most=200),
     ]
 
 
@@ -37,6 +37,6 @@ def _predictive_check(check: PredictiveCheck) -> list[Block]:
     return [
         f"The data beside the middle 95% of {len(check.replicates):,} sets of {counted(check.rows, 'row')} "
         f"simulated from the posterior (seed {check.seed}).",
-        Grid(check.table),
+        TableBlock(check.table),
         verdict,
     ]

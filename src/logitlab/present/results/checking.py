@@ -8,9 +8,9 @@ from logitlab.analysis.checks.run import Check
 from logitlab.analysis.scoring.evaluation import Evaluation
 from logitlab.analysis.scoring.roc import AucTest, Roc, Threshold
 from logitlab.analysis.scoring.validation import Validation
-from logitlab.errors import listing
-from logitlab.present.document import Block, Bullets, Facts, Grid, Heading, describe, number, p_value, percent
+from logitlab.present.document import Block, Bullets, Facts, Heading, TableBlock, describe, number, p_value, percent
 from logitlab.present.results.inference import sentence_case
+from logitlab.wording import listing
 
 MEASURE_WORDS = {
     "auc": "AUC",
@@ -42,7 +42,8 @@ def tests_of_fit(check: Check) -> list[Block]:
     for name, row in table[table["remark"] != ""].iterrows():
         remarks.setdefault(("Not applicable. " if pd.isna(row["p"]) else "") + row["remark"], []).append(str(name))
     lines = [f"{sentence_case(listing(names))}: {remark}" for remark, names in remarks.items()]
-    return [Grid(applied.drop(columns="remark"))] * bool(len(applied)) + [Bullets(lines)] * bool(lines)
+    blocks: list[Block] = [TableBlock(applied.drop(columns="remark"))] if len(applied) else []
+    return [*blocks, Bullets(lines)] if lines else blocks
 
 
 @describe.register
@@ -58,12 +59,13 @@ def _check(result: Check) -> list[Block]:
         "The most unusual rows (p allows for the number of rows)": result.influential,
     }
     for title, table in tables.items():
-        blocks += [Heading(title), Grid(table)] if len(table) else []
-    outside = result.binned["mean_residual"].abs() > result.binned["expected_half_width"]
+        blocks += [Heading(title), TableBlock(table)] if len(table) else []
+    bins = result.binned
     facts = [
         ("Dispersion", result.dispersion),
-        ("Events a coefficient", result.events_per_coefficient),
-        ("Binned residuals", f"{outside.sum()} of {len(result.binned)} outside their 95% bands"),
+        ("Events per coefficient", result.events_per_coefficient),
+        ("Binned residuals", f"{bins['outside'].sum()} of {len(bins)} outside the 95% bands from their own spread"),
+        ("By the model's bands", f"{bins['outside_expected'].sum()} outside; trust these where a bin has one outcome"),
         *(
             (f"R², {name.replace('_', ' ').title()}".replace("Mcf", "McF").replace("Mck", "McK"), r2)
             for name, r2 in result.r2.items()
@@ -81,7 +83,7 @@ def _test(result: Test) -> list[Block]:
 
 @describe.register
 def _residuals(result: Residuals) -> list[Block]:
-    return [Grid(result.table, most=10)]
+    return [TableBlock(result.table, most=10)]
 
 
 def auc_words(roc: Roc) -> str:
@@ -102,7 +104,7 @@ def _roc(result: Roc) -> list[Block]:
 def _threshold(result: Threshold) -> list[Block]:
     limits = f"bootstrap limits {number(result.lower)} to {number(result.upper)}"
     return [
-        f'Threshold by the rule "{result.rule}": {number(result.threshold)} ({limits})',
+        f'Threshold by the rule "{result.rule}": {result.printed_threshold} ({limits})',
         _facts(result.table["value"]),
     ]
 
@@ -117,19 +119,22 @@ def _auc_test(result: AucTest) -> list[Block]:
 def _evaluation(result: Evaluation) -> list[Block]:
     values = result.table["value"]
     overall = _facts(values.drop(["auc", "tp", "fp", "fn", "tn", "recall", *_AT_THRESHOLD])).items
-    error = f"; binning may move it by {result.auc_error:.1g}" * (result.auc_error > 0)
+    error = f"; binning may move it by {result.auc_error:.1g}" if result.auc_error > 0 else ""
     blocks: list[Block] = [
         Heading(f"Predictions of {result.event}"),
         Facts([("AUC", result.roc and auc_words(result.roc) + error), *overall]),
-        Heading(f"Classified as the event at a probability of {result.threshold:.4g} or more"),
-        Grid(result.confusion),
+        Heading(f"Classified as the event at a probability of {result.printed_threshold} or more"),
+        TableBlock(result.confusion),
         _facts(values[list(_AT_THRESHOLD)]),
     ]
-    return blocks if result.groups is None else [*blocks, Heading(f"By {result.by}"), Grid(result.groups, most=20)]
+    return (
+        blocks if result.groups is None else [*blocks, Heading(f"By {result.by}"), TableBlock(result.groups, most=20)]
+    )
 
 
 @describe.register
 def _validation(result: Validation) -> list[Block]:
     table = result.table.round(9).rename(index=measure_words).dropna(axis=1, how="all")
-    title = f"Validation by {result.scheme}; threshold {result.held_out.threshold:.4g}, seed {result.seed}"
-    return [Heading(title), Grid(table.rename(columns=lambda name: name.replace("_", " ")))]
+    threshold = result.held_out.threshold if result.rule is None else f'chosen in each fold by the rule "{result.rule}"'
+    title = f"Validation by {result.scheme}; threshold {threshold}, seed {result.seed}"
+    return [Heading(title), TableBlock(table.rename(columns=lambda name: name.replace("_", " ")))]

@@ -7,7 +7,7 @@ from logitlab.analysis.effects.curves import Effect
 from logitlab.analysis.effects.ratios import OddsRatios
 from logitlab.analysis.effects.slopes import MarginalEffects
 from logitlab.analysis.selection.search import Selection
-from logitlab.present.document import Block, Grid, Heading, describe, percent
+from logitlab.present.document import Block, Heading, TableBlock, describe, in_parentheses, percent
 from logitlab.studies.reports.overview import Overview
 
 LIMIT_WORDS = {"profile": "profile-likelihood", "wald": "Wald", "posterior": "credible"}
@@ -29,37 +29,38 @@ def _titled(table: pd.DataFrame, measure: str) -> pd.DataFrame:
 def _odds_ratios(result: OddsRatios) -> list[Block]:
     title = f"{sentence_case(result.measure)}s, with {percent(result.level)} {LIMIT_WORDS[result.limits]} limits"
     table = _titled(result.table, result.measure).set_index("comparison")
-    return [Heading(title), Grid(table, most=200)] if len(table) else ["The model has no predictors, so no ratios."]
+    return (
+        [Heading(title), TableBlock(table, most=200)] if len(table) else ["The model has no predictors, so no ratios."]
+    )
 
 
 @describe.register
 def _contrasts(result: Contrasts) -> list[Block]:
     adjusted = "" if result.adjustment == "none" else f", adjusted by {result.adjustment.capitalize()}'s method"
     title = f"{sentence_case(result.measure)}s between levels of {result.factor}, with {percent(result.level)} limits"
-    return [Heading(title + adjusted), Grid(_titled(result.table, result.measure), most=200)]
+    return [Heading(title + adjusted), TableBlock(_titled(result.table, result.measure), most=200)]
 
 
 @describe.register
 def _effect(result: Effect) -> list[Block]:
-    conditions = f" ({result.conditions})" * bool(result.conditions)
     table = result.table.drop(columns=["link", "link_se"]) if result.scale == "probability" else result.table
     return [
-        Heading(f"{sentence_case(result.scale)} of {result.event} along {result.x}{conditions}"),
-        Grid(table, most=200),
+        Heading(in_parentheses(f"{sentence_case(result.scale)} of {result.event} along {result.x}", result.conditions)),
+        TableBlock(table, most=200),
     ]
 
 
 @describe.register
 def _marginal_effects(result: MarginalEffects) -> list[Block]:
-    conditions = f" ({result.conditions})" * bool(result.conditions)
+
     return [
-        Heading(f"Average change in the {result.scale} of {result.event}{conditions}"),
-        Grid(result.table, most=200),
+        Heading(in_parentheses(f"Average change in the {result.scale} of {result.event}", result.conditions)),
+        TableBlock(result.table, most=200),
     ]
 
 
 def blocks_of_tests(tests: pd.DataFrame) -> list[Block]:
-    return [Heading(f"Tests of terms ({tests.attrs['test']})"), Grid(tests, most=200)] if len(tests) else []
+    return [Heading(f"Tests of terms ({tests.attrs['test']})"), TableBlock(tests, most=200)] if len(tests) else []
 
 
 @describe.register
@@ -74,13 +75,13 @@ def _selection(result: Selection) -> list[Block]:
     table = result.table[[*result.table.columns.drop("formula"), "formula"]]
     best = f"Best by {criterion}: {result.table['formula'].iloc[-1 if result.search == 'stepwise' else 0]}"
     if result.average is None or result.importance is None:
-        return [best, Heading("Steps"), Grid(table)]
+        return [best, Heading("Steps"), TableBlock(table)]
     return [
         best,
         Heading(f"The best of {len(table):,} models"),
-        Grid(table, most=10),
+        TableBlock(table, most=10),
         Heading("Summed weight of the models that have each term"),
-        Grid(result.importance.to_frame()),
+        TableBlock(result.importance.to_frame()),
         Heading("Coefficients averaged over all models, an absent term counting as zero"),
-        Grid(result.average),
+        TableBlock(result.average),
     ]

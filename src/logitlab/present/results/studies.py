@@ -3,13 +3,13 @@
 import pandas as pd
 
 from logitlab.analysis.effects.boundary import Boundary
-from logitlab.errors import counted
-from logitlab.present.document import Block, Facts, Grid, Heading, describe, percent
+from logitlab.present.document import Block, Facts, Heading, TableBlock, describe, in_parentheses, percent
 from logitlab.present.results.checking import measure_words
 from logitlab.studies.balance.balancing import Balanced
 from logitlab.studies.balance.study import BalanceStudy
 from logitlab.studies.methods import MethodComparison
 from logitlab.studies.percentages.comparison import Comparison, LinearVsLogistic
+from logitlab.wording import counted
 
 _CORRECTIONS = {None: "no correction", "prior": "the intercept corrected", "weighting": "the classes weighted"}
 _PERCENT_WORDS = {
@@ -25,9 +25,12 @@ _PERCENT_WORDS = {
     "intercept": "4. predicted on observed: intercept",
     "slope": "4. slope",
     "r2": "4. R²",
-    "bias_factor": "5. bias factor",
-    "accuracy_factor": "5. accuracy factor",
-    "n_in_factors": "5. rows in the factors",
+    "shared_bias_factor": "5. bias factor, on the rows that both can use",
+    "shared_accuracy_factor": "5. accuracy factor, on those rows",
+    "n_in_shared_factors": "5. those rows",
+    "bias_factor": "5. bias factor, on each model's own rows",
+    "accuracy_factor": "5. accuracy factor, on its own rows",
+    "n_in_factors": "5. its own rows",
     "n_zero_predictions_dropped": "5. rows left out as predicted at zero",
 }
 
@@ -41,14 +44,15 @@ def _balanced(result: Balanced) -> list[Block]:
 @describe.register
 def _balance_study(result: BalanceStudy) -> list[Block]:
     estimates = result.estimates[["zeros", "term", "population", "mean", "bias", "bias_mcse", "se", "mean_se", "rmse"]]
+    estimates = estimates.rename(columns={"bias_mcse": "its Monte Carlo error", "mean_se": "mean reported se"})
     return [
         result.verdict,
         Heading(f"Coefficients in samples of {result.size:,}, with {_CORRECTIONS[result.correction]}"),
-        Grid(estimates, most=300),
+        TableBlock(estimates, most=300),
         Heading(f"Classification at a threshold of {result.threshold:g}, in per cent"),
-        Grid(result.prediction.loc[:, :"specificity"].round(2)),
+        TableBlock(result.prediction.loc[:, :"specificity"].round(2)),
         Heading(f"Replicates (seed {result.seed})"),
-        Grid(result.replicates),
+        TableBlock(result.replicates),
     ]
 
 
@@ -66,7 +70,7 @@ def _comparison(result: Comparison) -> list[Block]:
             if result.n_excluded
             else "."
         )
-    return [first, Grid(result.table.round(9).rename(index=_PERCENT_WORDS))]
+    return [first, TableBlock(result.table.loc[list(_PERCENT_WORDS)].round(9).rename(index=_PERCENT_WORDS))]
 
 
 @describe.register
@@ -82,16 +86,16 @@ def _linear_vs_logistic(result: LinearVsLogistic) -> list[Block]:
 
 @describe.register
 def _methods(result: MethodComparison) -> list[Block]:
-    def shown(table: pd.DataFrame) -> Grid:
-        return Grid(
+    def shown(table: pd.DataFrame) -> TableBlock:
+        return TableBlock(
             table.drop(index="failure", errors="ignore").astype(float).round(9).rename(index=measure_words), most=200
         )
 
     return [
         result.conclusion,
         Heading("Estimates"),
-        Grid(result.estimates.drop(index="failure", errors="ignore").astype(float), most=200),
-        Heading(f"From the fixed part alone (threshold {result.threshold:.3g})"),
+        TableBlock(result.estimates.drop(index="failure", errors="ignore").astype(float), most=200),
+        Heading(f"From the fixed part alone (threshold {result.printed_threshold})"),
         shown(result.measures.loc["fixed"]),
         Heading("From the population average"),
         shown(result.measures.loc["population"]),
@@ -100,10 +104,5 @@ def _methods(result: MethodComparison) -> list[Block]:
 
 @describe.register
 def _boundary(result: Boundary) -> list[Block]:
-    conditions = f" ({result.conditions})" * bool(result.conditions)
-    return [
-        Heading(
-            f"The {result.y} at which the probability of {result.event} is {percent(result.probability)}{conditions}"
-        ),
-        Grid(result.table, most=100),
-    ]
+    title = f"The {result.y} at which the probability of {result.event} is {percent(result.probability)}"
+    return [Heading(in_parentheses(title, result.conditions)), TableBlock(result.table, most=100)]

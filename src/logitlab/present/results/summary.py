@@ -2,7 +2,7 @@
 
 from logitlab.analysis.inference.summary import Summary
 from logitlab.models.statistics import Statistics
-from logitlab.present.document import Block, Facts, Grid, Heading, cell, describe, number
+from logitlab.present.document import Block, Facts, Heading, TableBlock, cell, describe, number
 
 
 @describe.register
@@ -10,9 +10,9 @@ def _summary(summary: Summary) -> list[Block]:
     blocks: list[Block] = [summary.modelled, model_facts(summary)]
     if summary.sampling is not None:
         return [*blocks, *describe(summary.sampling)]
-    blocks.append(Grid(summary.table, most=200))
+    blocks.append(TableBlock(summary.table, most=200))
     if summary.variances is not None:
-        blocks += [Heading("Variation among groups"), Grid(summary.variances)]
+        blocks += [Heading("Variation among groups"), TableBlock(summary.variances)]
     return blocks if summary.statistics is None else [*blocks, _statistics(summary, summary.statistics)]
 
 

@@ -1,7 +1,7 @@
 """How the groups' predicted effects read."""
 
 from logitlab.analysis.groups.group_effects import GroupEffects
-from logitlab.present.document import Block, Grid, describe, percent
+from logitlab.present.document import Block, TableBlock, describe, percent
 
 
 @describe.register
@@ -12,4 +12,7 @@ def _group_effects(result: GroupEffects) -> list[Block]:
         if result.drawn
         else f"Conditional modes, with {level} limits that allow for the error in the model's parameters."
     )
-    return [f"Each group's departure from the coefficients, on the {result.scale} scale. {how}", Grid(result.table, 30)]
+    return [
+        f"Each group's departure from the coefficients, on the {result.scale} scale. {how}",
+        TableBlock(result.table, 30),
+    ]

@@ -6,17 +6,13 @@ import numpy as np
 import pandas as pd
 
 from logitlab.analysis.result import Result
+from logitlab.arguments import require_count, require_fraction
 from logitlab.design.columns import has_column
 from logitlab.design.sample import learn_sample
 from logitlab.design.syntax import spell_name
 from logitlab.design.used_rows import Roles
-from logitlab.errors import (
-    DataError,
-    Note,
-    OptionError,
-    require_count,
-    require_fraction,
-)
+from logitlab.errors import DataError, Note, OptionError
+from logitlab.messages import keyword
 from logitlab.numerics.runtime.seeds import read_seed
 from logitlab.reading.cells import label
 from logitlab.reading.table import Table
@@ -37,7 +33,7 @@ def sample_sizes(size: int, share_of_zeros: float, zeros: int, ones: int) -> tup
     wanted = round(size * share_of_zeros)
     if wanted > zeros or size - wanted > ones:
         low, high = max(size - ones, 0) / size, min(zeros, size) / size
-        shares = f", or at this size a share of zeros from {low:.3g} to {high:.3g}" * (low <= high)
+        shares = f", or at this size a share of zeros from {low:.3g} to {high:.3g}" if low <= high else ""
         raise OptionError(
             f"A sample of {size:,} with {100 * share_of_zeros:.3g}% zeros needs {wanted:,} zeros and "
             f"{size - wanted:,} ones, and the data have {zeros:,} and {ones:,}. The largest they can supply is "
@@ -71,6 +67,10 @@ def balance(table: Table, response: str, share: float, event: object, seed: int 
         chosen[random.choice(rows, count, replace=False)] = True
     if wanted[0] == len(zeros) or wanted[1] == len(ones):
         notes.append(
-            Note("The sample has all rows of the rarer outcome. To validate on the rest, leave some with size=.")
+            Note(
+                "The sample has all rows of the rarer outcome. To validate on the rest, leave some with "
+                f"{keyword('size')}.",
+                "whole_class",
+            )
         )
     return Balanced(table.frame[chosen], table.frame[~chosen], len(ones) / sample.rows, seed, notes=tuple(notes))

@@ -10,27 +10,21 @@ import numpy as np
 import pandas as pd
 
 from logitlab.analysis.result import Result
-from logitlab.errors import (
-    ConvergenceError,
-    DataError,
-    Note,
-    OptionError,
-    listing,
-    require_choice,
-    require_count,
-    require_fraction,
-)
+from logitlab.arguments import require_choice, require_count, require_fraction
+from logitlab.errors import ConvergenceError, DataError, Note, OptionError
+from logitlab.messages import keyword
 from logitlab.models.fitted import Fitted
 from logitlab.models.fitting import fit_table
 from logitlab.models.options import Options
-from logitlab.models.resampling import as_single_trials
+from logitlab.models.resampling import SEPARATED, as_single_trials
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.runtime.replicates import MOST_REPLICATES, run_replicates
 from logitlab.numerics.runtime.seeds import read_seed
 from logitlab.reading.table import Table
 from logitlab.studies.balance.balancing import largest_size, sample_sizes
-from logitlab.studies.balance.subsampling import Fits, Population, Scenario, fit_samples
+from logitlab.studies.balance.subsampling import SampleFits, SamplingDesign, SourcePopulation, fit_samples
 from logitlab.studies.balance.verdict import verdict_of
+from logitlab.wording import listing
 
 _MOST_POPULATION = 20_000_000
 _MOST_KEPT_VALUES = 100_000_000
@@ -78,10 +72,8 @@ def balance_study(
     executor: Executor | None,
 ) -> BalanceStudy:
     shares = sorted({require_fraction("zeros", share) for share in (zeros if np.ndim(zeros) else [zeros])})
-    size, count = (
-        require_count("size", size, 2, _MOST_POPULATION),
-        require_count("replicates", replicates, 2, MOST_REPLICATES),
-    )
+    size = require_count("size", size, 2, _MOST_POPULATION)
+    count = require_count("replicates", replicates, 2, MOST_REPLICATES)
     correction, seed = _read_correction(correction, options), read_seed(seed)
     fitted = fit_table(formula, table, options)
     population = _population_of(fitted, require_fraction("threshold", threshold))
@@ -91,12 +83,13 @@ def balance_study(
         )
     if correction == "prior" and not fitted.sample.intercept:
         raise OptionError(
-            'The prior correction shifts the intercept, and this model has none. Use correction="weighting".'
+            "The prior correction shifts the intercept, and this model has none. Use "
+            f"{keyword('correction', 'weighting')}."
         )
     for share in sorted(shares, key=lambda share: largest_size(share, population.zeros, population.ones)):
         sample_sizes(size, share, population.zeros, population.ones)
     scenarios = {
-        share: Scenario(population, *sample_sizes(size, share, population.zeros, population.ones), correction)
+        share: SamplingDesign(population, *sample_sizes(size, share, population.zeros, population.ones), correction)
         for share in shares
     }
     summaries = [
@@ -107,10 +100,12 @@ def balance_study(
         pd.concat(parts, ignore_index=True) for parts in zip(*summaries, strict=True)
     )
     if not tally["fitted"].gt(1).any():
-        raise ConvergenceError('Hardly any sample gave a fit. Use a larger size, fewer terms, or method="firth".')
+        raise ConvergenceError(
+            f"Hardly any sample gave a fit. Use a larger size, fewer terms, or {keyword('method', 'firth')}."
+        )
     discarding = _discarding(population, seed, executor)
     verdict = verdict_of(
-        estimates, discarding, population, size, fitted.spec.names[int(fitted.sample.intercept) :] or fitted.spec.names
+        estimates, discarding, population, size, fitted.spec.names[fitted.sample.first_slope :] or fitted.spec.names
     )
     notes = (*fitted.notes, *_notes(tally, scenarios))
     settings = (size, population.threshold, correction, seed)
@@ -122,14 +117,17 @@ def _read_correction(correction: str | None, options: Options) -> str | None:
         return None
     require_choice("correction", correction, ("none", "prior", "weighting"))
     if correction == "prior" and options.link_name != "logit":
-        raise OptionError('The prior correction holds only under the logit link. Use correction="weighting".')
+        raise OptionError(
+            f"The prior correction holds only under the logit link. Use {keyword('correction', 'weighting')}."
+        )
     return correction
 
 
-def _population_of(fitted: Fitted, threshold: float) -> Population:
-    if fitted.method.name not in ("ml", "firth"):
+def _population_of(fitted: Fitted, threshold: float) -> SourcePopulation:
+    if fitted.has_dependent_rows or fitted.method.compared_by != "likelihood":
         raise OptionError(
-            'The study draws rows independently, so it takes no group terms, and method= is "ml" or "firth".'
+            f'The study draws rows independently, so it takes no group terms, and {keyword("method")} is "ml" or '
+            '"firth".'
         )
     sample = as_single_trials(fitted.sample)
     copies = np.rint(sample.frequencies)
@@ -139,22 +137,21 @@ def _population_of(fitted: Fitted, threshold: float) -> Population:
         )
     order = np.argsort(sample.events, kind="stable")
     rows = replace(sample.take(np.repeat(order, copies[order].astype(np.intp))), weights=None)
-    return Population(rows, int((rows.events == 0).sum()), fitted.options, fitted.estimate, threshold)
+    return SourcePopulation(rows, int((rows.events == 0).sum()), fitted.options, fitted.estimate, threshold)
 
 
-def _run(scenario: Scenario, count: int, seed: int, executor: Executor | None) -> Fits:
+def _run(scenario: SamplingDesign, count: int, seed: int, executor: Executor | None) -> SampleFits:
     """Each scenario has its own stream, so that adding one changes no other."""
-    size, method = scenario.zeros + scenario.ones, scenario.population.options.method
-    compiled = scenario.correction != "weighting" and method is not None and not method.penalized
-    batch = max(1, min(500 if compiled else 100, 500_000 // size))
+    size = scenario.zeros + scenario.ones
+    batch = max(1, min(500 if scenario.is_compiled else 100, 500_000 // size))
     title = f"{100 * scenario.zeros / size:.3g}% zeros"
     stream = [seed, scenario.zeros, scenario.ones]
-    return Fits.joined(
+    return SampleFits.joined(
         run_replicates(fit_samples, scenario, count, stream, batch=batch, title=title, executor=executor)
     )
 
 
-def _summarized(share: float, scenario: Scenario, fits: Fits, fitted: Fitted) -> tuple[pd.DataFrame, ...]:
+def _summarized(share: float, scenario: SamplingDesign, fits: SampleFits, fitted: Fitted) -> tuple[pd.DataFrame, ...]:
     count, truth = len(fits.coef), fitted.estimate.coef
     coef, causes = pd.DataFrame(fits.coef), Counter(fits.failures)
     squares, runs = (coef - truth) ** 2, max(count, 2)
@@ -166,7 +163,7 @@ def _summarized(share: float, scenario: Scenario, fits: Fits, fitted: Fitted) ->
     estimates["bias_mcse"] = estimates["se"] / np.sqrt(runs)
     estimates["se_mcse"] = ((coef - coef.mean()) ** 2).std() / np.sqrt(runs) / (2 * estimates["se"])
     estimates["rmse_mcse"] = squares.std() / np.sqrt(runs) / (2 * estimates["rmse"])
-    population, (own_fp, own_tp, all_fp, all_tp) = scenario.population, fits.positives.T
+    population, (own_fp, own_tp, all_fp, all_tp) = scenario.population, fits.positives
     left = population.zeros - scenario.zeros, population.ones - scenario.ones
     parts = {
         "sample": _cells(own_fp, own_tp, scenario.zeros, scenario.ones),
@@ -176,7 +173,7 @@ def _summarized(share: float, scenario: Scenario, fits: Fits, fitted: Fitted) ->
         {"zeros": share, "rows": rows, **cells.mean(), **cells.sem().add_suffix("_mcse")}
         for rows, cells in parts.items()
     )
-    tally = {"zeros": share, "fitted": count, "separated": causes.pop("separated", 0), "failed": causes.total()}
+    tally = {"zeros": share, "fitted": count, "separated": causes.pop(SEPARATED, 0), "failed": causes.total()}
     return estimates, prediction, pd.DataFrame([tally]), _histograms(share, fits.coef, fitted.spec.names)
 
 
@@ -186,8 +183,10 @@ def _cells(fp: Floats, tp: Floats, zeros: int, ones: int) -> pd.DataFrame:
 
 
 def _histograms(share: float, coef: Floats, names: Sequence[str]) -> pd.DataFrame:
-    parts = [pd.DataFrame(columns=["zeros", "term", "low", "high", "density"])] * (len(coef) < 2)
-    for name, values in zip(names, coef.T, strict=True) if len(coef) > 1 else ():
+    if len(coef) < 2:
+        return pd.DataFrame(columns=["zeros", "term", "low", "high", "density"])
+    parts = []
+    for name, values in zip(names, coef.T, strict=True):
         low, high = np.quantile(values, [0.001, 0.999])
         density, edges = np.histogram(
             values.clip(low, high), _BINS if high - low > 1e-9 * abs(high) else [low - 1e-6, high + 1e-6]
@@ -198,40 +197,42 @@ def _histograms(share: float, coef: Floats, names: Sequence[str]) -> pd.DataFram
     return pd.concat(parts)
 
 
-def _discarding(population: Population, seed: int, executor: Executor | None) -> pd.Series:
+def _discarding(population: SourcePopulation, seed: int, executor: Executor | None) -> pd.Series:
     """All of the rarer class with as many of the other, against all the rows with the threshold left or moved."""
     rarer, sample, estimate = min(population.zeros, population.ones), population.sample, population.estimate
-    fits = _run(Scenario(population, rarer, rarer, None), _DISCARDING_REPLICATES, seed, executor)
-    slopes = slice(int(sample.intercept and len(estimate.coef) > 1), None)
+    fits = _run(SamplingDesign(population, rarer, rarer, None), _DISCARDING_REPLICATES, seed, executor)
+    slopes = slice(sample.first_slope if len(estimate.coef) > 1 else 0, None)
     odds = population.threshold / (1 - population.threshold) * np.exp(-population.shift(rarer, rarer))
-    chance, moved = (
-        population.options.link.probability(sample.design.times(estimate.coef, sample.offset)),
-        odds / (1 + odds),
-    )
-    balanced = pd.DataFrame(fits.positives).mean()
+    probability = population.options.link.probability(sample.design.times(estimate.coef, sample.offset))
+    moved, balanced = odds / (1 + odds), pd.DataFrame(fits.positives._asdict()).mean()
     figures = {
         "se_ratio": np.exp(np.log(pd.DataFrame(fits.se).mean().to_numpy() / estimate.se)[slopes].mean()),
         "moved_threshold": moved,
-        "sensitivity_balanced": balanced[3] / population.ones,
-        "specificity_balanced": 1 - balanced[2] / population.zeros,
+        "sensitivity_balanced": balanced["true_in_all"] / population.ones,
+        "specificity_balanced": 1 - balanced["false_in_all"] / population.zeros,
     }
     for name, threshold in (("all", population.threshold), ("moved", moved)):
-        figures[f"sensitivity_{name}"] = np.mean(chance[population.zeros :] >= threshold)
-        figures[f"specificity_{name}"] = np.mean(chance[: population.zeros] < threshold)
+        figures[f"sensitivity_{name}"] = np.mean(probability[population.zeros :] >= threshold)
+        figures[f"specificity_{name}"] = np.mean(probability[: population.zeros] < threshold)
     return pd.Series(figures, name="value", dtype=float)
 
 
-def _notes(tally: pd.DataFrame, scenarios: dict[float, Scenario]) -> list[Note]:
+def _notes(tally: pd.DataFrame, scenarios: dict[float, SamplingDesign]) -> list[Note]:
     notes, lost = [], tally[["separated", "failed"]].sum()
     if lost.any():
         serious = bool(((tally["separated"] + tally["failed"]) > 0.01 * tally["fitted"]).any())
         text = f"{lost['separated']:,} samples separated and {lost['failed']:,} more failed; the means leave them out."
-        notes.append(Note(text + ' method="firth" fits separated samples.' * bool(lost["separated"]), doubt=serious))
+        if lost["separated"]:
+            text += f" {keyword('method', 'firth')} fits separated samples."
+        notes.append(Note(text, "failed_replicates", doubt=serious))
     if large := [
         share for share, s in scenarios.items() if max(s.zeros / s.population.zeros, s.ones / s.population.ones) > 0.2
     ]:
         shares = listing(f"{100 * share:.3g}%" for share in large)
         notes.append(
-            Note(f"At {shares} zeros a sample takes over a fifth of a class, so se is too small; mean_se is not.")
+            Note(
+                f"At {shares} zeros a sample takes over a fifth of a class, so se is too small; mean_se is not.",
+                "large_samples",
+            )
         )
     return notes

@@ -10,9 +10,9 @@ from logitlab.design.sample import Sample
 from logitlab.errors import LogitlabError
 from logitlab.models.estimate import Estimate
 from logitlab.models.fitting import refit
-from logitlab.models.methods.method import Problem
 from logitlab.models.options import Options
-from logitlab.models.prevalence import log_odds_shift, weighted_sample, with_weighted_errors
+from logitlab.models.population import log_odds_shift, weighted_sample, with_weighted_errors
+from logitlab.models.problem import Problem
 from logitlab.models.resampling import failure_of
 from logitlab.numerics.arrays import Codes, Floats
 from logitlab.numerics.likelihood import subsamples
@@ -25,7 +25,7 @@ _SUSPECT = 5.0
 
 
 @dataclass(frozen=True)
-class Population:
+class SourcePopulation:
     """0/1 rows with the `zeros` non-events first, and their fit."""
 
     sample: Sample
@@ -46,50 +46,54 @@ class Population:
         return log_odds_shift(zeros, ones, self.ones / self.sample.rows)
 
 
-class Scenario(NamedTuple):
-    population: Population
+class SamplingDesign(NamedTuple):
+    population: SourcePopulation
     zeros: int
     ones: int
     correction: str | None
 
+    @property
+    def is_compiled(self) -> bool:
+        """Whether one compiled loop can fit all its samples."""
+        return self.population.options.method.plain_likelihood and self.correction != "weighting"
 
-class Fits(NamedTuple):
-    """For each sample that gave a fit, its coefficients, their errors, and its positives (see `count_positives`)."""
+
+class SampleFits(NamedTuple):
+    """For each sample that gave a fit, its coefficients, their errors, and what it calls positive."""
 
     coef: Floats
     se: Floats
-    positives: Floats
+    positives: subsamples.Positives
     failures: list[str]
 
     @staticmethod
-    def joined(batches: list["Fits"]) -> "Fits":
-        coef, se, positives = (np.concatenate([batch[part] for batch in batches]) for part in range(3))
-        return Fits(coef, se, positives, [failure for batch in batches for failure in batch.failures])
-
-
-def fit_samples(scenario: Scenario, random: np.random.Generator, count: int) -> Fits:
-    population, size = scenario.population, scenario.zeros + scenario.ones
-    sample, basis, link = population.sample, population.basis, population.options.link
-    drawn = np.empty((count, size), np.int32)
-    subsamples.draw_rows(
-        np.arange(sample.rows, dtype=np.int32), population.zeros, scenario.zeros, random.random(drawn.shape), drawn
-    )
-    whole = basis.design.arrays, sample.outcome(link).arrays
-    scratch = basis.design.take(drawn[0]).arrays, sample.outcome(link).take(drawn[0]).arrays
-    shift = population.shift(scenario.zeros, scenario.ones) * sample.intercept
-    start = basis.to_working(population.estimate.coef)
-    start[0] += 0.0 if scenario.correction == "weighting" else shift * (1.0 if link.name == "logit" else 0.5)
-    coefs, errors, status = np.empty((count, len(start))), np.empty((count, len(start))), np.zeros(count, np.intp)
-    doubtful = np.ones(count, dtype=bool)
-    if (
-        population.options.method is not None
-        and not population.options.method.penalized
-        and scenario.correction != "weighting"
-    ):
-        subsamples.fit_each(
-            *whole, drawn, *scratch, start, np.ascontiguousarray(basis.transform), coefs, errors, status
+    def joined(batches: list["SampleFits"]) -> "SampleFits":
+        return SampleFits(
+            np.concatenate([batch.coef for batch in batches]),
+            np.concatenate([batch.se for batch in batches]),
+            subsamples.Positives(*np.hstack([batch.positives for batch in batches])),
+            [failure for batch in batches for failure in batch.failures],
         )
-        doubtful = (status != newton.SETTLED) | ~(np.abs(coefs - start).max(axis=1) < _SUSPECT)
+
+
+def fit_samples(scenario: SamplingDesign, random: np.random.Generator, count: int) -> SampleFits:
+    population, basis = scenario.population, scenario.population.basis
+    sample, link = population.sample, population.options.link
+    outcome = population.options.family.outcome_of(sample, link)
+    drawn, order = np.empty((count, scenario.zeros + scenario.ones), np.int32), np.arange(sample.rows, dtype=np.int32)
+    subsamples.draw_rows(order, population.zeros, scenario.zeros, random.random(drawn.shape), drawn)
+    whole = subsamples.RowArrays(basis.design.arrays, outcome.arrays)
+    scratch = subsamples.RowArrays(basis.design.take(drawn[0]).arrays, outcome.take(drawn[0]).arrays)
+    shift = population.shift(scenario.zeros, scenario.ones) if sample.intercept else 0.0
+    start = basis.to_working(population.estimate.coef)
+    if scenario.correction != "weighting":  # Under the other links the intercept moves about half as far.
+        start[0] += shift if outcome.canonical else shift / 2
+    coefs, errors = np.empty((count, len(start))), np.empty((count, len(start)))
+    doubtful = np.ones(count, dtype=bool)
+    if scenario.is_compiled:
+        out = subsamples.Fits(coefs, errors, np.zeros(count, np.intp))
+        subsamples.fit_each(whole, drawn, scratch, start, np.ascontiguousarray(basis.transform), outcome.canonical, out)
+        doubtful = (out.status != newton.SETTLED) | ~(np.abs(coefs - start).max(axis=1) < _SUSPECT)
     failures, warm = [], replace(population.estimate, coef=basis.transform @ start)
     for replicate in np.flatnonzero(doubtful):
         try:
@@ -97,27 +101,24 @@ def fit_samples(scenario: Scenario, random: np.random.Generator, count: int) -> 
         except LogitlabError as error:
             failures.append(failure_of(error))
         else:
-            coefs[replicate], errors[replicate], doubtful[replicate] = (
-                basis.to_working(estimate.coef),
-                estimate.se,
-                False,
-            )
+            coefs[replicate], errors[replicate] = basis.to_working(estimate.coef), estimate.se
+            doubtful[replicate] = False
     if failures:
         drawn, coefs, errors = drawn[~doubtful], coefs[~doubtful], errors[~doubtful]
     if scenario.correction == "prior":
         coefs[:, 0] -= shift
         errors[:, 0] = np.sqrt(np.maximum(errors[:, 0] ** 2 - 1 / scenario.zeros - 1 / scenario.ones, 0.0))
-    positives, cut = np.zeros((4, len(coefs))), float(link.of(population.threshold))
-    subsamples.count_positives(*whole, population.zeros, drawn, scenario.zeros, *scratch, coefs, cut, positives)
-    return Fits(np.einsum("rj,kj->rk", coefs, basis.transform), errors, positives.T, failures)
+    positives, cut = subsamples.Positives(*np.zeros((4, len(coefs)))), float(link.of(population.threshold))
+    subsamples.count_positives(whole, population.zeros, drawn, scenario.zeros, scratch, coefs, cut, positives)
+    return SampleFits(np.einsum("rj,kj->rk", coefs, basis.transform), errors, positives, failures)
 
 
-def _fit_one(scenario: Scenario, rows: Codes, start: Estimate) -> Estimate:
+def _fit_one(scenario: SamplingDesign, rows: Codes, start: Estimate) -> Estimate:
     population = scenario.population
     sample, options = population.sample.take(rows), population.options
     if scenario.correction != "weighting":
         return refit(sample, options, start)
     prevalence = population.ones / population.sample.rows
     weighted = weighted_sample(sample, prevalence)
-    problem = Problem(weighted, find_basis(sample.design, sample.intercept), weighted.outcome(options.link))
+    problem = Problem(weighted, find_basis(sample.design, sample.intercept), options.family, options.link)
     return with_weighted_errors(refit(weighted, options, start), problem, sample, prevalence)

@@ -5,27 +5,22 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from logitlab.studies.balance.subsampling import Population
+from logitlab.studies.balance.subsampling import SourcePopulation
 
 
 def verdict_of(
-    estimates: pd.DataFrame, figures: pd.Series, population: Population, size: int, slopes: Sequence[str]
+    estimates: pd.DataFrame, figures: pd.Series, population: SourcePopulation, size: int, slopes: Sequence[str]
 ) -> str:
     """Precision is judged by the fits' own errors: draws that take much of a class vary too little to show it."""
-    own = np.exp(
-        np.log(estimates[estimates["term"].isin(slopes)].pivot(index="zeros", columns="term", values="mean_se")).mean(
-            axis=1
-        )
-    )
+    errors = estimates[estimates["term"].isin(slopes)].pivot(index="zeros", columns="term", values="mean_se")
+    own = np.exp(np.log(errors).mean(axis=1))
     best, worst, rarer = own.idxmin(), own.idxmax(), min(population.zeros, population.ones)
     text = f"At a fixed size of {size:,} rows, {100 * best:.3g}% zeros gives the smallest standard errors"
     text += (
         f"; at {100 * worst:.3g}% they are {100 * (own.max() / own.min() - 1):.0f}% larger." if best != worst else "."
     )
-    surplus, measure = (
-        population.sample.rows - 2 * rarer,
-        "sensitivity" if population.zeros > population.ones else "specificity",
-    )
+    surplus = population.sample.rows - 2 * rarer
+    measure = "sensitivity" if population.zeros > population.ones else "specificity"
     if surplus < 0.1 * population.sample.rows:
         return f"{text} The data already collected are about balanced, so nothing is gained by discarding rows."
     if np.isnan(figures["se_ratio"]):
@@ -44,7 +39,6 @@ def verdict_of(
     if balanced - plain < 1:
         return f"{text}. Balancing gains nothing here, so keep every row."
     share = (moved - plain) / (balanced - plain)
-    advice = " Keep every row, and move the threshold." * bool(share > 0.8 and figures["se_ratio"] >= 1)
-    return (
-        f"{text}, which is {'all' if share > 0.995 else f'{100 * max(share, 0):.0f}%'} of that gain for free.{advice}"
-    )
+    how_much = "all" if share > 0.995 else f"{100 * max(share, 0):.0f}%"
+    text += f", which is {how_much} of that gain for free."
+    return f"{text} Keep every row, and move the threshold." if share > 0.8 and figures["se_ratio"] >= 1 else text

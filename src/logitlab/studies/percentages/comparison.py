@@ -6,22 +6,27 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from logitlab.analysis.engine.grid import Grid, fitted_rows, levels_of, range_of
+from logitlab.analysis.engine.answers import each_row
+from logitlab.analysis.engine.grid import Grid
+from logitlab.analysis.engine.scenario import Scenario
 from logitlab.analysis.result import Result
 from logitlab.analysis.selection.search import select
 from logitlab.design.bases import weighted_quantiles
 from logitlab.design.conditions import rows_where
 from logitlab.design.sample import Sample, build_sample, learn_sample
-from logitlab.errors import DataError, Note, OptionError, counted
+from logitlab.design.spec import levels_of
+from logitlab.errors import DataError, NotApplicableError, Note, OptionError
+from logitlab.messages import keyword
 from logitlab.models.fitted import Fitted
 from logitlab.models.fitting import fit_table
 from logitlab.models.options import Options
-from logitlab.numerics.arrays import Floats
+from logitlab.numerics.arrays import Floats, Mask
 from logitlab.numerics.linalg.basis import find_basis
 from logitlab.numerics.statistics.smoothing import evenly
 from logitlab.reading.table import Table
+from logitlab.wording import counted, listing
 
-_MOST_SHOWN = 1500
+_MOST_SHOWN, _CURVE_POINTS = 1500, 200
 # A stepwise search among more terms than this is run only when asked for.
 _MOST_TERMS_UNASKED = 30
 
@@ -66,14 +71,16 @@ class LinearVsLogistic(Comparison):
 def linear_vs_logistic(
     formula: str, table: Table, options: Options, holdout: Any, reduced: str | bool | None
 ) -> LinearVsLogistic:
-    held = None if holdout is None else rows_where(table.frame, holdout, "holdout=")
+    held = None if holdout is None else rows_where(table.frame, holdout, f"{keyword('holdout')}")
     if held is not None and (held.all() or not held.any()):
         raise OptionError(
-            f"holdout= takes {held.sum():,} of the {len(held):,} rows. Leave some to fit and some to score."
+            f"{keyword('holdout')} takes {held.sum():,} of the {len(held):,} rows. Leave some to fit and some to score."
         )
     options = _with_equal_weights(formula, table, options)
-    fitted = fit_table(formula, table if held is None else replace(table, frame=table.frame[~held]), options)
-    return compare_with_linear(fitted, None if held is None else replace(table, frame=table.frame[held]), reduced)
+    if held is None:
+        return compare_with_linear(fit_table(formula, table, options), None, reduced)
+    fitted = fit_table(formula, table.take(np.flatnonzero(~held)), options)
+    return compare_with_linear(fitted, table.take(np.flatnonzero(held)), reduced)
 
 
 def _with_equal_weights(formula: str, table: Table, options: Options) -> Options:
@@ -89,19 +96,29 @@ def compare_with_linear(fitted: Fitted, held: Table | None, reduced: str | bool 
         raise OptionError(
             "A straight line has no counterpart of an offset or a group term. Remove it from the formula."
         )
+    if fitted.is_timed or not fitted.population.fairly_sampled:
+        raise NotApplicableError(
+            "A straight line describes the rows as they are, and this model describes one unit of time or another "
+            "population. Compare a plain fit."
+        )
     line, smaller = _least_squares(fitted.sample), _reduced(fitted, reduced)
 
     def compared(model: Fitted, rows: Table | None) -> Comparison:
         full, own = (_sample_of(fit, rows or fitted.table, fitted) for fit in (fitted, model))
-        return _five_methods(
-            full, full.design.times(line), model.link.probability(own.design.times(model.estimate.coef))
-        )
+        logistic = each_row(model, Scenario.of_sample(own), "population").probability
+        return _five_methods(full, full.design.times(line), logistic)
 
     on_fitted, on_held = compared(fitted, None), None if held is None else compared(fitted, held)
     main, by_reduced = on_held or on_fitted, None if smaller is None else compared(smaller, held)
     notes = list(fitted.notes)
-    if left_out := main.n - main.table.loc["n_in_factors"].min():
-        notes.append(Note(f"The two factors leave out up to {counted(left_out, 'row')} observed or predicted at zero."))
+    if left_out := main.n - main.table.loc["n_in_shared_factors"].min():
+        notes.append(
+            Note(
+                f"The factors on shared rows leave out {counted(left_out, 'row')} observed at zero, or predicted at zero by "
+                "either model.",
+                "zeros_left_out",
+            )
+        )
     return LinearVsLogistic(
         **{name: value for name, value in vars(main).items() if name != "notes"},
         conclusion=_conclusion(main, held is not None, by_reduced),
@@ -120,10 +137,11 @@ def compare_with_linear(fitted: Fitted, held: Table | None, reduced: str | bool 
 def _sample_of(model: Fitted, rows: Table, full: Fitted) -> Sample:
     """The model's design on those of the rows that the full model can use."""
     if model is not full:
-        rows = replace(rows, frame=rows.frame.iloc[_sample_of(full, rows, full).table_rows])
-    return (
-        model.sample if rows is model.table else build_sample(model.spec, model.response, rows, model.options.roles)[0]
-    )
+        rows = rows.take(_sample_of(full, rows, full).table_rows)
+    if rows is model.table:
+        return model.sample
+    with rows.numbering_rows():
+        return build_sample(model.spec, model.response, rows, model.options.roles)[0]
 
 
 def _least_squares(sample: Sample) -> Floats:
@@ -135,22 +153,13 @@ def _least_squares(sample: Sample) -> Floats:
 
 def _reduced(fitted: Fitted, reduced: str | bool | None) -> Fitted | None:
     if isinstance(reduced, str):
-        smaller = fit_table(
-            reduced, replace(fitted.table, frame=fitted.table.frame.iloc[fitted.sample.table_rows]), fitted.options
-        )
-        if (
-            smaller.spec.formula.response != fitted.spec.formula.response
-            or not smaller.spec.sources.keys() <= fitted.spec.sources.keys()
-        ):
+        smaller = fit_table(reduced, fitted.table.take(fitted.sample.table_rows), fitted.options)
+        same_response = smaller.spec.formula.response == fitted.spec.formula.response
+        if not same_response or not smaller.spec.sources.keys() <= fitted.spec.sources.keys():
             raise DataError("The reduced formula must have the full one's response, and only predictors of it.")
         return smaller
-    if (
-        reduced is False
-        or not fitted.method.comparable
-        or (reduced is None and len(fitted.spec.terms) > _MOST_TERMS_UNASKED)
-    ):
-        return None
-    return select(fitted).best
+    wanted = len(fitted.spec.terms) <= _MOST_TERMS_UNASKED if reduced is None else reduced
+    return select(fitted).best if wanted and fitted.method.compared_by == "likelihood" else None
 
 
 def _five_methods(sample: Sample, line: Floats, logistic: Floats) -> Comparison:
@@ -164,9 +173,9 @@ def _five_methods(sample: Sample, line: Floats, logistic: Floats) -> Comparison:
 
     # A row is left out if only clipping lets the line tie or win.
     n, excluded = count(slice(None)), count(~closer & (miss < whole_miss))
-    table = pd.DataFrame(
-        {name: _figures(own, observed, sample) for name, own in (("linear", clipped), ("logistic", logistic))}
-    )
+    usable = (observed > 0) & (clipped > 0) & (logistic > 0)
+    predictions = {"linear": clipped, "logistic": logistic}
+    table = pd.DataFrame({name: _figures(own, observed, usable, sample) for name, own in predictions.items()})
     some = evenly(sample.rows, _MOST_SHOWN)
     return Comparison(
         table.rename_axis("measure"),
@@ -182,16 +191,21 @@ def _five_methods(sample: Sample, line: Floats, logistic: Floats) -> Comparison:
     )
 
 
-def _figures(predicted: Floats, observed: Floats, sample: Sample) -> dict[str, float]:
+def _figures(predicted: Floats, observed: Floats, usable: Mask, sample: Sample) -> dict[str, float]:
+    """The factors are ratios, so they leave out zeros. The shared ones use only the rows `usable` for both models."""
     errors, copies = predicted - observed, sample.frequencies
     low, q1, median, q3, high = weighted_quantiles(errors, np.linspace(0, 1, 5), sample.weights)
     (spread, shared), (_, own) = np.cov(observed, predicted, aweights=copies, bias=True)
     slope = shared / spread if spread else np.nan
-    usable = (observed > 0) & (predicted > 0)
-    ratios = np.log10(predicted[usable] / observed[usable])
-    bias, accuracy = (
-        10 ** np.average(own, weights=copies[usable]) if usable.any() else np.nan for own in (ratios, np.abs(ratios))
-    )
+
+    def factors(rows: Mask) -> tuple[float, float]:
+        if not rows.any():
+            return np.nan, np.nan
+        logs = np.log10(predicted[rows] / observed[rows])
+        return 10 ** np.average(logs, weights=copies[rows]), 10 ** np.average(np.abs(logs), weights=copies[rows])
+
+    positive = (observed > 0) & (predicted > 0)
+    (bias, accuracy), (shared_bias, shared_accuracy) = factors(positive), factors(usable)
     return {
         "min": low,
         "q1": q1,
@@ -207,29 +221,29 @@ def _figures(predicted: Floats, observed: Floats, sample: Sample) -> dict[str, f
         "r2": slope * shared / own if own > 1e-30 else np.nan,
         "bias_factor": bias,
         "accuracy_factor": accuracy,
-        "n_in_factors": copies[usable].sum(),
+        "n_in_factors": copies[positive].sum(),
         "n_zero_predictions_dropped": copies[(observed > 0) & (predicted <= 0)].sum(),
+        "shared_bias_factor": shared_bias,
+        "shared_accuracy_factor": shared_accuracy,
+        "n_in_shared_factors": copies[usable].sum(),
     }
 
 
 def _conclusion(main: Comparison, held_out: bool, reduced: Comparison | None) -> str:
-    (linear, logistic), table = main.table.loc["deviation"], main.table
+    linear, logistic = main.table.loc["deviation"]
     rows = "On the held-out rows" if held_out else "On the fitted rows"
     if abs(linear - logistic) <= 1e-9 * max(linear, 1e-9):
         return f"{rows} the two models predict alike: the sum of squared differences is {linear:.3g} for both."
-    winner = "logistic" if logistic < linear else "linear"
-    leads = [
-        (main.percent_logistic_closer or 0) - 50,
-        table.loc["range", "linear"] - table.loc["range", "logistic"],
-        linear - logistic,
-        table.loc["r2", "logistic"] - table.loc["r2", "linear"],
-        table.loc["accuracy_factor", "linear"] - table.loc["accuracy_factor", "logistic"],
-    ]
-    wins = sum(lead > 0 if winner == "logistic" else lead < 0 for lead in leads)
+    winner, loser = ("logistic", "linear") if logistic < linear else ("linear", "logistic")
+    methods = _faults_by_method(main)
+    wins = sum(all(fault[winner] < fault[loser] for fault in measures.values()) for measures in methods)
+    lost = [name for measures in methods for name, fault in measures.items() if fault[loser] < fault[winner]]
     text = (
         f"{rows} the {winner} model has the smaller sum of squared differences ({min(linear, logistic):.3g} against "
-        f"{max(linear, logistic):.3g}), and is the better by {wins} of the five methods."
+        f"{max(linear, logistic):.3g}), and is the better on every measure in {wins} of the five methods."
     )
+    if lost:
+        text += f" The {loser} model is the better in {listing(lost, most=12)}."
     if outside := main.n_linear_above_1 + main.n_linear_below_0:
         text += f" The linear model predicts outside 0 to 100% in {outside:,.10g} of {counted(main.n, 'row')}."
     if reduced is not None and abs((own := reduced.table.loc["deviation", "logistic"]) - logistic) > 1e-9 * logistic:
@@ -238,28 +252,46 @@ def _conclusion(main: Comparison, held_out: bool, reduced: Comparison | None) ->
     return text
 
 
+def _faults_by_method(comparison: Comparison) -> list[dict[str, pd.Series]]:
+    """For each of the five methods, its measures of both models, turned so that less is better."""
+    rows, closer = comparison.table.loc, comparison.percent_logistic_closer
+    closer = 50.0 if closer is None else closer
+    return [
+        {"the share of closer predictions": pd.Series({"linear": closer, "logistic": 100 - closer})},
+        {"the range of errors": rows["range"], "their interquartile range": rows["iqr"]},
+        {"the sum of squares": rows["deviation"]},
+        {"the intercept": rows["intercept"].abs(), "the slope": (rows["slope"] - 1).abs(), "R²": 1 - rows["r2"]},
+        {
+            "the bias factor": np.log(rows["shared_bias_factor"]).abs(),
+            "the accuracy factor": rows["shared_accuracy_factor"],
+        },
+    ]
+
+
 def _picture(fitted: Fitted, line: Floats) -> dict[str, Any]:
-    """Both curves along the only predictor, or along the logistic model's linear predictor if there are several."""
-    spec, sample, coef = fitted.spec, fitted.sample, fitted.estimate.coef
-    numeric = [name for name in spec.sources if levels_of(spec, name) is None]
+    """Both curves along the only predictor.
+
+    With several, the axis is the logistic model's linear predictor. The linear model is no curve along that, so its
+    predictions are a column of the points.
+    """
+    spec, sample = fitted.spec, fitted.sample
     if not spec.sources:
         return {"curves": None, "points": None}
-    observed, some = sample.events / sample.trials, evenly(sample.rows, _MOST_SHOWN)
-    if len(spec.sources) == 1 and numeric:
-        name, span = numeric[0], range_of(spec, numeric[0])
-        across, x = np.asarray(fitted_rows(fitted).columns[name]), np.linspace(span.low, span.high, 200)
-        matrix = Grid.crossing(spec, {name: x.tolist()}).matrix
-        straight, bent = matrix @ line, fitted.link.probability(matrix @ coef)
+    some, name = evenly(sample.rows, _MOST_SHOWN), next(iter(spec.sources))
+    points = {"share": (sample.events / sample.trials)[some], "trials": sample.weighted(sample.trials)[some]}
+    if len(spec.sources) == 1 and levels_of(spec, name) is None:
+        across = np.asarray(fitted.used_columns().columns[name])
+        x = np.linspace(across.min(), across.max(), _CURVE_POINTS)
+        grid = Grid.crossing(fitted, {name: x.tolist()}).scenario()
+        curves = {
+            "linear": grid.predictors.design.times(line),
+            "logistic": each_row(fitted, grid, "population").probability,
+        }
     else:
-        name, across = f"{fitted.link.scale} from all predictors", sample.design.times(coef)
-        x = np.linspace(across.min(), across.max(), 200)
-        straight = np.zeros(200) + np.polyval(
-            np.polyfit(across[some], sample.design.times(line)[some], 1 if np.ptp(across[some]) else 0), x
-        )
-        bent = fitted.link.probability(x)
+        name, across = f"{fitted.link.scale} from all predictors", sample.design.times(fitted.estimate.coef)
+        x = np.linspace(across.min(), across.max(), _CURVE_POINTS)
+        curves, points["linear"] = {"logistic": fitted.link.probability(x)}, sample.design.times(line)[some]
     return {
-        "curves": pd.DataFrame({"linear": straight, "logistic": bent}, pd.Index(x, name=name)),
-        "points": pd.DataFrame(
-            {"x": across[some], "share": observed[some], "trials": sample.weighted(sample.trials)[some]}
-        ),
+        "curves": pd.DataFrame(curves, pd.Index(x, name=name)),
+        "points": pd.DataFrame({"x": across[some]} | points),
     }

@@ -11,18 +11,19 @@ import pandas as pd
 from logitlab.analysis.checks.run import Check, check
 from logitlab.analysis.effects.curves import Effect, effect
 from logitlab.analysis.effects.solve import solve
-from logitlab.analysis.engine.grid import levels_of, typical_values
+from logitlab.analysis.engine.settings import typical_values
 from logitlab.analysis.groups.group_effects import GroupEffects, group_effects
 from logitlab.analysis.groups.variances import clustering, variance_components
 from logitlab.analysis.inference.limits import is_quick_to_profile
 from logitlab.analysis.inference.summary import Summary, summarize
-from logitlab.analysis.scoring.classification import Rule
-from logitlab.analysis.scoring.roc import Roc
+from logitlab.analysis.scoring.classification import Rule, typed_threshold
+from logitlab.analysis.scoring.roc import Roc, roc_of
 from logitlab.analysis.scoring.validation import Validation, default_scheme, validate
-from logitlab.design.spec import Labelled
-from logitlab.errors import LogitlabError, require_mapping
+from logitlab.arguments import require_mapping
+from logitlab.design.spec import ANY_VALUE, Labelled, levels_of
+from logitlab.errors import LogitlabError
 from logitlab.models.fitted import Fitted
-from logitlab.models.published import ANY_VALUE
+from logitlab.models.population import UNWEIGHTED
 from logitlab.numerics.runtime.seeds import read_seed
 from logitlab.studies.percentages.comparison import LinearVsLogistic, compare_with_linear
 from logitlab.studies.reports.overview import Overview, overview_of
@@ -43,8 +44,20 @@ class Groups:
 
 
 @dataclass(frozen=True)
+class Classifications:
+    """One row a threshold, and the curve that they lie on. Its cells count the sample, even if it is `weighted`."""
+
+    table: pd.DataFrame
+    curve: pd.DataFrame
+    weighted: bool
+
+
+@dataclass(frozen=True)
 class Content:
-    """`slider` has the held-out classification at each threshold, and `thresholds` at a few, for a rare event."""
+    """`slider` has the held-out classification at each threshold, and `thresholds` at a few, for a rare event.
+
+    Like the rest of the page, both are for one unit of time.
+    """
 
     fitted: Fitted
     summary: Summary
@@ -53,7 +66,7 @@ class Content:
     overview: Overview | str
     effects: list[Effect] | str
     validation: Validation | str
-    slider: pd.DataFrame | None
+    slider: Classifications | None
     groups: Groups | str | None
     linear: LinearVsLogistic | str | None
     midpoints: dict[str, pd.DataFrame]
@@ -70,14 +83,13 @@ def _or_why_not(compute: Callable[[], T]) -> T | str:
 
 
 def content_of(fitted: Fitted, seed: int | None, per: Mapping[str, float] | None = None) -> Content:
-    seed, figures = read_seed(seed), fitted.known_statistics
+    seed = read_seed(seed)
     per = require_mapping("per", per, '{"dose": 10}')
     steps = round_steps(fitted) | per
     # A mistake in per= is the caller's to hear of, and not a part that does not apply.
     overview = overview_of(fitted, steps) if per else _or_why_not(lambda: overview_of(fitted, steps))
     validation = _or_why_not(lambda: validate(fitted, _scheme(fitted), seed))
-    roc = None if isinstance(validation, str) else validation.held_out.roc
-    share = 0.5 if figures is None else fitted.options.prevalence or figures.events / figures.trials
+    roc = None if isinstance(validation, str) else _held_out_roc(validation)
     grouped = fitted.response.kind != "binary"
     return Content(
         fitted,
@@ -87,18 +99,18 @@ def content_of(fitted: Fitted, seed: int | None, per: Mapping[str, float] | None
         overview,
         _or_why_not(lambda: [_curve(fitted, name) for name in _predictors(fitted)[:MOST_CURVES]]),
         validation,
-        None if roc is None else _slider(roc, share),
+        None if roc is None else _slider(roc),
         _or_why_not(lambda: _groups(fitted)) if fitted.estimate.groups else None,
         _or_why_not(lambda: compare_with_linear(fitted, None, False)) if grouped else None,
         _midpoints(fitted) if grouped else {},
-        _thresholds(roc, share) if roc is not None and min(share, 1 - share) < RARE else None,
+        None if roc is None else _thresholds(roc),
         _ranges(fitted),
         seed,
     )
 
 
 def _predictors(fitted: Fitted) -> list[str]:
-    return list(dict.fromkeys(name for term in fitted.spec.terms for name in term.columns))
+    return list(dict.fromkeys(name for term in fitted.spec.live_terms for name in term.columns))
 
 
 def round_steps(fitted: Fitted) -> dict[str, float]:
@@ -114,20 +126,22 @@ def round_steps(fitted: Fitted) -> dict[str, float]:
 
 
 def _scheme(fitted: Fitted) -> Any:
-    """Five folds for a Bayesian fit, since each is a run of the sampler."""
+    """Five folds where each fit is slow."""
     scheme: Any = default_scheme(fitted)
-    return scheme if fitted.estimate.draws is None else replace(scheme, k=min(scheme.k, 5))
+    return scheme if fitted.method.refits_quickly else replace(scheme, k=min(scheme.k, 5))
 
 
 def _curve(fitted: Fitted, name: str) -> Effect:
     """Along one predictor, apart for the levels of a factor that it interacts with."""
-    partners = (other for term in fitted.spec.terms if name in term.columns for other in term.columns if other != name)
+    partners = (
+        other for term in fitted.spec.live_terms if name in term.columns for other in term.columns if other != name
+    )
     by = next((other for other in partners if 0 < len(levels_of(fitted.spec, other) or ()) <= _MOST_LEVELS_DRAWN), None)
     return effect(fitted, name, by, "adjusted" if fitted.data is None else "marginal")
 
 
 def _groups(fitted: Fitted) -> Groups:
-    level = 0.95 if fitted.estimate.draws is not None or is_quick_to_profile(fitted) else None
+    level = 0.95 if not fitted.method.has_criterion or is_quick_to_profile(fitted) else None
     return Groups(
         variance_components(fitted, level), _or_why_not(lambda: clustering(fitted, None)), group_effects(fitted)
     )
@@ -139,19 +153,39 @@ def _midpoints(fitted: Fitted) -> dict[str, pd.DataFrame]:
     return {name: found[0] for name, found in solved.items() if not isinstance(found, str)}
 
 
-def _slider(roc: Roc, share: float) -> pd.DataFrame:
+def _held_out_roc(validation: Validation) -> Roc | None:
+    if validation.per_unit is None:
+        return validation.held_out.roc
+    return roc_of(validation.per_unit) if validation.per_unit.has_both_outcomes else None
+
+
+def _share_of_events(roc: Roc) -> float:
+    tally = roc.scored.tally
+    return float(tally.events.sum() / (tally.events.sum() + tally.others.sum()))
+
+
+def _slider(roc: Roc) -> Classifications:
     """Steps of 0.01, and finer ones near the end where a rare outcome's probabilities lie."""
-    finer = np.array([float(f"{value:.2g}") for value in np.geomspace(min(share, 1 - share) / 10, 0.1, 40)])
-    near_end = [] if min(share, 1 - share) >= RARE else finer if share < 0.5 else 1 - finer
-    thresholds = np.unique(np.concatenate([np.arange(1, 100) / 100, near_end]).round(10))
-    return roc.at(thresholds)
+    share, thresholds, weights = _share_of_events(roc), np.arange(1, 100) / 100, roc.scored.weights
+    if (rarer := min(share, 1 - share)) < RARE:
+        finer = np.array([float(f"{value:.2g}") for value in np.geomspace(rarer / 10, 0.1, 40)])
+        thresholds = np.append(thresholds, finer if share < 0.5 else 1 - finer)
+    table = roc.at(np.unique(thresholds.round(10)))
+    table[["tp", "fn"]] /= weights.events
+    table[["fp", "tn"]] /= weights.others
+    return Classifications(table, roc.curve, weights != UNWEIGHTED)
 
 
-def _thresholds(roc: Roc, share: float) -> pd.DataFrame:
+def _thresholds(roc: Roc) -> pd.DataFrame | None:
+    """Each is rounded first, so that its row is that of the number shown."""
+    share, tally = _share_of_events(roc), roc.scored.tally
+    if min(share, 1 - share) >= RARE:
+        return None
+    best = typed_threshold(tally, Rule("youden").threshold(tally))
     chosen = {
         "the usual 0.5": 0.5,
-        "the event's share": share,
-        "best sum of the two": Rule("youden").threshold(roc.scored.tally),
+        "the event's share": float(f"{share:.3g}"),
+        "best sum of the two": float(f"{best:.6g}"),
     }
     table = roc.at(np.array(list(chosen.values()))).set_axis(pd.Index(chosen, name="choice"))
     return table[["threshold", "sensitivity", "specificity", "precision", "correct"]]

@@ -28,18 +28,21 @@ def overview_of(fitted: Fitted, per: Mapping[str, float] | None = None, level: f
 
     def made(wald: bool, *notes: Note) -> Overview:
         ratios = odds_ratios(fitted, per, None, level, "wald" if wald else None)
-        testable = fitted.estimate.draws is None and not fitted.is_published
+        testable = fitted.uncertainty.has_tests and not fitted.is_published
         tests = term_tests(fitted, test="wald" if wald else None) if testable else None
-        told = (*fitted.notes, *(Note(str(note)) for note in ratios.notes), *notes)
+        told = (*fitted.notes, *(note.as_fact() for note in ratios.notes), *notes)
         return Overview(summarize(fitted), ratios, tests, notes=told)
 
     if not uses_likelihood(fitted):
         return made(False)
     if not is_quick_to_profile(fitted):
         return made(
-            True, Note("Limits and tests are Wald's, since profiling a fit of this size takes long. confint() does it.")
+            True,
+            Note(
+                "Limits and tests are Wald's, since profiling a fit of this size takes long. confint() does it.", "wald"
+            ),
         )
     try:
         return made(False)
     except ConvergenceError:
-        return made(True, Note("Limits and tests are Wald's, since the likelihood could not be profiled."))
+        return made(True, Note("Limits and tests are Wald's, since the likelihood could not be profiled.", "wald"))

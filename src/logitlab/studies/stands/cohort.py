@@ -7,14 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from logitlab.analysis.engine.question import Question
 from logitlab.design.columns import Factor, find_column, has_column, missing_in, read_labels
 from logitlab.design.new_groups import with_new_groups
 from logitlab.design.spec import DesignSpec, Predictors, build, outside_ranges, read_known_columns, read_rows
 from logitlab.design.used_rows import read_amounts
-from logitlab.errors import DataError, LogitlabError, OptionError, quoted, row_list
+from logitlab.errors import DataError, LogitlabError, OptionError
+from logitlab.messages import ROWS, THOSE_ROWS
 from logitlab.models.fitted import Fitted
 from logitlab.numerics.arrays import Codes, Floats, Ints
 from logitlab.reading.table import as_table
+from logitlab.wording import quoted
 
 # The column by which rows are recognized after `grow` has sorted, removed or added some.
 ROW = "_row"
@@ -41,8 +44,11 @@ class Units:
             codes = [self.codes.get_indexer(pd.MultiIndex.from_arrays(codes)).astype(np.int32)]
         if codes and codes[0].min(initial=0) < 0:
             raise DataError(
-                f"The {' and '.join(self.levels)} in {row_list(np.flatnonzero(codes[0] < 0))} did not occur at the "
-                "start. Add rows only to groups that are being projected."
+                f"The {' and '.join(self.levels)} in {ROWS} did not occur at the start. Add rows only to groups that "
+                "are being projected.",
+                "unseen_level",
+                columns=self.levels,
+                rows=np.flatnonzero(codes[0] < 0),
             )
         return codes[0] if codes else np.zeros(len(frame), np.int32)
 
@@ -86,7 +92,7 @@ class Grown(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Plan:
+class ProjectionPlan:
     """What to project. `column` holds the amounts, which are all 1 unless it is the user's own.
 
     `counted` says that they are separate individuals.
@@ -105,8 +111,7 @@ class Plan:
 
     @property
     def has_effects(self) -> bool:
-        fitted = self.fitted
-        return bool(fitted.estimate.groups) and not fitted.method.population_averaged and self.target != "typical"
+        return Question(self.target).averages_groups(self.fitted)
 
     def read(self, frame: pd.DataFrame, spec: DesignSpec) -> Cohort:
         rows = read_rows(spec, frame)
@@ -119,7 +124,14 @@ class Plan:
             one = Factor(np.zeros(len(frame), np.int32), ("",))  # Without their column, the rows are one new group.
             labels = {name: rows.labels.get(name, one) for name in spec.formula.group_columns}
             rows = replace(rows, labels={name: _complete(name, factor) for name, factor in labels.items()})
-        predictors, outside = build(spec, rows), outside_ranges(spec, rows)
+        predictors, outside = build(spec, rows), outside_ranges(spec, rows.columns, rows.count)
+        if predictors.inestimable is not None and predictors.inestimable.any():
+            raise DataError(
+                f"The fitted data have no such combination of predictors as in {ROWS}, so the totals cannot be "
+                f"estimated. Remove {THOSE_ROWS}, or fit a model without that interaction.",
+                "not_estimable",
+                rows=np.flatnonzero(predictors.inestimable),
+            )
         if predictors.unsupported is not None:
             outside |= predictors.unsupported
         spec, groups = with_new_groups(spec, predictors.groups, rows.labels) if self.has_effects else (spec, ())
@@ -135,8 +147,11 @@ class Plan:
             wrong |= amounts != np.rint(amounts)
         if wrong.any():
             raise DataError(
-                f"{quoted(self.column)} must be a {'whole ' * self.counted}number, zero or more, but is not in "
-                f"{row_list(np.flatnonzero(wrong))}. Correct those rows."
+                f"{quoted(self.column)} must be a {'whole number' if self.counted else 'number'}, zero or more, but "
+                f"is not in {ROWS}. Correct {THOSE_ROWS}.",
+                "bad_amount",
+                columns=[self.column],
+                rows=np.flatnonzero(wrong),
             )
         return amounts
 
@@ -156,7 +171,9 @@ class Plan:
             frame, origins = self._identified(as_table(result).frame, places, amounts)
             after = self.read(frame, cohort.spec)
         except LogitlabError as error:
-            raise DataError(f"In the table that grow= returned after period {period}: {error}") from error
+            raise DataError(
+                error.message.within(f"In the table that grow= returned after period {period}: ")
+            ) from error
         after = replace(after, first_amounts=np.where(origins < 0, after.amounts, cohort.first_amounts[origins]))
         before = np.where(origins < 0, 1.0, amounts[origins])
         ratios = np.divide(after.amounts, before, out=np.ones(len(before)), where=before > 0)
@@ -191,8 +208,11 @@ def _complete(name: str, factor: Factor) -> Factor:
 
 def _incomplete(name: str, gaps: Any) -> DataError:
     return DataError(
-        f"{quoted(name)} is missing in {row_list(np.flatnonzero(gaps))}, and leaving those out would make the totals "
-        "too small. Fill in the cells, or remove the rows."
+        f"{quoted(name)} is missing in {ROWS}, and leaving those out would make the totals too small. Fill in the "
+        "cells, or remove the rows.",
+        "missing_values",
+        columns=[name],
+        rows=np.flatnonzero(gaps),
     )
 
 

@@ -6,21 +6,21 @@ counts as the shift of the effect that would change the unit's survivors by as m
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from logitlab.analysis.chances import on_link_scale
 from logitlab.models.uncertainty.group_posterior import Posterior
 from logitlab.models.uncertainty.own_group import allowance_for_sd, widened
 from logitlab.numerics.arrays import Codes, Floats
-from logitlab.numerics.groups.survival import fill_hazard_slopes, thin
+from logitlab.numerics.groups.hazards import Hazard, NodeGrid, fill_hazard_slopes, thin
 from logitlab.numerics.groups.tabulated import Tabulated
 from logitlab.numerics.likelihood.linearized import sum_by_code, unit_products
 from logitlab.numerics.likelihood.links import Link
 from logitlab.numerics.linalg.matrix import Design
 from logitlab.numerics.runtime.threads import in_threads
 from logitlab.numerics.statistics.distributions import critical_value
-from logitlab.studies.stands.cohort import Cohort, Course, Grown, Plan
+from logitlab.studies.stands.cohort import Cohort, Course, Grown, ProjectionPlan
 
 # Survival is bounded, so nodes whose log density is this far below the mode's change nothing that could be printed.
 _NEGLIGIBLE = 14.5
@@ -33,52 +33,67 @@ _PARTS, _FEW_ROWS, _ROWS_PER_UNIT = 4, 10_000, 16
 
 
 def integrate(
-    plan: Plan, cohort: Cohort, posterior: Posterior | None, level: float, advance: Callable[[], None]
+    plan: ProjectionPlan, cohort: Cohort, posterior: Posterior | None, level: float, advance: Callable[[], None]
 ) -> Course:
     """Follow the rows through the periods, and call `advance` after each."""
     estimate, link, count = plan.fitted.estimate, plan.fitted.link, plan.units.count
-    table, weights, distances, drift, unsure = _effects(plan, cohort, posterior, critical_value(level))
+    effects = _effects(plan, cohort, posterior, critical_value(level))
+    table, weights = effects.table, effects.weights
     centres = np.einsum("ku,k->u", weights, table.nodes) * table.step + table.start
     precision = np.float64 if len(weights) * len(cohort.amounts) <= _MOST_DOUBLES else np.float32
     alive = np.empty((len(weights), len(cohort.amounts)), precision)
     alive[:], stock = cohort.amounts, cohort.amounts.copy()
-    lever = _Lever(cohort.predictors.design, moving=plan.grow is not None)
+    sensitivity = _Sensitivity(cohort.predictors.design, moving=plan.grow is not None)
     course = Course(np.empty((count, plan.periods)), np.empty((2, count, plan.periods)), np.zeros(plan.periods))
     for period in range(plan.periods):
         design, units = cohort.predictors.design, cohort.units
         fixed = design.times(estimate.coef, cohort.predictors.offset)
         mean, sums = _thinned(link, plan.length, fixed + table.start[units], table.step[units], units, weights, alive)
-        lever.add(link, fixed + centres[units], design)
-        errors = np.sum((lever.direction(design, mean, units, count) @ estimate.root + drift) ** 2, axis=1) + unsure
-        shifts = centres + widened(distances, critical_value(level, estimate.df) ** 2 * errors)[::-1]
+        sensitivity.add(link, fixed + centres[units], design)
+        spread = sensitivity.direction(design, mean, units, count) @ estimate.root + effects.drift
+        errors = np.sum(spread**2, axis=1) + effects.allowance
+        shifts = centres + widened(effects.distances, critical_value(level, estimate.df) ** 2 * errors)[::-1]
         course.survivors[:, period], course.extrapolated[period] = np.sum(weights * sums, axis=0), cohort.extrapolated
         time, unharmed = plan.length * (period + 1), sum_by_code(stock, units, count)
         course.limits[..., period] = _read_off(link, time, sums, unharmed, (shifts - table.start) / table.step)
         if plan.grow is not None and period + 1 < plan.periods:
             grown = plan.grown(cohort, mean, period + 1)
             cohort, alive, stock = grown.cohort, grown.rescaled(alive), grown.rescaled(stock)
-            lever.carry(grown)
+            sensitivity.carry(grown)
             del grown  # A long list leaves no room for what only this step needed.
         advance()
+    if link.survival:  # A higher linear predictor then leaves more survivors, not fewer.
+        course.limits[:] = course.limits[::-1].copy()
     return course
 
 
-def _effects(
-    plan: Plan, cohort: Cohort, posterior: Posterior | None, score: float
-) -> tuple[Tabulated, Floats, Floats, Floats | float, Floats | float]:
-    """Each unit's grid, its weights (nodes × units) and the distances to its limits; then what the parameters'
-    errors do to the effect: the drift of its mean, and the variance that it gains from the error of its SD."""
+class _UnitEffects(NamedTuple):
+    """Each unit's grid, its `weights` (nodes × units), and the `distances` from its mean to its limits.
+
+    The parameters' errors make that mean `drift`, and the error of the SD adds the variance `allowance`.
+    """
+
+    table: Tabulated
+    weights: Floats
+    distances: Floats
+    drift: Floats | float = 0.0
+    allowance: Floats | float = 0.0
+
+
+def _effects(plan: ProjectionPlan, cohort: Cohort, posterior: Posterior | None, score: float) -> _UnitEffects:
     count = plan.units.count
     if posterior is None or posterior.table is None:
         grid = np.full(count, _SHIFTS[0]), np.full(count, _SHIFTS[1] - _SHIFTS[0]), np.zeros((count, len(_SHIFTS)))
-        return Tabulated(*grid), np.outer(_SHIFTS == 0, np.ones(count)), np.zeros((2, count)), 0.0, 0.0
+        weights = np.zeros((len(_SHIFTS), count))
+        weights[_SHIFTS == 0] = 1.0
+        return _UnitEffects(Tabulated(*grid), weights, np.zeros((2, count)))
     (group,), (term,), codes = plan.fitted.estimate.groups, posterior.terms, np.empty(count, np.intp)
     codes[cohort.units] = cohort.predictors.groups[0].codes
     whole = posterior.table.take(codes)
     distances = np.abs(whole.at_scores(np.array([[-score, score]])) - term.mean[codes]).T
     table = whole.trimmed(_NEGLIGIBLE)
     unsure = allowance_for_sd(group, np.ones((1, count)), term.covariance[codes, 0, 0], score)
-    return table, np.ascontiguousarray(table.weights.T), distances, term.drift[codes, 0], unsure
+    return _UnitEffects(table, np.ascontiguousarray(table.weights.T), distances, term.drift[codes, 0], unsure)
 
 
 def _thinned(
@@ -88,8 +103,8 @@ def _thinned(
     mean = np.empty(len(units))
     count = _PARTS if len(units) > max(_ROWS_PER_UNIT * weights.shape[1], _FEW_ROWS) else 1
     sums, ends = np.zeros((count, *weights.shape)), [len(units) * part // count for part in range(count + 1)]
-    arrays = link.code, time, centre, width, units, weights
-    in_threads(lambda part: thin(*arrays, ends[part], ends[part + 1], alive, mean, sums[part]), range(count))
+    hazard, grid = Hazard.of(link), NodeGrid(centre, width, units, weights)
+    in_threads(lambda part: thin(hazard, time, grid, ends[part], ends[part + 1], alive, mean, sums[part]), range(count))
     return mean, sums.sum(axis=0)
 
 
@@ -101,19 +116,19 @@ def _read_off(link: Link, time: float, sums: Floats, unharmed: Floats, places: F
     first = np.clip(np.nan_to_num(places), 0, len(sums) - 2).astype(np.intp)
     ends = np.array([np.take_along_axis(sums, first + side, axis=0) for side in (0, 1)])
     shares = np.clip(ends / np.maximum(unharmed, 1e-300), 1e-300, 1.0)
-    left, right = on_link_scale(link, -np.expm1(np.log(shares) / time))
+    left, right = link.of_log_survival(np.log(shares) / time)
     with np.errstate(invalid="ignore"):
         return np.asarray(unharmed * np.exp(time * link.log_survival(left + (places - first) * (right - left))))
 
 
-class _Lever:
+class _Sensitivity:
     """How each row's hazard so far depends on the coefficients: a total slope times a mean design row."""
 
     def __init__(self, design: Design, moving: bool) -> None:
         self._slope, self._dense = np.zeros(design.rows), design.dense.copy() if moving else design.dense
 
     def add(self, link: Link, eta: Floats, design: Design) -> None:
-        fill_hazard_slopes(link.code, eta)
+        fill_hazard_slopes(Hazard.of(link), eta)
         self._slope += eta
         if design.dense is not self._dense:
             share = eta / np.maximum(self._slope, 1e-300)
@@ -126,5 +141,5 @@ class _Lever:
     def direction(self, design: Design, alive: Floats, units: Codes, count: int) -> Floats:
         """Each unit's mean design row, weighted by how much its survivors depend on the row."""
         sums, ones = np.zeros((count, 1, design.width + 2)), np.ones((1, len(units)))
-        unit_products((self._dense, *design.arrays[1:]), ones, ones[0], alive * self._slope, units, sums)
+        unit_products(design.arrays._replace(dense=self._dense), ones, ones[0], alive * self._slope, units, sums)
         return np.asarray(sums[:, 0, 1:-1] / np.maximum(sums[:, 0, :1], 1e-300))

@@ -7,14 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from logitlab.arguments import name_or_number, require_choice, require_names
 from logitlab.design.columns import case_doubt
 from logitlab.design.new_groups import distinct_rows
 from logitlab.design.used_rows import read_amounts
-from logitlab.errors import DataError, Note, OptionError, quoted, require_choice, require_names, row_list
-from logitlab.models.options import name_or_number
+from logitlab.errors import DataError, Note, OptionError
+from logitlab.messages import ROWS, keyword
 from logitlab.numerics.arrays import Floats, Ints
 from logitlab.reading.table import Table
 from logitlab.studies.stands.cohort import LEFT, complete_labels
+from logitlab.wording import quoted
 
 _METRES = {"mm": 0.001, "cm": 0.01, "m": 1.0, "in": 0.0254}
 _HECTARES = {"m2": 1e-4, "ha": 1.0, "ft2": 0.3048**2 * 1e-4, "acre": 43_560 * 0.3048**2 * 1e-4}
@@ -81,7 +83,7 @@ def stand_metrics(trees: Table, inventory: Inventory) -> tuple[pd.DataFrame, lis
                 f"them into at most {_MOST_SPECIES} groups of species."
             )
         for code, name in enumerate(species.levels):
-            columns[f"share_{name}"] = (np.bincount(stand, own * (species.codes == code)) / whole)[stand]
+            columns[f"share_{name}"] = (np.bincount(stand, np.where(species.codes == code, own, 0.0)) / whole)[stand]
         notes += filter(None, [case_doubt(inventory.species, species)])
         # A species that has died out since the last call now has a share of zero, and not its old one.
         gone = [name for name in frame.attrs.get(_SHARES, ()) if name in frame.columns and name not in columns]
@@ -105,8 +107,11 @@ def _measured(frame: pd.DataFrame, source: str | float, least: float = 0.0) -> F
     wrong = np.flatnonzero(~((values >= least) & (values < 1e100)))
     if len(wrong):
         raise DataError(
-            f"{quoted(source)} is {'zero, ' * (least > 0)}negative or missing in {row_list(wrong)}, so the totals of "
-            "the stand would be wrong. Correct those rows, or remove them."
+            f"{quoted(source)} is {'zero, negative' if least > 0 else 'negative'} or missing in {ROWS}, so the totals "
+            "of the stand would be wrong. Correct those rows, or remove them.",
+            "bad_amount",
+            columns=[source],
+            rows=wrong,
         )
     return values
 
@@ -116,8 +121,8 @@ def _per_hectare(frame: pd.DataFrame, inventory: Inventory) -> Floats:
     area = name_or_number("area", inventory.area)
     if (area is None) == (inventory.expansion is None):
         raise OptionError(
-            "Give either area=, the size of the plot on which each tree was tallied, or expansion=, the column that "
-            'says how many trees on a hectare (or an acre, with units="imperial") each row stands for.'
+            f"Give either area=, the size of the plot on which each tree was tallied, or {keyword('expansion')}, the "
+            'column that says how many trees on a hectare (or an acre, with units="imperial") each row stands for.'
         )
     if area is not None:
         return 1 / (_measured(frame, area, 1e-100) * _unit("area_unit", inventory.area_unit, _HECTARES))
@@ -136,4 +141,5 @@ def _in_larger_trees(stand: Ints, diameter: Floats, own: Floats) -> Floats:
 
 def _unit_doubts(median: float) -> list[Note]:
     text = f"The median stand has a basal area of {median:.3g} m²/ha. Check diameter_unit= and area_unit=."
-    return [Note(text, doubt=True)] * (median > 0 and not _PLAUSIBLE[0] <= median <= _PLAUSIBLE[1])
+    is_plausible = median <= 0 or _PLAUSIBLE[0] <= median <= _PLAUSIBLE[1]
+    return [] if is_plausible else [Note(text, "implausible_units", doubt=True)]

@@ -1,4 +1,4 @@
-"""Survivors by group and period, under a model of the chance of dying."""
+"""Survivors by group and period, under a model of death or of survival."""
 
 import inspect
 from collections.abc import Callable, Sequence
@@ -9,32 +9,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from logitlab.analysis.engine.targets import read_target
+from logitlab.analysis.engine.question import read_target
 from logitlab.analysis.result import Result
+from logitlab.arguments import name_or_number, require_choice, require_count, require_fraction
 from logitlab.design.columns import find_column, has_column
 from logitlab.design.formula import INTERCEPT
 from logitlab.design.new_groups import distinct_rows
-from logitlab.errors import (
-    DataError,
-    Note,
-    OptionError,
-    counted,
-    listing,
-    quoted,
-    require_choice,
-    require_count,
-    require_fraction,
-)
+from logitlab.design.used_rows import Roles, UsedRows
+from logitlab.errors import DataError, Note, OptionError
+from logitlab.messages import keyword
 from logitlab.models.exposure import sounds_like_survival
 from logitlab.models.fitted import Fitted
-from logitlab.models.options import name_or_number
-from logitlab.models.uncertainty.sampling import posterior_of
 from logitlab.numerics.runtime.progress import progress
 from logitlab.numerics.runtime.seeds import read_seed
 from logitlab.reading.table import Table
-from logitlab.studies.stands.cohort import Cohort, Course, Plan, Units, complete_labels
+from logitlab.studies.stands.cohort import Cohort, Course, ProjectionPlan, Units, complete_labels
 from logitlab.studies.stands.integrated import integrate
 from logitlab.studies.stands.simulated import count_replicates, simulate
+from logitlab.wording import counted, listing, quoted
 
 MOST_PERIODS = 10_000
 _OWN_COLUMNS = ("period", "survivors", "lower", "upper")
@@ -54,6 +46,7 @@ class Projection(Result):
     by: tuple[str, ...]
     mode: str
     event: str
+    event_is_survival: bool
     interval: float | None
     amount: str | None
     level: float
@@ -82,47 +75,77 @@ class Request:
 def project(fitted: Fitted, trees: Table, request: Request) -> Projection:
     require_choice("mode", request.mode, ("expected", "stochastic"))
     level, stochastic = require_fraction("level", request.level), request.mode == "stochastic"
-    plan, frame, amount = _plan(fitted, trees.frame, request)
-    spec = fitted.spec
-    if plan.target == "population":
-        spec = replace(spec, group_levels={name: ((),) * len(levels) for name, levels in spec.group_levels.items()})
-    cohort = plan.read(frame, spec)
+    living, notes = _living(fitted, trees)
+    with living.numbering_rows():
+        plan, frame, amount = _plan(fitted, living.frame, request)
+        spec = fitted.spec
+        if plan.target == "population":
+            spec = replace(spec, group_levels={name: ((),) * len(levels) for name, levels in spec.group_levels.items()})
+        cohort = plan.read(frame, spec)
     replicates, seed = count_replicates(plan, cohort, stochastic, request.replicates), read_seed(request.seed)
     simulated = stochastic or not _suits_quadrature(plan, frame)
     if simulated:
         course = simulate(plan, cohort, stochastic, level, replicates, seed, request.executor)
     else:
-        posterior = posterior_of(plan, cohort.predictors.groups) if plan.has_effects else None
+        sizes = [group.size for group in cohort.predictors.groups]
+        posterior = fitted.uncertainty.posterior(sizes, plan.target) if plan.has_effects else None
         with progress("Projecting", plan.periods) as advance:
             course = integrate(plan, cohort, posterior, level, advance)
-    notes = [*trees.notes_on([*spec.sources, plan.column]), *_doubts(plan), *_facts(plan, cohort, course, request)]
+    notes += [*trees.notes_on([*spec.sources, plan.column]), *_doubts(plan), *_facts(plan, cohort, course, request)]
     return Projection(
-        _table(plan, cohort, course),
-        tuple(plan.units.labels.columns),
-        request.mode,
-        fitted.event_label,
-        None if request.interval is None else plan.length,
-        amount,
-        level,
-        *((replicates, seed) if simulated else (None, None)),
+        table=_table(plan, cohort, course),
+        by=tuple(plan.units.labels.columns),
+        mode=request.mode,
+        event=fitted.event_label,
+        event_is_survival=fitted.link.survival,
+        interval=None if request.interval is None else plan.length,
+        amount=amount,
+        level=level,
+        replicates=replicates if simulated else None,
+        seed=seed if simulated else None,
         notes=tuple(notes),
     )
 
 
-def _plan(fitted: Fitted, frame: pd.DataFrame, request: Request) -> tuple[Plan, pd.DataFrame, str | None]:
+def _living(fitted: Fitted, trees: Table) -> tuple[Table, list[Note]]:
+    """Without the rows that the model's own 0/1 response marks as dead."""
+    formula, frame = fitted.spec.formula, trees.frame
+    columns = () if formula.response is None else formula.response.columns
+    if fitted.response.kind != "binary" or not columns or not all(has_column(frame, name) for name in columns):
+        return trees, []
+    known = UsedRows(replace(formula, groups=()), frame, Roles(), {})
+    if not known.rows.count:
+        return trees, []
+    dead = np.flatnonzero((known.response(fitted.response).events == 1) != fitted.link.survival)
+    if not len(dead):
+        return trees, []
+    living = np.ones(len(frame), dtype=bool)
+    living[dead if known.rows.positions is None else known.rows.positions[dead]] = False
+    keep = f"To keep them, drop the column {listing(map(quoted, columns))}."
+    if not living.any():
+        raise DataError(f"Every row is marked as dead, so there is nothing to project. {keep}", columns=columns)
+    note = Note(f"Left out as dead already: {counted(len(dead), 'row')}. {keep}", "dead_rows", columns=columns)
+    return trees.take(np.flatnonzero(living)), [note]
+
+
+def _plan(fitted: Fitted, frame: pd.DataFrame, request: Request) -> tuple[ProjectionPlan, pd.DataFrame, str | None]:
     """The checked options, the rows with a column of amounts, and that column's name if it is the user's."""
     if not len(frame):
         raise DataError("There are no rows to project. Give one row for each tree that is alive at the start.")
     if isinstance(request.interval, str):
-        raise OptionError("interval= is the length of a period here: give one number, in the model's units of time.")
+        raise OptionError(
+            f"{keyword('interval')} is the length of a period here: give one number, in the model's units of time."
+        )
     if request.expansion is not None and request.count is not None:
-        raise OptionError("Give expansion= or count=, and not both.")
+        raise OptionError(f"Give {keyword('expansion')} or {keyword('count')}, and not both.")
     amount = request.count if request.expansion is None else request.expansion
     if amount is not None and not isinstance(amount, str):
-        raise OptionError("expansion= and count= take the name of a column. Add it to the table.")
+        raise OptionError(
+            f"{keyword('expansion')} and {keyword('count')} take the name of a column. Add it to the table."
+        )
     if amount is None and has_column(frame, "expansion"):
         amount = "expansion"
-    plan = Plan(
+    plan = ProjectionPlan(
         fitted,
         read_target(fitted, request.target, default="group"),
         require_count("periods", request.periods, 0, MOST_PERIODS),
@@ -161,9 +184,11 @@ def _default_by(fitted: Fitted, frame: pd.DataFrame) -> Sequence[str]:
 def _units(frame: pd.DataFrame, by: Any) -> Units:
     names = [by] if isinstance(by, str) else by
     if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
-        raise OptionError("by= takes the name of a column or a list of names, or [] for one total.")
+        raise OptionError(f"{keyword('by')} takes the name of a column or a list of names, or [] for one total.")
     if taken := [name for name in names if name in _OWN_COLUMNS]:
-        raise OptionError(f"The result has its own column {quoted(taken[0])}. Rename yours, or give another in by=.")
+        raise OptionError(
+            f"The result has its own column {quoted(taken[0])}. Rename yours, or give another in {keyword('by')}."
+        )
     factors = {name: complete_labels(frame, name).without_unused() for name in names}
     examples, _ = distinct_rows(list(factors.values()), len(frame))
     labels = pd.DataFrame({name: find_column(frame, name).array[examples] for name in factors}, range(len(examples)))
@@ -171,16 +196,18 @@ def _units(frame: pd.DataFrame, by: Any) -> Units:
     return Units(labels, {name: factor.levels for name, factor in factors.items()}, codes)
 
 
-def _suits_quadrature(plan: Plan, frame: pd.DataFrame) -> bool:
+def _suits_quadrature(plan: ProjectionPlan, frame: pd.DataFrame) -> bool:
     """Whether all rows of a unit share the model's only effect, an intercept; or there is none."""
     spec, groups = plan.fitted.spec, plan.fitted.spec.formula.groups
-    if plan.fitted.estimate.draws is not None or not plan.has_effects:
-        return plan.fitted.estimate.draws is None
+    if plan.fitted.uncertainty.averages_parameters:
+        return False
+    if not plan.has_effects:
+        return True
     shared = all(name in plan.units.levels or not has_column(frame, name) for name in groups[0].factors)
     return shared and len(groups) == 1 and spec.effect_names(groups[0]) == (INTERCEPT,)
 
 
-def _table(plan: Plan, cohort: Cohort, course: Course) -> pd.DataFrame:
+def _table(plan: ProjectionPlan, cohort: Cohort, course: Course) -> pd.DataFrame:
     units, steps = plan.units, plan.periods + 1
     start = np.bincount(cohort.units, cohort.amounts, units.count)[:, None]
     survivors, lower, upper = (np.hstack([start, part]).ravel() for part in (course.survivors, *course.limits))
@@ -191,42 +218,51 @@ def _table(plan: Plan, cohort: Cohort, course: Course) -> pd.DataFrame:
     return units.labels.take(np.repeat(np.arange(units.count), steps)).reset_index(drop=True).assign(**columns)
 
 
-def _has_limits(plan: Plan) -> bool:
+def _has_limits(plan: ProjectionPlan) -> bool:
     return bool(np.isfinite(plan.fitted.estimate.root).all())
 
 
-def _doubts(plan: Plan) -> list[Note]:
-    fitted, texts = plan.fitted, []
-    if sounds_like_survival(fitted):
-        texts.append(
-            f"The event must be the death, but this model's is {fitted.event_label}, which sounds like survival. If it "
-            "is, these are not the survivors: fit again with event= naming the death."
+def _doubts(plan: ProjectionPlan) -> list[Note]:
+    fitted, notes = plan.fitted, []
+    if fitted.options.survival is None and sounds_like_survival(fitted.spec.formula.response, fitted.response):
+        text = (
+            f"The event must be the death, but this model's is {fitted.event_label}, which sounds like survival. "
+            f"If it is, these are not the survivors: fit again with {keyword('interval')} and "
+            f"{keyword('survival', True)}, or with {keyword('event')} naming the death."
         )
+        notes.append(Note(text, "survival_unclear", doubt=True))
     if fitted.method.population_averaged and plan.periods > 1:
-        texts.append(
+        text = (
             f"A fit by {fitted.method.title} has no group effect that could persist, so this understates long-term "
             "survival, and its limits are for the mean over groups. Use a group term with the default method."
         )
-    return [Note(text, doubt=True) for text in texts]
+        notes.append(Note(text, "population_averaged", doubt=True))
+    return notes
 
 
-def _facts(plan: Plan, cohort: Cohort, course: Course, request: Request) -> list[Note]:
-    fitted, texts = plan.fitted, []
+def _facts(plan: ProjectionPlan, cohort: Cohort, course: Course, request: Request) -> list[Note]:
+    fitted, notes = plan.fitted, []
     absent = [name for name in fitted.spec.formula.group_columns if not has_column(cohort.frame, name)]
     if plan.has_effects and absent:
-        texts.append(f"The rows have no column {listing(map(quoted, absent))}, so they are taken to share a new group.")
+        text = f"The rows have no column {listing(map(quoted, absent))}, so they are taken to share a new group."
+        notes.append(Note(text, "new_groups", columns=absent))
     elif plan.has_effects and plan.target == "group":
         pairs = zip(cohort.predictors.groups, fitted.estimate.groups, strict=True)
         for name, new in {rows.name: rows.size - len(group.mode) for rows, group in pairs}.items():
             if new:
-                texts.append(f"The model knows nothing of {counted(new, 'group')} of {name}. calibrate() can add that.")
-    if fitted.options.roles.interval is not None and request.interval is None:
-        texts.append("A period is one unit of the model's time. Give interval= for longer periods.")
+                text = f"The model knows nothing of {counted(new, 'group')} of {name}. calibrate() can add that."
+                notes.append(Note(text, "new_groups"))
+    if fitted.is_timed and request.interval is None:
+        notes.append(
+            Note(
+                f"A period is one unit of the model's time. Give {keyword('interval')} for longer periods.", "interval"
+            )
+        )
     if course.extrapolated.any():
         first, rows = np.flatnonzero(course.extrapolated)[0] + 1, counted(course.extrapolated.max(), "row")
-        texts.append(
-            f"From period {first}, up to {rows} had a predictor outside the range that the model was fitted to."
-        )
+        text = f"From period {first}, up to {rows} had a predictor outside the range that the model was fitted to."
+        notes.append(Note(text, "extrapolated"))
     if not _has_limits(plan):
-        texts.append("The model has no covariance for its coefficients, so there are no limits. Give vcov= for them.")
-    return list(map(Note, texts))
+        text = "The model has no covariance for its coefficients, so there are no limits. Give vcov= for them."
+        notes.append(Note(text, "no_covariance"))
+    return notes

@@ -1,0 +1,122 @@
+"""Fitting a model again without some rows, and scoring rows by that fit."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from logitlab.analysis.scoring.clusters import fitted_clusters
+from logitlab.analysis.scoring.scored import Scored, score
+from logitlab.design.expressions import Evaluator
+from logitlab.design.sample import Sample
+from logitlab.design.spec import Rows, build, keep_rows
+from logitlab.errors import LogitlabError
+from logitlab.models.estimate import Estimate
+from logitlab.models.fitted import Fitted
+from logitlab.models.fitting import refit_estimable
+from logitlab.models.population import ClassWeights
+from logitlab.models.resampling import failure_of, with_frequencies
+from logitlab.numerics.arrays import Floats, Ints, Mask
+from logitlab.numerics.likelihood.objective import log_likelihood
+from logitlab.numerics.linalg.basis import Basis, find_basis
+from logitlab.numerics.optimize import newton
+
+# The last Newton step then leaves about 1e-5 SE on a million rows, and far less on few.
+_FOLD_TOLERANCE = 1e-10
+_LARGE = 50_000
+# A row lies in the span of the training rows if no more of its squared length is left over.
+_IN_SPAN = 1e-10
+
+
+class Trained(NamedTuple):
+    """A fit to the training rows, and all rows in its columns. It has no answer for the `unseen` ones."""
+
+    model: Fitted
+    sample: Sample
+    weights: ClassWeights
+    unseen: Mask | None = None
+
+    def scorable(self, rows: Ints, copies: Floats) -> tuple[Ints, Floats]:
+        if self.unseen is None:
+            return rows, copies
+        seen = ~self.unseen[rows]
+        return rows[seen], copies[seen]
+
+    def scored(self, rows: Ints, copies: Floats, per_unit: bool = False) -> Scored:
+        part = replace(self.sample.take(rows), weights=copies)
+        return replace(score(self.model, part, "population", self.weights, per_unit), clusters=fitted_clusters(part))
+
+
+@dataclass(frozen=True)
+class Trainer:
+    """A fit without its table, its sample, and its predictors' columns if constants must be learned again."""
+
+    fitted: Fitted
+    sample: Sample
+    rows: Rows | None
+
+    @staticmethod
+    def of(fitted: Fitted, seed: int) -> "Trainer":
+        options = replace(fitted.options, method=fitted.method.with_seed(seed), robust=None)
+        rows = fitted.used_columns() if fitted.spec.constants else None
+        return Trainer(replace(fitted, data=None, options=options), fitted.sample, rows)
+
+    def train(self, training: Floats) -> Trained | str:
+        """The fit to each row as often as `training` says, or a few words on why there is none."""
+        fitted, weights = self.fitted, self.fitted.population.class_weights(self.sample)
+        try:
+            sample = self._relearned(training)
+            if (estimate := self._in_place(training)) is not None:
+                return Trained(replace(fitted, estimate=estimate), sample, weights)
+            part = with_frequencies(sample, training)
+            if not part.has_both_outcomes:
+                return "left one class to fit"
+            estimate, kept = refit_estimable(part, fitted.options, fitted.estimate, fitted.spec)
+        except LogitlabError as error:
+            return failure_of(error)
+        model = replace(fitted, estimate=estimate)
+        if len(kept) == sample.design.width:
+            return Trained(model, sample, weights)
+        return Trained(model, sample.select(kept), weights, _unseen(sample, training, len(kept)))
+
+    @cached_property
+    def _basis(self) -> Basis:
+        return find_basis(self.sample.design, self.sample.intercept)
+
+    def _relearned(self, training: Floats) -> Sample:
+        """All rows, with the centres and knots of the training rows."""
+        if self.rows is None:
+            return self.sample
+        spec, own = self.fitted.spec, keep_rows(self.rows, training > 0)
+        weights = training[training > 0]
+        learner = Evaluator(
+            own.columns, own.count, own.positions, learning=True, weights=None if (weights == 1).all() else weights
+        )
+        for node in spec.formula.variables:
+            if not spec.shapes[node.label].is_factor:  # Classes keep the bounds that their names state.
+                learner.variable(node)
+        built = build(replace(spec, constants=spec.constants | learner.constants), self.rows)
+        pairs = zip(self.sample.groups, built.groups, strict=True)
+        groups = tuple(replace(old, effects=new.effects) for old, new in pairs)
+        return replace(self.sample, design=built.design, offset=built.offset, groups=groups)
+
+    def _in_place(self, training: Floats) -> Estimate | None:
+        """A large plain fit on the rows where they lie, the held-out ones weighing nothing. None if in any doubt."""
+        fitted, sample = self.fitted, self.sample
+        plain = fitted.method.plain_likelihood and fitted.population.fairly_sampled and not fitted.family.parameters
+        if sample.rows < _LARGE or not plain or self.rows is not None:
+            return None
+        outcome = fitted.family.outcome_of(replace(sample, weights=training), fitted.link)
+        start = self._basis.to_working(fitted.estimate.coef)
+        optimum = newton.maximize(log_likelihood(self._basis.design, outcome), start, 4, _FOLD_TOLERANCE)
+        if optimum.status != newton.SETTLED or np.abs(optimum.point - start).max() >= 1:
+            return None
+        return replace(fitted.estimate, coef=self._basis.transform @ optimum.point)
+
+
+def _unseen(sample: Sample, training: Floats, rank: int) -> Mask:
+    """The rows that lie outside the span of the training rows, as one with a level of its own does."""
+    design = find_basis(sample.design, sample.intercept).design
+    unknown = np.linalg.eigh(design.gram(training)).eigenvectors[:, : design.width - rank]
+    return np.asarray(design.row_variances(unknown) >= _IN_SPAN)

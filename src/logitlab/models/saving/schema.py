@@ -1,0 +1,192 @@
+"""Version 2 of the saved format. The keys here are the format, whatever the classes that they fill come to be."""
+
+from typing import Any
+
+from logitlab.design.coding import Shape
+from logitlab.design.response import ResponseSpec
+from logitlab.design.spec import DesignSpec, Labelled, Measured
+from logitlab.design.used_rows import Roles
+from logitlab.errors import Note
+from logitlab.models.draws import Draws, Run
+from logitlab.models.estimate import Estimate, GroupEstimate
+from logitlab.models.fitted import Fitted
+from logitlab.models.methods.method import Method, Published
+from logitlab.models.options import Options
+from logitlab.models.priors.distributions import Cauchy, Normal, Prior, StudentT
+from logitlab.models.priors.scaling import PriorsUsed
+from logitlab.models.robust import SANDWICHES, Cluster
+from logitlab.models.saving.codecs import (
+    ARRAY,
+    FLAG,
+    NUMBER,
+    TEXT,
+    WHOLE,
+    Attribute,
+    Codec,
+    by_name,
+    listed,
+    one_of,
+    optional,
+    plain,
+    record,
+    tagged,
+)
+from logitlab.models.statistics import Statistics
+from logitlab.models.tables import FAMILIES, METHODS
+from logitlab.models.typical import NestedCells, Recorded
+from logitlab.models.uncertainty.group_posterior import Pairs, Posterior, TermPosterior
+from logitlab.numerics.groups.tabulated import Tabulated
+
+_TEXTS, _NUMBERS = listed(TEXT), listed(NUMBER)
+_NAME_OR_NUMBER = optional(plain(str, int, float))
+
+_DESIGN = record(
+    DesignSpec,
+    formula=Attribute("text", TEXT),
+    formula_columns=Attribute("dot", _TEXTS),
+    columns=Attribute(
+        "sources",
+        by_name(
+            tagged(
+                Measured=(Measured, record(Measured, low=NUMBER, high=NUMBER, mean=NUMBER)),
+                Labelled=(Labelled, record(Labelled, levels=_TEXTS)),
+            )
+        ),
+    ),
+    variables=Attribute("shapes", by_name(record(Shape, suffixes=_TEXTS, is_factor=FLAG))),
+    constants=by_name(_NUMBERS),
+    group_levels=by_name(listed(_TEXTS)),
+    aliased=by_name(_NUMBERS),
+)
+_RESPONSE = record(
+    ResponseSpec,
+    kind=one_of("binary", "counts", "proportions"),
+    event=optional(TEXT),
+    other=optional(TEXT),
+    label_type=one_of("number", "truth", "text"),
+)
+_TYPICAL = record(
+    Recorded,
+    few_values=by_name(_NUMBERS),
+    quartiles=by_name(_NUMBERS),
+    shares=by_name(_NUMBERS),
+    nested=optional(record(NestedCells, columns=_TEXTS, labels=listed(_TEXTS), shares=_NUMBERS)),
+)
+
+_PLACED: dict[str, Any] = {"location": NUMBER, "scale": NUMBER, "centre": optional(NUMBER), "divisor": optional(NUMBER)}
+_DISTRIBUTION = tagged(
+    Normal=(Normal, record(Normal, **_PLACED)),
+    StudentT=(StudentT, record(StudentT, df=NUMBER, **_PLACED)),
+    Cauchy=(Cauchy, record(Cauchy, **_PLACED)),
+)
+_PRIOR = record(
+    Prior,
+    slopes=_DISTRIBUTION,
+    intercept=_DISTRIBUTION,
+    terms=by_name(_DISTRIBUTION),
+    sd=_DISTRIBUTION,
+    correlation=NUMBER,
+)
+_SETTINGS = by_name(tagged(optional(plain(str, bool, int, float)), Prior=(Prior, _PRIOR)))
+
+
+def _read_method(values: Any) -> Method:
+    name = values["name"]
+    return (Published if name == Published.name else METHODS[name])(**_SETTINGS.read(values["settings"]))
+
+
+_OPTIONS = record(
+    Options,
+    roles=record(
+        Roles,
+        event=optional(TEXT),
+        trials=_NAME_OR_NUMBER,
+        weights=optional(TEXT),
+        interval=_NAME_OR_NUMBER,
+        cluster=optional(TEXT),
+        quasi=FLAG,
+    ),
+    family=Codec(lambda family: family.name, lambda name: FAMILIES[name]()),
+    link=Attribute("link_name", TEXT),
+    method=Codec(lambda method: {"name": method.name, "settings": _SETTINGS.write(method.settings())}, _read_method),
+    method_given=FLAG,
+    robust=tagged(optional(one_of(*SANDWICHES)), Cluster=(Cluster, record(Cluster, column=TEXT))),
+    prevalence=optional(NUMBER),
+    survival=optional(FLAG),
+    subset=optional(TEXT),
+)
+
+_NOTES = listed(
+    record(
+        Note,
+        text=Attribute("template", TEXT),
+        code=TEXT,
+        doubt=FLAG,
+        columns=_TEXTS,
+        levels=_TEXTS,
+        rows=listed(WHOLE),
+    )
+)
+_RUN = record(
+    Run,
+    seed=WHOLE,
+    priors=record(PriorsUsed, coef=listed(_DISTRIBUTION), sds=listed(listed(_DISTRIBUTION)), correlation=NUMBER),
+    warmup=WHOLE,
+    thinning=WHOLE,
+    diverging=ARRAY,
+    energy=ARRAY,
+    diagnostics=ARRAY,
+    medians=FLAG,
+)
+_GROUP = record(
+    GroupEstimate, factor=ARRAY, factor_root=ARRAY, mode=ARRAY, mode_covariance=ARRAY, covariance_se=optional(ARRAY)
+)
+_ESTIMATE = record(
+    Estimate,
+    coef=ARRAY,
+    root=ARRAY,
+    loglik=optional(NUMBER),
+    steps=WHOLE,
+    dispersion=NUMBER,
+    df=optional(NUMBER),
+    notes=_NOTES,
+    groups=listed(_GROUP),
+    nodes=optional(WHOLE),
+    dispersion_se=optional(NUMBER),
+    correlation=optional(NUMBER),
+    draws=optional(record(Draws, coef=ARRAY, factors=listed(ARRAY), effects=listed(ARRAY), run=optional(_RUN))),
+    family_parameters=_NUMBERS,
+)
+_STATISTICS = record(
+    Statistics,
+    rows=WHOLE,
+    nobs=NUMBER,
+    events=NUMBER,
+    trials=NUMBER,
+    parameters=WHOLE,
+    df_null=NUMBER,
+    loglik=optional(NUMBER),
+    aic=optional(NUMBER),
+    bic=optional(NUMBER),
+    deviance=optional(NUMBER),
+    null_deviance=NUMBER,
+)
+_POSTERIOR = record(
+    Posterior,
+    terms=listed(record(TermPosterior, mean=ARRAY, covariance=ARRAY, drift=ARRAY)),
+    pairs=listed(record(Pairs, codes=ARRAY, covariance=ARRAY)),
+    table=optional(record(Tabulated, start=ARRAY, step=ARRAY, log_density=ARRAY)),
+)
+
+MODEL = record(
+    Fitted,
+    design=Attribute("spec", _DESIGN),
+    response=_RESPONSE,
+    options=_OPTIONS,
+    estimate=_ESTIMATE,
+    notes=_NOTES,
+    statistics=Attribute("saved_statistics", optional(_STATISTICS)),
+    fingerprint=Attribute("saved_fingerprint", _NUMBERS),
+    posterior=Attribute("saved_posterior", optional(_POSTERIOR)),
+    typical=Attribute("saved_typical", _TYPICAL),
+)

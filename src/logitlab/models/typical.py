@@ -1,0 +1,136 @@
+"""What the fitted rows were like: the values at which predictors are held, shown and mixed.
+
+Each figure is found when it is first needed. A saved model records them all, so that it answers as the fit did.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from logitlab.design.bases import weighted_quantiles
+from logitlab.design.columns import Column, Factor, factor_of
+from logitlab.design.expressions import Evaluator
+from logitlab.design.new_groups import distinct_rows
+from logitlab.design.sample import Sample, used_columns
+from logitlab.design.spec import DesignSpec, levels_of, values_of
+from logitlab.design.syntax import Node
+from logitlab.numerics.arrays import Floats
+from logitlab.numerics.groups.cells import lies_within
+from logitlab.numerics.runtime.threads import over_columns
+
+# A numeric predictor with no more values than this is shown at each of them.
+_FEW_VALUES = 3
+_QUARTILES = np.array([0.25, 0.5, 0.75])
+# A glance at this many rows tells most predictors from one with few values.
+_GLANCE = 1000
+
+
+@dataclass(frozen=True)
+class NestedCells:
+    """The combinations that occur of some factors, of which some are nested in others.
+
+    The `columns` run from fewest levels to most. `labels` has one level of each for every cell, and `shares` the
+    cell's share of the trials.
+    """
+
+    columns: tuple[str, ...] = ()
+    labels: tuple[tuple[str, ...], ...] = ()
+    shares: tuple[float, ...] = ()
+
+
+class FittedRows(NamedTuple):
+    """The rows, and how many of the population's trials each stands for. `whole` is False for a sample of them."""
+
+    frame: pd.DataFrame
+    sample: Sample
+    weights: Floats
+    whole: bool = True
+
+
+@dataclass
+class Recorded:
+    """By predictor, its values if they are few and its quartiles; by factor variable, its levels' shares."""
+
+    few_values: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    quartiles: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    shares: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    nested: NestedCells | None = None
+
+
+class Typical:
+    """Answers from what is `recorded`, and otherwise from the `rows` if there are any."""
+
+    def __init__(self, spec: DesignSpec, recorded: Recorded, rows: FittedRows | None) -> None:
+        self._spec, self._rows = spec, rows
+        self._known = recorded if rows is None else Recorded()
+
+    def _columns(self, rows: FittedRows, names: Iterable[str]) -> Mapping[str, Column]:
+        return used_columns(self._spec, rows.sample, rows.frame, names).columns
+
+    def few_values(self, name: str) -> tuple[float, ...]:
+        """A numeric predictor's values if it has up to three; otherwise none."""
+        if name not in self._known.few_values and self._rows is not None:
+            column = np.asarray(self._columns(self._rows, [name])[name])
+            few = len(np.unique(column[:_GLANCE])) <= _FEW_VALUES and len(distinct := pd.unique(column)) <= _FEW_VALUES
+            self._known.few_values[name] = tuple(sorted(distinct.tolist())) if few else ()
+        return self._known.few_values.get(name, ())
+
+    def quartiles(self, name: str) -> tuple[float, ...] | None:
+        if name not in self._known.quartiles and self._rows is not None:
+            column, weights = np.asarray(self._columns(self._rows, [name])[name]), self._rows.weights
+            found = weighted_quantiles(column, _QUARTILES, None if (weights == 1).all() else weights)
+            self._known.quartiles[name] = tuple(found.tolist())
+        return self._known.quartiles.get(name)
+
+    def shares(self, node: Node) -> Floats | None:
+        """The share of the trials that each level of a factor variable has."""
+        rows = self._rows
+        if node.label not in self._known.shares and rows is not None and rows.whole:
+            evaluator = Evaluator(self._columns(rows, node.columns), rows.sample.rows, constants=self._spec.constants)
+            factor = values_of(self._spec, evaluator, [node])[node.label]
+            assert isinstance(factor, Factor)
+            self._known.shares[node.label] = tuple((factor.counts(rows.weights) / rows.weights.sum()).tolist())
+        return np.array(self._known.shares[node.label]) if node.label in self._known.shares else None
+
+    def nested(self) -> NestedCells:
+        if self._known.nested is None and self._rows is not None:
+            self._known.nested = self._find_nested(self._rows) if self._spec.has_gaps else NestedCells()
+        return self._known.nested or NestedCells()
+
+    def _find_nested(self, rows: FittedRows) -> NestedCells:
+        """One factor is nested in another if each of its levels occurs with only one of the other's."""
+        spec = self._spec
+        names = [name for name in spec.sources if levels_of(spec, name) and name not in spec.idle_columns]
+        factors = {
+            name: column if isinstance(column, Factor) else factor_of(column)
+            for name, column in self._columns(rows, names).items()
+        }
+        involved = set()
+        for first, second in combinations(names, 2):
+            one, other = factors[first].codes, factors[second].codes
+            if lies_within(one, other) or lies_within(other, one):
+                involved |= {first, second}
+        columns = tuple(
+            sorted((name for name in names if name in involved), key=lambda name: len(factors[name].levels))
+        )
+        if not columns:
+            return NestedCells()
+        examples, cells = distinct_rows([factors[name] for name in columns], rows.sample.rows)
+        labels = tuple(tuple(factors[name].levels[factors[name].codes[row]] for name in columns) for row in examples)
+        return NestedCells(columns, labels, tuple((np.bincount(cells, rows.weights) / rows.weights.sum()).tolist()))
+
+    def recorded(self) -> Recorded:
+        """All the figures."""
+        spec = self._spec
+        numeric = [name for name in spec.sources if levels_of(spec, name) is None]
+        count = 0 if self._rows is None else self._rows.sample.rows
+        over_columns(lambda name: self.few_values(name) or self.quartiles(name), numeric, count)
+        for node in spec.formula.variables:
+            if spec.shapes[node.label].is_factor:
+                self.shares(node)
+        self.nested()
+        return self._known

@@ -1,0 +1,171 @@
+"""Laws 1 to 8: every call agrees with `predict`."""
+
+import re
+
+import numpy as np
+import pandas as pd
+from laws.calls import refused_by
+from laws.cases import LEVELS, LIMITS
+from support import close
+
+import logitlab as ll
+
+
+def at_values(held, **varied):
+    return pd.DataFrame(varied).assign(**{name: value for name, value in held.items() if name not in varied})
+
+
+def effects_are_predictions(case):
+    fit, held, xs = case.fit, case.held("x"), [-1.0, 0.3, 4.5]
+    for target in case.targets:
+        for interval in (None, 3):
+            effect = fit.effect("x", kind="adjusted", at=held | {"x": xs}, target=target, interval=interval)
+            close(effect.table[LIMITS], fit.predict(at_values(held, x=xs), target, interval)[LIMITS], 1e-6)
+        if case.kind.has_rows:
+            _, trials = case.population_counts(case.used)
+            each = fit.predict(case.used.assign(x=0.3), target, 1)["probability"]
+            found = fit.effect("x", kind="average", at={"x": 0.3}, target=target).table["probability"]
+            close(found, np.average(each, weights=trials), 0.02 if case.is_random else 1e-6)
+    _map_cells_are_predictions(case, held)
+
+
+def _map_cells_are_predictions(case, held):
+    import rasterio
+
+    xs = np.array([[-1.0, 0.25], [0.5, 4.5]], np.float32)
+    grid = {"width": 2, "height": 2, "count": 1, "dtype": "float32", "transform": rasterio.Affine(10, 0, 0, 0, -10, 20)}
+    with rasterio.open("x.tif", "w", **grid) as layer:
+        layer.write(xs, 1)
+    constants = {name: getattr(value, "item", lambda value=value: value)() for name, value in held.items()}
+    ll.predict_raster(case.fit, constants | {"x": "x.tif"}, "map.tif")
+    with rasterio.open("map.tif") as drawn:
+        expected = case.fit.predict(at_values(held, x=xs.ravel().astype(float)))[[*LIMITS, "extrapolated"]]
+        close(drawn.read().reshape(4, -1).T, expected, 1e-6, 1e-7)
+
+
+def ratios_are_ratios_of_predictions(case):
+    def agree(ratio, rows):
+        """A Bayesian ratio is a median and the link a mean, and those differ by a small part of the spread."""
+        first, second = case.fit.predict(rows, "typical")["link"]
+        spread = np.log(ratio["upper"] / ratio["lower"])
+        close(np.log(ratio["odds_ratio"]), second - first, 1e-6, 0.05 * spread if case.is_random else 1e-8)
+
+    held = case.held("x")
+    ratios = case.fit.odds_ratios({"x": 0.5}, at=held | {"x": 0.2}, kind=None if case.is_random else "wald").table
+    of_x = ratios[ratios["comparison"].str.match(r"x (\+|from)")]
+    assert len(of_x) == 1
+    agree(of_x.iloc[0], at_values(held, x=[0.2, 0.7]))
+    if case.kind.terms != "nested factor":  # A site cannot be held while its species changes.
+        held = case.held("f")
+        contrasts = case.fit.contrasts("f", at=held).table.set_index("contrast")
+        agree(contrasts.loc["oak / ash"], at_values(held, f=LEVELS["f"][:2]))
+
+
+def slopes_are_derivatives(case):
+    """By differences backwards, which never cross the step at z > 3."""
+    if not case.kind.has_rows:
+        return
+    _, trials = case.population_counts(case.used)
+    names, step = [name for name in ("x", "z", "dose", "year", "depth") if name in case.numeric], 1e-3
+    for target in case.targets:
+        slopes = case.fit.marginal_effects(names, target=target).table.set_index("variable")
+        for name in names:
+            moved = (case.used.assign(**{name: case.used[name] - back * step}) for back in range(3))
+            here, one, two = (case.fit.predict(rows, target, 1, level=None)["probability"] for rows in moved)
+            expected = np.average((3 * here - 4 * one + two) / (2 * step), weights=trials)
+            close(
+                slopes.loc[name, "estimate"], expected, 1e-3, slopes.loc[name, "se"] * (0.2 if case.is_random else 1e-3)
+            )
+
+
+def roots_give_the_probability(case):
+    fit, held, error = case.fit, case.held("x"), 2e-3 if case.is_random else 1e-6
+    for target in case.all_targets:
+        if target == "group":
+            held |= {name: case.rows.loc[2, name] for name in fit._fitted.spec.formula.group_columns}
+
+        def band(xs, target=target, held=held):
+            return fit.predict(at_values(held, x=list(xs)), target)
+
+        wanted = band([0.4])["probability"].item()
+        roots = fit.solve("x", wanted, held, target=target)
+        assert np.abs(roots["estimate"] - 0.4).min() < 1e-3, "a root that exists was not found"
+        close(band(roots["estimate"])["probability"], wanted, error)
+        for _, root in roots.iterrows():
+            for limit, side in ((root["lower"], -1), (root["upper"], 1)):
+                if np.isfinite(limit):
+                    assert np.abs(band([limit])[["lower", "upper"]] - wanted).min(axis=None) < error
+                else:
+                    beyond = band(root["estimate"] + side * np.geomspace(0.01, 30, 12))
+                    assert ((beyond["lower"] < wanted + error) & (beyond["upper"] > wanted - error)).all()
+        contour = fit.boundary(
+            "z", "x", wanted, {name: held[name] for name in held.keys() - {"z"}}, target=target
+        ).table
+        if len(contour):
+            close(fit.predict(at_values(held, z=contour["z"], x=contour["x"]), target)["probability"], wanted, error)
+
+
+def simulations_average_to_predictions(case):
+    fit, count = case.fit, 4000
+    rows = case.rows.assign(days=2, row=range(len(case.rows)))
+    for target in case.all_targets:
+        expected = fit.predict(rows, target)["probability"].to_numpy()
+        drawn = fit.simulate(rows, count, seed=1, target=target).to_numpy(float)
+        if case.kind.response in ("counts", "cbind"):
+            drawn = drawn / rows[["n"]].to_numpy()
+        assert (np.abs(drawn.mean(axis=1) - expected) < 4.5 * np.sqrt(expected * (1 - expected) / count) + 1e-3).all()
+        period = 2 if case.kind.time != "none" else None
+        course = ll.project(fit, rows.drop(columns=["y", "fate"]), 1, interval=period, by="row", target=target, seed=1)
+        survivors = course.table.query("period == 1")["survivors"]
+        close(
+            survivors, expected if case.kind.time == "survival" else 1 - expected, 0, 0.04 if case.is_random else 1e-4
+        )
+
+
+def share_of_pairs(scores, events, others):
+    wins = (np.sign(scores[:, None] - scores) + 1) / 2
+    return events @ wins @ others / (events.sum() * others.sum())
+
+
+def evaluation_scores_the_given_rows(case):
+    """The outcomes stay as they were fitted and a predictor is shuffled, as for permutation importance."""
+    shuffled = case.used.assign(z=case.random().permutation(case.used["z"]), zone=case.used["hour"] > 12)
+    others = shuffled.iloc[40:].assign(days=2)
+    for rows, (events, trials) in ((shuffled, case.population_counts(shuffled)), (others, case.counts(others))):
+        for target in case.all_targets:
+            result = case.fit.evaluate(rows, by="zone", target=target)
+            p = case.fit.predict(rows, target)["probability"].to_numpy()
+            close(result.auc, share_of_pairs(p, events, trials - events), 1e-6)
+            close(result.brier, (events @ (1 - p) ** 2 + (trials - events) @ p**2) / trials.sum(), 1e-6)
+    if not {"f", "wet", "soil", "site"} & set(case.predictors) - {"f"}:
+        drawn = case.fit.evaluate(others).boundary("x", "z").observed
+        assert set(zip(drawn["x"], drawn["y"], strict=True)) <= set(zip(others["x"], others["z"], strict=True))
+
+
+def printed_thresholds_give_the_printed_table(case):
+    rows = case.used.iloc[5:].assign(x=case.used["x"].round())
+    events, trials = case.counts(rows)
+    for rule in ("youden", "prevalence"):
+        result = case.fit.evaluate(rows, rule)
+        printed = float(re.search(r"probability of (\S+) or more", repr(result))[1])
+        positive = case.fit.predict(rows, "population")["probability"].to_numpy() >= printed
+        close([result.tp, result.fp], [events[positive].sum(), (trials - events)[positive].sum()])
+    best = result.roc.best(replicates=20, seed=1)
+    printed = float(re.search(r'": (\S+) ', repr(best))[1])
+    close(case.fit.evaluate(rows, printed).sensitivity, best.sensitivity)
+
+
+def candidates_are_the_fits_that_they_name(case):
+    if "select" in refused_by(case.kind):
+        return
+    selection = ll.select(case.fit, "all" if case.kind.groups == "none" else "stepwise", scope="~ . + wet")
+    rows = selection.table.sample(min(4, len(selection.table)), random_state=1)
+    fits = [case.refit(case.used, formula) for formula in rows["formula"]]
+    figure, error = (
+        "deviance" if case.kind.errors == "quasi" else "loglik",
+        1e-6 if case.kind.groups == "none" else 0.01,
+    )
+    close(rows[figure], [getattr(fit, figure) for fit in fits], 0, error)
+    close(rows["parameters"], [fit.nobs - fit.df_residual for fit in fits])
+    pair = [selection.best, case.fresh]
+    close(ll.compare(*pair)[figure], [getattr(fit, figure) for fit in pair], 0, error)

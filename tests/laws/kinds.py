@@ -1,0 +1,130 @@
+"""The kinds of model on which every law is tried. A new family, term or option joins these lists."""
+
+from functools import cache
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+# Every structure has x, z and the factor f, so that a law can ask about them.
+TERMS = {
+    "lines": "x + z + f",
+    "interaction": "x * f + z",
+    "empty cell": "x + z + f * soil",
+    "nested factor": "x + z + f / site",
+    "square": "x + I(x^2) + z + f",
+    "spline": "ns(x, 2) + z + f",
+    "zero dose": "x + z + f + log10(dose + 1)",
+    "step": "x + z + I(z > 3) + f",
+    "raw year": "x + z + f + year",
+    "offset": "x + z + f + offset(0.3 * x + effort)",
+    "two values": "x + z + f + wet",
+    "functions": "x + z + f + sin(2 * pi * hour / 24) + pmax(depth, 2) + cut(hour, c(0, 12, 24))",
+    "no intercept": "0 + f + x + z",
+    "slopes alone": "x:f + x:soil + z",
+}
+GROUPS = {
+    "none": "",
+    "intercept": "(1 | plot)",
+    "slope": "(x | plot)",
+    "nested": "(1 | stand/plot)",
+    "crossed": "(1 | plot) + (1 | observer)",
+    "also a predictor": "year + (1 | year)",
+}
+SINGLE_LEVEL = ("ml", "firth", "ridge", "gee")
+MULTILEVEL = ("quadrature", "laplace", "mql1", "pql2")
+OPTIONS = {
+    "terms": tuple(TERMS),
+    "method": (*SINGLE_LEVEL, *MULTILEVEL, "bayes"),
+    "groups": tuple(GROUPS),
+    "family": ("binomial",),
+    "link": ("logit", "probit", "cloglog"),
+    "response": ("0/1", "words", "weighted", "counts", "cbind", "proportions"),
+    "time": ("none", "death", "survival"),
+    "errors": ("model", "quasi", "HC3", "cluster"),
+    "sampling": ("fair", "prevalence"),
+    "rows": ("complete", "missing", "subset"),
+    "origin": ("fitted", "loaded", "loaded with rows", "published", "calibrated"),
+}
+# A published equation has no learned knots or classes, and a coefficient for every column.
+_PUBLISHABLE = ("lines", "interaction", "square", "zero dose", "raw year", "offset", "two values", "no intercept")
+
+
+class Kind(NamedTuple):
+    terms: str = "lines"
+    method: str = "ml"
+    groups: str = "none"
+    family: str = "binomial"
+    link: str = "logit"
+    response: str = "0/1"
+    time: str = "none"
+    errors: str = "model"
+    sampling: str = "fair"
+    rows: str = "complete"
+    origin: str = "fitted"
+
+    def __str__(self):
+        return ", ".join(value for value, usual in zip(self, Kind(), strict=True) if value != usual) or "plain"
+
+    @property
+    def has_counts(self):
+        return self.response in ("counts", "cbind", "proportions")
+
+    @property
+    def has_effects(self):
+        """MQL describes the mean over groups."""
+        return self.groups != "none" and self.method != "mql1"
+
+    @property
+    def has_rows(self):
+        return self.origin not in ("loaded", "published")
+
+    @property
+    def weighs_classes(self):
+        shifts_intercept = self.link == "logit" and self.time == "none" and self.terms != "no intercept"
+        return self.sampling == "prevalence" and not shifts_intercept
+
+    @property
+    def can_be_fitted(self):
+        """The combinations that the manual allows."""
+        grouped, takes_sandwich = self.groups != "none", self.method in ("ml", "firth", "ridge")
+        obstacles = (
+            grouped and self.method in SINGLE_LEVEL,
+            not grouped and self.method in MULTILEVEL,
+            self.method == "quadrature" and self.groups == "crossed",
+            self.errors in ("HC3", "cluster") and not takes_sandwich,
+            self.errors == "quasi" and (not self.has_counts or self.method in ("quadrature", "laplace", "bayes")),
+            self.weighs_classes and not takes_sandwich,
+            self.origin == "calibrated" and not self.has_effects,
+            self.origin == "published" and (self.terms not in _PUBLISHABLE or self.method == "mql1"),
+        )
+        return not any(obstacles)
+
+
+def random_kind(random):
+    """Each method is as likely as any other, though some allow far more combinations."""
+    method = random.choice(OPTIONS["method"])
+    while True:
+        kind = Kind(**{name: values[random.integers(len(values))] for name, values in OPTIONS.items()})
+        if (kind := kind._replace(method=str(method))).can_be_fitted:
+            return kind
+
+
+def pairs_in(kind):
+    return set(combinations(zip(Kind._fields, kind, strict=True), 2))
+
+
+@cache
+def candidates():
+    random = np.random.default_rng(0)
+    return {kind: pairs_in(kind) for kind in (random_kind(random) for _ in range(2500))}
+
+
+@cache
+def every_pair():
+    """Few kinds that together hold every pair of options that can occur."""
+    left, chosen = set().union(*candidates().values()), []
+    while left:
+        chosen.append(max(candidates(), key=lambda kind: len(candidates()[kind] & left)))
+        left -= candidates()[chosen[-1]]
+    return chosen
