@@ -4,6 +4,7 @@ import re
 import shlex
 
 import pytest
+from laws.calls import CALLS, REFUSED
 from support import ROOT
 
 import logitlab as ll
@@ -42,3 +43,12 @@ def test_the_reference_is_complete():
         *(k for kinds in _PICTURES.values() for k in kinds),
     ]
     assert [name for name in names if not re.search(rf"[`.]{name}\b", text)] == []
+
+
+def test_the_table_of_what_works_with_what_is_the_one_that_the_laws_test():
+    section = (
+        (ROOT / "docs/reference.md").read_text("utf-8").partition("## What works with what")[2].partition("## ")[0]
+    )
+    rows = re.findall(r"^\| (.+?) \|(.*)\|$", section, re.MULTILINE)[1:]
+    assert {kind: set(re.findall(r"`(\w+)`", calls)) for kind, calls in rows} == REFUSED
+    assert set(re.findall(r"`(\w+)`", section.partition("except")[0])) == set(CALLS)

@@ -27,6 +27,20 @@ def effects_are_predictions(case):
             found = fit.effect("x", kind="average", at={"x": 0.3}, target=target).table["probability"]
             close(found, np.average(each, weights=trials), 0.02 if case.is_random else 1e-6)
     _map_cells_are_predictions(case, held)
+    if case.kind.origin != "published" and set(case.predictors) - set(case.numeric) == {"f"}:
+        _the_marginal_effect_mixes_predictions(case)
+
+
+def _the_marginal_effect_mixes_predictions(case):
+    """Numeric predictors at the population's means, and the levels by their shares on the link scale."""
+    if case.kind.terms in ("step", "functions"):  # These make factors of numbers, which are mixed too.
+        return
+    _, trials = case.population_counts(case.used, case.kind.sampling)
+    means = {name: np.average(case.used[name], weights=trials) for name in case.numeric} | {"x": 0.3}
+    shares = [trials[case.used["f"] == level].sum() for level in LEVELS["f"]]
+    links = case.fit.predict(at_values(means, f=LEVELS["f"]), "typical")["link"]
+    found = case.fit.effect("x", at={"x": 0.3}, target="typical").table["link"]
+    close(found, np.average(links, weights=shares), 0, 0.02 if case.is_random else 1e-8)
 
 
 def _map_cells_are_predictions(case, held):
@@ -51,7 +65,7 @@ def ratios_are_ratios_of_predictions(case):
         close(np.log(ratio["odds_ratio"]), second - first, 1e-6, 0.05 * spread if case.is_random else 1e-8)
 
     held = case.held("x")
-    ratios = case.fit.odds_ratios({"x": 0.5}, at=held | {"x": 0.2}, kind=None if case.is_random else "wald").table
+    ratios = case.fit.odds_ratios({"x": 0.5}, at=held | {"x": 0.2}, kind=case.wald).table
     of_x = ratios[ratios["comparison"].str.match(r"x (\+|from)")]
     assert len(of_x) == 1
     agree(of_x.iloc[0], at_values(held, x=[0.2, 0.7]))
@@ -81,6 +95,8 @@ def slopes_are_derivatives(case):
 def roots_give_the_probability(case):
     fit, held, error = case.fit, case.held("x"), 2e-3 if case.is_random else 1e-6
     for target in case.all_targets:
+        if target == "group" and case.kind.origin == "published":
+            continue  # It knows no group.
         if target == "group":
             held |= {name: case.rows.loc[2, name] for name in fit._fitted.spec.formula.group_columns}
 
@@ -159,7 +175,7 @@ def candidates_are_the_fits_that_they_name(case):
     if "select" in refused_by(case.kind):
         return
     selection = ll.select(case.fit, "all" if case.kind.groups == "none" else "stepwise", scope="~ . + wet")
-    rows = selection.table.sample(min(4, len(selection.table)), random_state=1)
+    rows = selection.table.sample(min(20 if case.kind.groups == "none" else 3, len(selection.table)), random_state=1)
     fits = [case.refit(case.used, formula) for formula in rows["formula"]]
     figure, error = (
         "deviance" if case.kind.errors == "quasi" else "loglik",

@@ -74,6 +74,8 @@ class Case:
     def __init__(self, kind, seed):
         self.kind, self.seed = kind, seed
         response, self.options = _RESPONSES[kind.response]
+        if kind.response == "proportions" and kind.origin == "published":
+            response = "k / n"  # Without rows to look at, a bare column of so many trials is taken for counts.
         self.formula = " + ".join(filter(None, [f"{response} ~ {TERMS[kind.terms]}", GROUPS[kind.groups]]))
         self.options = self.options | _options_of(kind)
         for attempt in range(10):
@@ -150,6 +152,11 @@ class Case:
         return self.kind.method == "bayes" and self.kind.origin != "published"
 
     @property
+    def wald(self):
+        """For limits and tests that need no rows."""
+        return None if self.is_random else "wald"
+
+    @property
     def refit_error(self):
         """How far two fits of one model may differ in a probability: by Monte Carlo error, or where a search stops."""
         if self.kind.method == "bayes":
@@ -164,10 +171,10 @@ class Case:
         trials = rows["w"].to_numpy(float) if weighted else np.ones(len(rows))
         return rows["y"].to_numpy() * trials, trials
 
-    def population_counts(self, rows):
+    def population_counts(self, rows, sampling=None):
         """The same, with each class weighted to the population's prevalence."""
         events, trials = self.counts(rows)
-        if self.kind.sampling == "fair" or not self.kind.has_rows:
+        if (sampling or (self.kind.sampling if self.kind.has_rows else "fair")) == "fair":
             return events, trials
         share, prevalence = events.sum() / trials.sum(), self.options["prevalence"]
         weighted = events * prevalence / share

@@ -44,11 +44,11 @@ def values_outside_the_data_are_flagged(case):
         fit.effect("x", kind="adjusted", at=outside).table,
         fit.solve("x", wanted, outside, target="population"),
         fit.contrasts("f", at={"z": 9.0}).table,
-        fit.odds_ratios({"x": 0.5}, at={"x": 20.0}).table.filter(regex="^x from", axis=0),
+        fit.odds_ratios({"x": 0.5}, at={"x": 20.0}, kind=case.wald).table.filter(regex="^x from", axis=0),
     ):
         assert table["extrapolated"].all()
     assert not fit.predict(case.rows)["extrapolated"].any()
-    ratios = fit.odds_ratios(kind=None if case.is_random else "wald").table
+    ratios = fit.odds_ratios(kind=case.wald).table
     assert not ratios.dropna(subset="odds_ratio")["extrapolated"].any()
     if case.kind.terms == "two values" and case.kind.origin != "published":
         assert set(fit.solve("x")["wet"]) == {0, 1}

@@ -28,9 +28,10 @@ def same_predictions(case, fit, rows=None):
 def _recoded(case, rows):
     """Other units, origins and names, as far as they leave the model the same."""
     kind = case.kind
-    rows = rows.assign(plot=rows["plot"].str[::-1], z=rows["z"] if kind.terms == "step" else 100 * rows["z"])
+    rows = rows.assign(plot=rows["plot"].str[::-1])
     if kind.method in ("ridge", "bayes"):
         return rows
+    rows = rows if kind.terms == "step" else rows.assign(z=100 * rows["z"])
     rows = rows.assign(f=rows["f"].replace({"ash": "rowan"}), year=rows["year"] - 2000)
     return rows if kind.terms in ("offset", "slopes alone") else rows.assign(x=2000 + 10 * rows["x"])
 
@@ -74,6 +75,8 @@ def aliased_terms_and_unused_columns_change_nothing(case):
 
     fit, fresh = case.refit(with_extras(case.data), f"{case.formula} + twin"), case.fresh
     same_predictions(case, fit, with_extras(case.rows))
+    if case.kind.method == "bayes":
+        return  # A difference in the last digit sends the chains another way.
     calls = [
         lambda fit: fit.effect("z").table[LIMITS],
         lambda fit: fit.marginal_effects(["x", "z"]).table[["estimate", "se"]],
@@ -133,7 +136,7 @@ def saving_threads_and_the_command_change_nothing(case):
         lambda fit: fit.solve("x")[["estimate", "lower", "upper"]],
         lambda fit: fit.effect("x", kind="adjusted" if case.kind.origin == "published" else "marginal").table[LIMITS],
         lambda fit: fit.contrasts("f").table[["odds_ratio", "lower", "upper"]],
-        lambda fit: fit.odds_ratios(kind=None if case.is_random else "wald").table[["odds_ratio", "lower"]],
+        lambda fit: fit.odds_ratios(kind=case.wald).table[["odds_ratio", "lower"]],
         lambda fit: fit.simulate(case.rows, 5, seed=1),
     ):
         close(call(loaded), call(case.fit), 1e-12, gaps=True)

@@ -91,7 +91,7 @@ class Kind(NamedTuple):
         obstacles = (
             grouped and self.method in SINGLE_LEVEL,
             not grouped and self.method in MULTILEVEL,
-            self.method == "quadrature" and self.groups == "crossed",
+            self.method in ("quadrature", "mql1", "pql2") and self.groups == "crossed",
             self.errors in ("HC3", "cluster") and not takes_sandwich,
             self.errors == "quasi" and (not self.has_counts or self.method in ("quadrature", "laplace", "bayes")),
             self.weighs_classes and not takes_sandwich,

@@ -17,7 +17,7 @@ def read_day_of_year(frame: pd.DataFrame, name: str) -> Floats:
     """1 on the first of January. A time with a zone has the date of that zone, and a number is a day already."""
     series = find_column(frame, name)
     if series.dtype.kind == "M":
-        return np.asarray(series.dt.dayofyear.to_numpy(float, na_value=np.nan))
+        return np.asarray(series.dt.day_of_year.to_numpy(float, na_value=np.nan))
     if series.dtype.kind in "iuf":
         days = np.asarray(column_of(series, name, numeric=True))
         wrong = (days < 1) | (days > 366)
@@ -25,7 +25,7 @@ def read_day_of_year(frame: pd.DataFrame, name: str) -> Floats:
         texts = factor_of(series, name)
         parts = pd.Series(texts.levels, dtype=object).str.extract(_ISO_DATE).astype(float)
         dates = pd.to_datetime(parts.set_axis(["year", "month", "day"], axis=1), errors="coerce")
-        days = texts.spread(dates.dt.dayofyear.to_numpy(float, na_value=np.nan), np.nan)
+        days = texts.spread(dates.dt.day_of_year.to_numpy(float, na_value=np.nan), np.nan)
         wrong = np.isnan(days) & (texts.codes >= 0)
     if wrong.any():
         raise DataError(

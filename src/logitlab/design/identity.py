@@ -1,11 +1,14 @@
 """Whether two results are about the same rows."""
 
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 import pandas as pd
 
 from logitlab.numerics.arrays import Ints
+
+_MOST_COLUMNS_COMPARED = 7
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,22 +23,29 @@ class RowIdentity:
         """Whether these are the other's rows, in its order.
 
         Two tables can have equal outcomes and equal labels and yet be different, as when both are sorted by outcome.
-        So one of the other columns that they share must agree too, whatever its units. Without any, labels decide.
+        So at least half of the other columns that they share must agree, whatever their units. Without any, labels
+        decide.
         """
         if len(self.rows) != len(other.rows):
             return False
         if self.frame is other.frame:
             return np.array_equal(self.rows, other.rows)
-        compared = False
-        for name in self._other_columns().intersection(other._other_columns()):
-            if self._equal_numbers(other, name):
-                return True
-            own, theirs = self._ranks(name), other._ranks(name)
-            if own is not None and theirs is not None:
-                if np.array_equal(own, theirs) or np.array_equal(own, theirs.max() - theirs):
-                    return True
-                compared = True
-        return not compared and bool(self.frame.index[self.rows].equals(other.frame.index[other.rows]))
+        own_labels, their_labels = self.frame.index[self.rows], other.frame.index[other.rows]
+        if _differ_in_a_few(own_labels, their_labels):
+            return False
+        shared = self._other_columns().intersection(other._other_columns())
+        verdicts = (verdict for name in shared if (verdict := self._agrees(other, name)) is not None)
+        votes = list(islice(verdicts, _MOST_COLUMNS_COMPARED))
+        return 2 * sum(votes) >= len(votes) if votes else bool(own_labels.equals(their_labels))
+
+    def _agrees(self, other: "RowIdentity", name: str) -> bool | None:
+        """None if the column cannot tell."""
+        if self._equal_numbers(other, name):
+            return True
+        own, theirs = self._ranks(name), other._ranks(name)
+        if own is None or theirs is None:
+            return None
+        return np.array_equal(own, theirs) or np.array_equal(own, theirs.max() - theirs)
 
     def _other_columns(self) -> pd.Index:
         names = self.frame.columns
@@ -59,3 +69,11 @@ class RowIdentity:
         except (TypeError, NotImplementedError):  # The cells hold lists or the like.
             return None
         return np.asarray(ranks) if len(distinct) > 1 else None
+
+
+def _differ_in_a_few(own: pd.Index, theirs: pd.Index) -> bool:
+    """As the labels of two parts of one table do. Rows that were numbered afresh say nothing."""
+    afresh = pd.RangeIndex(len(own))
+    if own.equals(theirs) or own.equals(afresh) or theirs.equals(afresh):
+        return False
+    return bool(np.mean(own.to_numpy(object) == theirs.to_numpy(object)) > 0.5)

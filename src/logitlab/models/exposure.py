@@ -115,15 +115,21 @@ class _Pooled(NamedTuple):
         return _trend_with_time(outcome, eta, basis.design) > _CLEARLY_SHORT
 
 
-def _trend_with_time(outcome: Outcome, eta: Floats, design: Design) -> float:
-    """The score statistic for adding the log of the rows' lengths to a design, in standard errors."""
+def _trend_with_time(outcome: Outcome, eta: Floats, design: Design, copies: Floats | float = np.inf) -> float:
+    """The score statistic for adding the log of the rows' lengths to a design, in standard errors.
+
+    `copies` are the numbers of individuals that the rows stand for, if each row has one outcome.
+    """
     assert outcome.exposure is not None
     terms, logs = outcome.row_terms(eta), np.log(outcome.exposure)
     root = inverse_root(design.gram(terms.information))
     if root is None:
         return 0.0
     left = logs - design.times(root @ (design.transposed_times(terms.information * logs) @ root))
-    information = float(np.einsum("i,i,i", terms.information, left, left))
+    # If rows vary more than the model says, their own scores give the better variance.
+    information = max(
+        float(np.einsum("i,i,i", own, left, left)) for own in (terms.information, terms.score**2 / copies)
+    )
     if not information > 1e-9 * terms.information.sum():
         return 0.0
     return float(np.einsum("i,i", terms.score, left) / np.sqrt(information))
@@ -188,10 +194,11 @@ def exposure_notes(
 def _deaths_gather_in_short_rows(problem: Problem, estimate: Estimate) -> bool:
     sample = problem.sample
     assert sample.exposure is not None
-    if sample.exposure.min() == sample.exposure.max():
+    has_mixed_rows = ((sample.events > 0) & (sample.events < sample.trials)).any()
+    if has_mixed_rows or sample.exposure.min() == sample.exposure.max():
         return False
     eta = sample.design.times(estimate.coef, sample.offset)
     for rows, group in zip(sample.groups, estimate.groups, strict=True):
         eta += np.einsum("iq,qi->i", group.mode[rows.codes], rows.effects)
-    trend = _trend_with_time(problem.outcome, eta, problem.basis.design) / np.sqrt(max(estimate.dispersion, 1.0))
+    trend = _trend_with_time(problem.outcome, eta, problem.basis.design, sample.frequencies)
     return bool((trend if problem.link.survival else -trend) > _CLEARLY_SHORT)

@@ -178,7 +178,8 @@ def binned_residuals(observed: Observed, dispersion: float) -> pd.DataFrame:
     """Mean residuals in about √n bins of the fitted value, each with its 95% band (Gelman & Hill 2007).
 
     `half_width` comes from the bin's own residuals, and collapses where all its rows have one outcome.
-    `expected_half_width` comes from the model, and does not. `outside` and `outside_expected` mark the bins beyond each.
+    `expected_half_width` comes from the model, and does not. `outside` and `outside_expected` mark the bins beyond
+    each.
     """
     probability, (events, trials) = observed.probability, _counts(observed)
     total = trials.sum()

@@ -25,7 +25,8 @@ from logitlab.numerics.optimize.roots import Gap, Roots, find_roots, roots_betwe
 MOST_CURVES = 2000
 _POINTS_INSIDE = 128
 # In widths of the data's range: the places outside it at which a curve is looked at. The last few are for logarithms.
-_OUTWARD = np.concatenate([np.geomspace(1 / _POINTS_INSIDE, 1e7, 64), np.geomspace(1e9, 1e90, 28)])
+_NOT_FAR = np.concatenate([np.geomspace(1 / _POINTS_INSIDE, 10, 23), np.geomspace(30, 1e7, 7)])
+_OUTWARD = np.concatenate([_NOT_FAR, np.geomspace(1e9, 1e90, 28)])
 # A column that has grown this much beyond its size in the data shows all that it ever will.
 _MOST_GROWTH = 1e8
 # Roots within this many widths of the data's range are all reported.
@@ -82,12 +83,9 @@ class Curves:
         names = set(columns_of(nodes)) - {self.name}
         count = others.count if names & others.given.keys() else 1
         curves = np.repeat(np.arange(count), len(x))
-        columns = {
-            name: others.given[name][curves]
-            if name in others.given
-            else as_column(spec, name, [held_value(spec, name)])[0 * curves]
-            for name in names
-        }
+        columns = {name: others.given[name][curves] for name in names & others.given.keys()}
+        for name in names - others.given.keys():
+            columns[name] = as_column(spec, name, [held_value(spec, name)])[np.zeros(len(curves), np.intp)]
         try:
             values = values_of(
                 spec, Evaluator(columns | {self.name: np.tile(x, count)}, len(curves), constants=spec.constants), nodes
@@ -113,7 +111,7 @@ class Curves:
                 x, sizes = x[:count], before  # It only overflowed, as exp(x) does.
             else:
                 end = self._edge(x[count - 1] if count else start, x[count])
-                x = np.concatenate([x[:count], end + (start - end) / (1 + _OUTWARD[:64]), [end]])
+                x = np.concatenate([x[:count], end + (start - end) / (1 + _NOT_FAR), [end]])
                 return x, round(end, 12) + 0.0
         return x[(sizes <= _MOST_GROWTH * usual[:, None]).all(axis=0)], end
 
@@ -170,6 +168,15 @@ class _Brackets(NamedTuple):
         return roots_between(own, self.start, self.start_gap, self.end, self.end_gap, _TOLERANCE)
 
 
+class _Found(NamedTuple):
+    """Places where curves pass the probability. Where one `jumps`, it does not take that value."""
+
+    curve: Ints
+    point: Floats
+    rising: Mask
+    jumps: Mask
+
+
 def _log_odds(probability: Any) -> Floats:
     return np.asarray(special.logit(np.clip(probability, 1e-300, 1 - 1e-16)))
 
@@ -184,30 +191,45 @@ class Crossings:
 
     def __init__(self, curves: Curves, probability: float, reach: float = np.inf) -> None:
         self._curves, self._target = curves, _log_odds(probability)
-        count, x = curves.others.count, curves.scan.x
-        if np.isfinite(reach):
-            distances = curves.beyond(x)
-            x = x[max(np.argmax(distances <= reach) - 1, 0) : len(x) + 1 - np.argmax(distances[::-1] <= reach)]
-        every, places = np.arange(count), np.tile(x, (count, 1))
-        gaps = self._gap(np.repeat(every, len(x)), places.ravel()).reshape(count, -1)
-        found = [_Brackets.within(every, places, gaps), *self._within_dips(places, gaps)]
-        brackets = _Brackets(*map(np.concatenate, zip(*found, strict=True)))
-        roots = brackets.roots(self._gap)
-        kept = np.flatnonzero(~roots.jumps & np.isfinite(roots.points))
-        kept = kept[self._worth_keeping(brackets.curve[kept], roots.points[kept], reach)]
-        kept = kept[np.lexsort((roots.points[kept], brackets.curve[kept]))]
-        self.curve, self.estimate, self.rising = brackets.curve[kept], roots.points[kept], brackets.end_gap[kept] > 0
+        count, near = curves.others.count, self._scan_within(min(reach, _NEAR))
+        x = curves.scan.x[near]
+        found, gaps = self._search(np.arange(count), x)
         inside = gaps[:, curves.beyond(x) == 0]
         self.stays_above, self.estimable = inside[:, 0] > 0, np.asarray(~np.isnan(inside).any(axis=1))
+        # Far places cost the most, so only the curves without a root near the data are followed there.
+        lacking = self.estimable.copy()
+        lacking[found.curve[~found.jumps & (curves.beyond(found.point) <= _NEAR)]] = False
+        if reach > _NEAR and lacking.any():
+            far, _ = self._search(np.flatnonzero(lacking), curves.scan.x[self._scan_within(reach)])
+            settled = ~lacking[found.curve]
+            found = _Found(*(np.append(own[settled], more) for own, more in zip(found, far, strict=True)))
+        kept = np.flatnonzero(~found.jumps & np.isfinite(found.point))
+        kept = kept[self._worth_keeping(found.curve[kept], found.point[kept], reach)]
+        kept = kept[np.lexsort((found.point[kept], found.curve[kept]))]
+        self.curve, self.estimate, self.rising = found.curve[kept], found.point[kept], found.rising[kept]
         self.jump = np.full(count, np.nan)
-        self.jump[brackets.curve[roots.jumps]] = roots.points[roots.jumps]
+        self.jump[found.curve[found.jumps]] = found.point[found.jumps]
+
+    def _scan_within(self, reach: float) -> slice:
+        """The places up to this many widths outside the data, and the next on each side."""
+        within = np.flatnonzero(self._curves.beyond(self._curves.scan.x) <= reach)
+        return slice(max(within[0] - 1, 0), within[-1] + 2)
+
+    def _search(self, curves: Ints, x: Floats) -> tuple[_Found, Floats]:
+        """What lies between these places, and the gaps at them."""
+        places = np.tile(x, (len(curves), 1))
+        gaps = self._gap(np.repeat(curves, len(x)), places.ravel()).reshape(places.shape)
+        parts = [_Brackets.within(curves, places, gaps), *self._within_dips(curves, places, gaps)]
+        brackets = _Brackets(*map(np.concatenate, zip(*parts, strict=True)))
+        roots = brackets.roots(self._gap)
+        return _Found(brackets.curve, roots.points, brackets.end_gap > 0, roots.jumps), gaps
 
     def _gap(self, curves: Ints, x: Floats) -> Floats:
         return _log_odds(self._curves.at(curves, x, None).probability) - self._target
 
-    def _within_dips(self, x: Floats, gaps: Floats) -> Iterator[_Brackets]:
+    def _within_dips(self, curves: Ints, x: Floats, gaps: Floats) -> Iterator[_Brackets]:
         """A curve can cross and come back between two places. So look closer wherever it turns near the probability."""
-        curves = np.arange(len(gaps))
+
         for _ in range(_ZOOMS):
             sides = np.where(gaps[:, 1:-1] > 0, 1.0, -1.0)
             middle, before, after = sides * gaps[:, 1:-1], sides * gaps[:, :-2], sides * gaps[:, 2:]
@@ -240,9 +262,7 @@ class Crossings:
         (x, ends), count = self._curves.scan, len(self.curve)
         if not count or not self._curves.others.fitted.estimate.has_covariance:
             return np.full((2, count), np.nan)
-        used, row_of = np.unique(self.curve, return_inverse=True)
-        found = excess(np.append(np.repeat(used, len(x)), self.curve), np.append(np.tile(x, len(used)), self.estimate))
-        gaps, at_root = found[:-count].reshape(len(used), -1)[row_of], np.minimum(found[-count:], 0.0)
+        gaps, at_root = self._scanned(excess), np.minimum(excess(self.curve, self.estimate), 0.0)
         limits, sides, brackets = np.repeat(np.array(ends)[:, None], count, axis=1), [], []
         for side, direction in enumerate((-1, 1)):
             onward, own = x[::direction], gaps[:, ::direction]
@@ -259,3 +279,23 @@ class Crossings:
             _Brackets(*map(np.concatenate, zip(*brackets, strict=True))).roots(excess).points
         )
         return limits
+
+    def _scanned(self, excess: Gap) -> Floats:
+        """Roots × places. It is missing at the far places of a side on which the band leaves the probability sooner."""
+        x, near = self._curves.scan.x, self._scan_within(_NEAR)
+        used, row_of = np.unique(self.curve, return_inverse=True)
+        gaps = np.full((len(used), len(x)), np.nan)
+
+        def fill(rows: Ints, places: slice) -> None:
+            if len(rows) and (size := len(x[places])):
+                found = excess(np.repeat(used[rows], size), np.tile(x[places], len(rows)))
+                gaps[rows, places] = found.reshape(-1, size)
+
+        fill(np.arange(len(used)), near)
+        for far, past_root in (
+            (slice(0, near.start), x < self.estimate[:, None]),
+            (slice(near.stop, None), x > self.estimate[:, None]),
+        ):
+            is_open = ~((gaps[row_of] > 0) & past_root).any(axis=1)
+            fill(np.unique(row_of[is_open]), far)
+        return np.asarray(gaps[row_of])

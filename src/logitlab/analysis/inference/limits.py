@@ -68,7 +68,19 @@ def is_quick_to_profile(fitted: Fitted) -> bool:
     return 12 * width * (sample.rows * per_row + 10 * width**3) < _UNASKED_WORK
 
 
+def require_rows_to_profile(fitted: Fitted, option: str) -> None:
+    """Falling back on Wald's method in silence would let saving change the answer."""
+    if fitted.data is None and uses_likelihood(fitted):
+        raise NotApplicableError(
+            "This rests on the likelihood of the fitted rows, and a saved model does not hold them. Open it with "
+            f"ll.load(path, data=...), or use {keyword(option, 'wald')}.",
+            "needs_rows",
+        )
+
+
 def read_kind(fitted: Fitted, kind: str | None) -> str:
+    if kind != "wald":
+        require_rows_to_profile(fitted, "kind")
     if kind is None:
         return "profile" if uses_likelihood(fitted) else fitted.uncertainty.limits_kind
     require_choice("kind", kind, ("profile", "wald"))

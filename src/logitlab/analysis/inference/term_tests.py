@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from logitlab.analysis.inference.limits import uses_likelihood
+from logitlab.analysis.inference.limits import require_rows_to_profile, uses_likelihood
 from logitlab.arguments import require_choice
 from logitlab.design.formula import Term
 from logitlab.errors import NotApplicableError
@@ -131,6 +131,8 @@ def _is_wald(fitted: Fitted, test: str | None) -> bool:
         require_choice("test", test, ("ratio", "wald"))
     if test == "ratio" and not uses_likelihood(fitted):
         raise NotApplicableError("This fit's inference rests on its covariance, not on a likelihood. Leave out test=.")
+    if test != "wald":
+        require_rows_to_profile(fitted, "test")
     return test == "wald" or not uses_likelihood(fitted)
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from logitlab.design.sample import Sample
 from logitlab.design.spec import Grouping
-from logitlab.errors import NotApplicableError, OptionError
+from logitlab.errors import ConvergenceError, NotApplicableError, OptionError
 from logitlab.models.bayes.density import Density
 from logitlab.models.bayes.whitening import anchored_at_mode, evened_out
 from logitlab.models.draws import MOST_VALUES, Draws, lower_root, pooled, shorten
@@ -26,7 +26,11 @@ from logitlab.numerics.linalg.basis import Basis
 from logitlab.numerics.runtime.replicates import run_jobs
 
 _DRAWS_PER_JOB = 250
-_TUNING_MOVES, _MOVES_PER_DRAW = 60, 3
+_TUNING_MOVES = 60
+# More moves are made for each draw while an effect is this closely correlated with its value in the last one.
+_MOVES_PER_DRAW, _MOST_MEMORY = (3, 12, 48), 0.5
+# With fewer draws, that correlation is mostly noise.
+_FEWEST_TO_JUDGE = 100
 _ACCEPTANCE = 0.9
 _MOST_STEPS = 40
 _ANCHOR_ROUNDS = 3
@@ -89,25 +93,39 @@ def _redraw(density: Density, job: tuple[Floats, np.random.SeedSequence]) -> Flo
     random = np.random.default_rng(seed)
     density = _held_at(density, density.frame.origin)
     evaluate, _, effects = density.evaluator()
-    point, step, out = np.zeros(density.size), 0.5, np.empty((len(draws), len(effects)))
+    point, step = np.zeros(density.size), 0.5
     place = _Place(point, *evaluate(point))
     for move in range(_TUNING_MOVES):
-        place, chance = _move(evaluate, place, step, random)
-        step = min(step * math.exp(2 * (chance - _ACCEPTANCE) / math.sqrt(move + 4)), 0.8)
-    for shared, row in zip(draws, out, strict=True):
-        density.frame.origin[:] = shared
-        place = _Place(place.point, *evaluate(place.point))
-        for _ in range(_MOVES_PER_DRAW):
-            place = _move(evaluate, place, step, random)[0]
-        evaluate(place.point)
-        row[:] = effects
-    return out
+        place, acceptance = _move(evaluate, place, step, random)
+        step = min(step * math.exp(2 * (acceptance - _ACCEPTANCE) / math.sqrt(move + 4)), 0.8)
+    out, visited = np.empty((2, len(draws), len(effects)))
+    for moves in _MOVES_PER_DRAW:
+        for draw, shared in enumerate(draws):
+            density.frame.origin[:] = shared
+            place = _Place(place.point, *evaluate(place.point))
+            for _ in range(moves):
+                place, acceptance = _move(evaluate, place, step, random)
+            evaluate(place.point)
+            out[draw], visited[draw] = effects, place.point[density.shared :]
+        if len(draws) < _FEWEST_TO_JUDGE or _memory(visited) < _MOST_MEMORY:
+            return np.asarray(out)
+    raise ConvergenceError(
+        "The groups' new effects could not be drawn. Calibrate fewer groups at a time, or use a fit by maximum "
+        "likelihood."
+    )
+
+
+def _memory(visited: Floats) -> float:
+    """The greatest correlation of any coordinate with itself one draw earlier; 1 if it never moved."""
+    centred = visited - visited.mean(axis=0)
+    steps, spread = np.sum(np.diff(centred, axis=0) ** 2, axis=0), np.sum(centred**2, axis=0)
+    return float(np.max(1 - steps / np.maximum(2 * spread, 1e-300)))
 
 
 def _move(
     evaluate: Callable[[Floats], tuple[float, Floats]], start: _Place, step: float, random: np.random.Generator
 ) -> tuple[_Place, float]:
-    """About a quarter turn, which takes a standard normal to an independent point; and its chance of acceptance."""
+    """About a quarter turn, which takes a standard normal to an independent point; and its acceptance rate."""
     step *= random.uniform(0.5, 1.2)
     (point, value, gradient), momentum = start, random.standard_normal(len(start.point))
     energy = momentum @ momentum / 2 - value
@@ -118,5 +136,5 @@ def _move(
             value, gradient = evaluate(point)
             momentum += step / 2 * gradient
         gain = energy - (momentum @ momentum / 2 - value)
-    chance = 0.0 if math.isnan(gain) else math.exp(min(float(gain), 0.0))
-    return (_Place(point, value, gradient) if random.random() < chance else start), chance
+    acceptance = 0.0 if math.isnan(gain) else math.exp(min(float(gain), 0.0))
+    return (_Place(point, value, gradient) if random.random() < acceptance else start), acceptance

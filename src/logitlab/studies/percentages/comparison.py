@@ -112,13 +112,11 @@ def compare_with_linear(fitted: Fitted, held: Table | None, reduced: str | bool 
     main, by_reduced = on_held or on_fitted, None if smaller is None else compared(smaller, held)
     notes = list(fitted.notes)
     if left_out := main.n - main.table.loc["n_in_shared_factors"].min():
-        notes.append(
-            Note(
-                f"The factors on shared rows leave out {counted(left_out, 'row')} observed at zero, or predicted at zero by "
-                "either model.",
-                "zeros_left_out",
-            )
+        text = (
+            f"The factors on shared rows leave out {counted(left_out, 'row')} observed at zero, or predicted at zero "
+            "by either model."
         )
+        notes.append(Note(text, "zeros_left_out"))
     return LinearVsLogistic(
         **{name: value for name, value in vars(main).items() if name != "notes"},
         conclusion=_conclusion(main, held is not None, by_reduced),
