@@ -34,6 +34,15 @@ def _seasons(random):
     return ll.fit("died ~ x", pd.DataFrame(rows, columns=["x", "died"]))
 
 
+def _mayfield(random):
+    """One row a nest, which is watched daily until it fails."""
+    x = random.uniform(-1, 1, 150)
+    death = random.geometric(expit(-3 + x))
+    return ll.fit(
+        "failed ~ x", {"x": x, "failed": (death <= 25).astype(int), "days": np.minimum(death, 25)}, trials="days"
+    )
+
+
 def _plain(random, trials=None, spread=0.0, **options):
     count = 150 if trials is None else 50
     x, plot = random.normal(size=count), np.arange(count) % 10
@@ -54,6 +63,7 @@ LAYOUTS = {
     "counts in groups": lambda random: _plain(random, 12, 0.8),
     "case-control": lambda random: _plain(random, prevalence=0.05),
     "equal visits, no interval": _seasons,
+    "days at risk as trials": _mayfield,
     "a row a visit": _nests,
     "a row a survived span": lambda random: _nests(random, spans=True),
     "a row a survived span, survival": lambda random: _nests(random, spans=True, survival=True),

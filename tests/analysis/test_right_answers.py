@@ -6,8 +6,10 @@ import pytest
 from scipy import special
 from scipy.special import expit, logit
 from support import close, simulated
+from true_models import visits
 
 import logitlab as ll
+from logitlab.design.conditions import satisfying
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitlab.LogitlabWarning")
 
@@ -216,3 +218,94 @@ def test_the_slider_is_per_unit_of_time_and_counts_real_rows():
     close(timed.thresholds.loc["the event's share", "threshold"], pines["dead"].sum() / pines["years"].sum(), 0.06)
     corrected = content_of(ll.fit("y ~ x", simulated(), prevalence=0.02)._fitted, 1).slider.table
     close(corrected["tp"] + corrected["fn"], simulated()["y"].sum())
+
+
+@pytest.mark.parametrize(
+    "terms", ["factor(wet) + wet:z + z", "wet + ifelse(wet == 1, z, 0) + z", 'I(f == "b") + ifelse(f == "b", z, 0) + z']
+)
+def test_a_column_in_several_variables_is_mixed_in_all_at_once(terms):
+    frame = simulated().assign(wet=lambda rows: (rows["f"] == "b").astype(int))
+    found, expected = (ll.fit(f"y ~ x + {own}", frame) for own in (terms, "factor(wet) * z"))
+    found.save("model.json")
+    for fit in (found, ll.load("model.json")):
+        close(
+            fit.effect("x").table[["probability", "lower"]], expected.effect("x").table[["probability", "lower"]], 1e-6
+        )
+
+
+def test_a_predictor_that_another_stands_in_for_has_no_curve_of_its_own():
+    fit = ll.fit("y ~ pounds + z + I(z^2)", simulated().eval("pounds = 2.2 * z"))
+    assert fit.effect("z").table["probability"].isna().all()
+    assert fit.marginal_effects("z").table["estimate"].isna().all()
+
+
+@pytest.mark.parametrize(
+    ("condition", "rows"),
+    [
+        ("!(a > 1 & b == 1)", [0, 3, 4]),
+        ("a <= 1 | b != 1", [0, 3, 4]),
+        ("!(a %in% c(2, 3))", [0, 2, 3]),
+        ("!is.na(a) & b", [0, 1]),
+    ],
+)
+def test_conditions_treat_missing_values_as_r_does(condition, rows):
+    frame = pd.DataFrame({"a": [1, 2, None, None, 3], "b": [1, 1, 1, 0, 0]})
+    assert np.flatnonzero(satisfying(frame, condition, "subset")).tolist() == rows
+
+
+def test_every_step_has_its_ratio_and_every_class_its_row():
+    steps = ll.fit("y ~ I(z < 1.3) + I(z > 4.7) + x", simulated())
+    close(steps.odds_ratios().table["odds_ratio"], np.exp(steps.coef[1:]))
+    assert [note.code for note in ll.fit("y ~ ifelse(z < 2, 1, 0)", simulated()).marginal_effects().notes] == ["step"]
+    classes = ll.fit("y ~ x * cut(z, c(0, 1.5, 4.5, 6))", simulated())
+    slopes = classes.coef["x"] + np.append(0, classes.coef[4:])
+    close(classes.odds_ratios().table.filter(regex="^x", axis=0)["odds_ratio"], np.exp(slopes))
+    assert classes.contrasts("z").table["contrast"].iloc[0] == "(1.5,4.5] / (0,1.5]"
+
+
+def test_ratios_of_nested_factors_are_their_contrasts():
+    fit = ll.fit("y ~ x + f / site", simulated().assign(site=lambda rows: rows["f"] + (rows["w"] > 1).astype(str)))
+    close(fit.odds_ratios().table.loc[["fb", "fc"], "odds_ratio"], fit.contrasts("f").table["odds_ratio"][:2])
+
+
+def test_a_dot_in_the_scope_is_each_of_the_present_terms():
+    members = ll.select(ll.fit("y ~ x + z", simulated()), scope="~ (. + f)^2").members
+    assert set(members) == {"x", "z", "f", "x:z", "x:f", "z:f"}
+
+
+def test_the_chosen_model_can_be_made_again_from_the_whole_table():
+    frame = simulated().assign(noise=np.where(np.arange(400) % 50, np.cos(np.arange(400)), np.nan))
+    best = ll.select(ll.fit("y ~ x + noise", frame, subset="z > 2"), criterion="bic").best
+    assert best.formula == "y ~ x"
+    close(best.update().coef, ll.fit("y ~ x", frame.dropna().query("z > 2")).coef)
+    assert best.update(subset=None).nobs == 400
+    assert best.validate(ll.holdout(frame["x"] > 1)).folds["n"].item() == len(frame.dropna().query("z > 2 and x > 1"))
+
+
+def test_under_quasi_the_scale_is_of_the_largest_model_that_fits():
+    frame = simulated().assign(h=["p", "q"] * 200)
+    frame.loc[(frame["f"] == "c") & (frame["h"] == "q"), "k"] = 0
+    start = ll.fit("k ~ 1", frame, trials="n", dispersion="quasi")
+    additive, wider = (ll.select(start, scope=scope).table["qaic"][0] for scope in ("~ x + f + h", "~ x + f * h"))
+    close(wider, additive)
+
+
+def test_sorting_a_case_control_sample_changes_no_score():
+    fit = ll.fit("y ~ x", simulated(), prevalence=0.05)
+    close(fit.evaluate(simulated().sort_values("x")).brier, fit.evaluate().brier)
+
+
+def test_neighbouring_rows_that_were_dropped_apart_are_different_rows():
+    frame = simulated().assign(y=lambda rows: rows["y"].mask(rows.index.isin([3, 4]), 0))
+    with pytest.raises(ll.OptionError, match="different rows"):
+        ll.compare(*(ll.fit("y ~ x", frame.drop(row).reset_index(drop=True)) for row in (3, 4)))
+
+
+def test_survived_spans_are_recognized_in_new_rows_and_in_small_tables():
+    fit = ll.fit("failed ~ x", visits(np.random.default_rng(1), count=500), interval="days")
+    assert fit.evaluate(visits(np.random.default_rng(2), True, 500)).auc > 0.55
+    small = (
+        ll.fit("failed ~ 1", visits(np.random.default_rng(seed), True, 15), interval="days", survival=False)
+        for seed in range(20)
+    )
+    assert sum(any(note.code == "survived_spans" for note in fit.notes) for fit in small) >= 18

@@ -33,7 +33,12 @@ def effects_are_predictions(case):
 
 def _the_marginal_effect_mixes_predictions(case):
     """Numeric predictors at the population's means, and the levels by their shares on the link scale."""
-    if case.kind.terms in ("step", "functions"):  # These make factors of numbers, which are mixed too.
+    if case.kind.terms in (
+        "step",
+        "functions",
+        "factor and number",
+        "classes",
+    ):  # These make factors of numbers, which are mixed too.
         return
     _, trials = case.population_counts(case.used, case.kind.sampling)
     means = {name: np.average(case.used[name], weights=trials) for name in case.numeric} | {"x": 0.3}

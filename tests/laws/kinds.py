@@ -21,6 +21,8 @@ TERMS = {
     "two values": "x + z + f + wet",
     "functions": "x + z + f + sin(2 * pi * hour / 24) + pmax(depth, 2) + cut(hour, c(0, 12, 24))",
     "no intercept": "0 + f + x + z",
+    "factor and number": "x + z + f + factor(wet) + wet:hour + hour",
+    "classes": "x + z + f * cut(depth, c(0, 1, 5.5, 7))",
     "slopes alone": "x:f + x:soil + z",
 }
 GROUPS = {

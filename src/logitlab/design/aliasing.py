@@ -19,8 +19,9 @@ class Dependences:
     """Each row of `relations` times a fitted row of the whole design is zero.
 
     A term that lost all its columns is simply left out of the model, as if the formula did not have it: `dropped` lists
-    those terms. That cannot be said of a term that lost only some, nor of an interaction with a factor, whose lost
-    columns are cells without data. Their relations are `binding`: a row that breaks one cannot be estimated.
+    those terms. That cannot be said of a term that lost only some; nor of an interaction with a factor, whose lost
+    columns are cells without data; nor of a predictor that other terms still use, if another predictor stands in for
+    it. Their relations are `binding`: a row that breaks one cannot be estimated.
     """
 
     relations: Floats
@@ -33,11 +34,15 @@ class Dependences:
         relations = np.zeros((len(aliased), len(lost)))
         for relation, column in zip(relations, np.flatnonzero(lost), strict=True):
             relation[~lost], relation[column] = aliased[coding.names[column]], -1.0
+        whole = [coded for coded in coding.terms if lost[coded.columns].all() and not _has_cells(coded.term, shapes)]
+        in_use = {name for coded in coding.terms if coded not in whole for name in coded.term.columns}
         binding, dropped = lost.copy(), []
-        for coded in coding.terms:
-            variables = coded.term.variables
-            has_cells = len(variables) > 1 and any(shapes[node.label].is_factor for node in variables)
-            if lost[coded.columns].all() and not has_cells:
+        for coded in whole:
+            involved = np.asarray(relations[np.isin(np.flatnonzero(lost), coded.columns)].any(axis=0))
+            standing_in = {
+                name for other in coding.terms if involved[other.columns].any() for name in other.term.columns
+            }
+            if in_use.isdisjoint(coded.term.columns) or standing_in <= set(coded.term.columns):
                 binding[coded.columns] = False
                 dropped.append(coded.term)
         return Dependences(relations, binding[lost], tuple(dropped))
@@ -52,3 +57,7 @@ class Dependences:
             if binding:
                 inestimable |= broken
         return unsupported, inestimable
+
+
+def _has_cells(term: Term, shapes: Mapping[str, Shape]) -> bool:
+    return len(term.variables) > 1 and any(shapes[node.label].is_factor for node in term.variables)

@@ -10,7 +10,7 @@ import numpy as np
 
 from logitlab.design.expressions import ARITHMETIC, Evaluator
 from logitlab.design.functions import ELEMENTWISE, EXTREMES, bind
-from logitlab.design.syntax import Call, Chain, Name, Node, Parenthesized, Prefix
+from logitlab.design.syntax import Call, Chain, Name, Node, Parenthesized, Prefix, is_call
 from logitlab.design.transforms import TRANSFORMS
 from logitlab.numerics.arrays import Floats
 
@@ -19,6 +19,16 @@ def derivative(evaluator: Evaluator, node: Node, name: str) -> Floats:
     """That of a numeric variable in each row, in the variable's own shape. It may be infinite, as for sqrt() at 0."""
     with np.errstate(all="ignore"):
         return np.asarray(_slope(evaluator, node, name) + np.zeros(evaluator.count))
+
+
+def has_step(node: Node, name: str) -> bool:
+    """Whether a variable can jump as this column changes, through a condition or a class."""
+
+    def jumps(part: Node) -> bool:
+        is_condition = isinstance(part, Chain) and not set(part.operators) <= set("+-*/^")
+        return is_condition or is_call(part, "cut", "factor", "as.factor")
+
+    return any(name in part.columns and jumps(part) for part in node.walk())
 
 
 def _slope(evaluator: Evaluator, node: Node, name: str) -> Any:

@@ -1,14 +1,17 @@
 """Whether two results are about the same rows."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from logitlab.numerics.arrays import Ints
 
-_MOST_COLUMNS_COMPARED = 7
+_MOST_COLUMNS_COMPARED, _MOST_COLUMNS_SCANNED = 7, 12
+_FEW = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +37,37 @@ class RowIdentity:
         if _differ_in_a_few(own_labels, their_labels):
             return False
         shared = self._other_columns().intersection(other._other_columns())
+        if self._has_other_rows(other, shared):
+            return False
         verdicts = (verdict for name in shared if (verdict := self._agrees(other, name)) is not None)
         votes = list(islice(verdicts, _MOST_COLUMNS_COMPARED))
         return 2 * sum(votes) >= len(votes) if votes else bool(own_labels.equals(their_labels))
+
+    def _has_other_rows(self, other: "RowIdentity", names: pd.Index) -> bool:
+        """Whether two columns differ in just the same few places. An edit would seldom do that."""
+        seen = set()
+        for name in [name for name in names if self._are_numbers(other, name)][:_MOST_COLUMNS_SCANNED]:
+            own, theirs = self._values(name), other._values(name)
+            places = np.flatnonzero(own != theirs)
+            places = places[~np.isnan(own[places]) & ~np.isnan(theirs[places])]
+            if 0 < len(places) <= _FEW * len(own):
+                if places.tobytes() in seen:
+                    return True
+                seen.add(places.tobytes())
+        return False
+
+    def _are_numbers(self, other: "RowIdentity", name: str) -> bool:
+        return all(
+            isinstance(dtype := rows.frame[name].dtype, np.dtype) and dtype.kind in "iuf" for rows in (self, other)
+        )
+
+    def _values(self, name: str) -> Any:
+        values = self.frame[name].to_numpy()
+        return values if self._is_whole_frame else values[self.rows]
+
+    @cached_property
+    def _is_whole_frame(self) -> bool:
+        return np.array_equal(self.rows, np.arange(len(self.frame)))
 
     def _agrees(self, other: "RowIdentity", name: str) -> bool | None:
         """None if the column cannot tell."""
@@ -53,13 +84,10 @@ class RowIdentity:
 
     def _equal_numbers(self, other: "RowIdentity", name: str) -> bool:
         """The usual case, which needs no sorting."""
-        own, theirs = (rows.frame[name].to_numpy()[rows.rows] for rows in (self, other))
-        return (
-            own.dtype.kind in "iuf"
-            and theirs.dtype.kind in "iuf"
-            and np.array_equal(own, theirs)
-            and own.min() < own.max()
-        )
+        if not self._are_numbers(other, name):
+            return False
+        own = self._values(name)
+        return np.array_equal(own, other._values(name)) and own.min() < own.max()
 
     def _ranks(self, name: str) -> Ints | None:
         """Numbers by their order and labels by their first appearance; None if they cannot tell rows apart."""

@@ -30,7 +30,7 @@ from logitlab.numerics.linalg.matrix import Design
 
 _LIFE = re.compile(r"(?<![a-z])(alive|live[ds]?|living|surv[a-z]*|success[a-z]*|healthy)(?![a-z])", re.IGNORECASE)
 _DEATH = re.compile(r"(?<![a-z])(dead|died|deaths?|mort[a-z]*|killed|fail[a-z]*)(?![a-z])", re.IGNORECASE)
-_NEGATION = re.compile(r"!|==\s*0(?![.0-9])")
+_NEGATION = re.compile(r"!|==\s*0(?![.0-9])|\b1\s*-")
 _DENIALS = ("0", "false", "f", "no", "n")
 # Chance makes the wrong reading fit better by this much log-likelihood in under 1% of studies.
 _CLEARLY_BETTER = 3.0
@@ -115,10 +115,10 @@ class _Pooled(NamedTuple):
         return _trend_with_time(outcome, eta, basis.design) > _CLEARLY_SHORT
 
 
-def _trend_with_time(outcome: Outcome, eta: Floats, design: Design, copies: Floats | float = np.inf) -> float:
+def _trend_with_time(outcome: Outcome, eta: Floats, design: Design, copies: Floats | None = None) -> float:
     """The score statistic for adding the log of the rows' lengths to a design, in standard errors.
 
-    `copies` are the numbers of individuals that the rows stand for, if each row has one outcome.
+    If the classes are weighted, give the rows' `copies`: the model's information then understates the variance.
     """
     assert outcome.exposure is not None
     terms, logs = outcome.row_terms(eta), np.log(outcome.exposure)
@@ -126,10 +126,8 @@ def _trend_with_time(outcome: Outcome, eta: Floats, design: Design, copies: Floa
     if root is None:
         return 0.0
     left = logs - design.times(root @ (design.transposed_times(terms.information * logs) @ root))
-    # If rows vary more than the model says, their own scores give the better variance.
-    information = max(
-        float(np.einsum("i,i,i", own, left, left)) for own in (terms.information, terms.score**2 / copies)
-    )
+    variances = terms.information if copies is None else np.maximum(terms.information, terms.score**2 / copies)
+    information = float(np.einsum("i,i,i", variances, left, left))
     if not information > 1e-9 * terms.information.sum():
         return 0.0
     return float(np.einsum("i,i", terms.score, left) / np.sqrt(information))
@@ -182,7 +180,7 @@ def exposure_notes(
             "death or loss"
         )
         notes = [Note(f"{text}, not survival.", "interval")]
-    if _deaths_gather_in_short_rows(problem, estimate):
+    if _fitted_deaths_gather_in_short_rows(problem, estimate, options):
         text = (
             "Losses gather in the short rows, as they do when each survived span is one row. The estimates hold, but a "
             "row's length then gives its outcome away, so predictions are scored for each unit of time."
@@ -191,14 +189,23 @@ def exposure_notes(
     return notes
 
 
-def _deaths_gather_in_short_rows(problem: Problem, estimate: Estimate) -> bool:
+def _fitted_deaths_gather_in_short_rows(problem: Problem, estimate: Estimate, options: Options) -> bool:
     sample = problem.sample
-    assert sample.exposure is not None
-    has_mixed_rows = ((sample.events > 0) & (sample.events < sample.trials)).any()
-    if has_mixed_rows or sample.exposure.min() == sample.exposure.max():
-        return False
     eta = sample.design.times(estimate.coef, sample.offset)
     for rows, group in zip(sample.groups, estimate.groups, strict=True):
         eta += np.einsum("iq,qi->i", group.mode[rows.codes], rows.effects)
-    trend = _trend_with_time(problem.outcome, eta, problem.basis.design, sample.frequencies)
-    return bool((trend if problem.link.survival else -trend) > _CLEARLY_SHORT)
+    return deaths_gather_in_short_rows(
+        sample, problem.link, eta, problem.basis.design, options.population.fairly_sampled
+    )
+
+
+def deaths_gather_in_short_rows(
+    sample: Sample, link: Link, eta: Floats, design: Design, fairly_sampled: bool = True
+) -> bool:
+    """Whether they do so more than the linear predictors `eta`, and any change within `design`, can explain."""
+    has_mixed_rows = ((sample.events > 0) & (sample.events < sample.trials)).any()
+    if sample.exposure is None or has_mixed_rows or sample.exposure.min() == sample.exposure.max():
+        return False
+    copies = None if fairly_sampled else sample.frequencies
+    trend = _trend_with_time(Binomial().outcome_of(sample, link), eta, design, copies)
+    return bool((trend if link.survival else -trend) > _CLEARLY_SHORT)

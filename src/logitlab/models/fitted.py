@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
+import numpy as np
+
 from logitlab.design.identity import RowIdentity
 from logitlab.design.response import ResponseSpec, event_label
 from logitlab.design.sample import Sample, used_columns
@@ -161,6 +163,11 @@ class Fitted:
     def row_numbers(self) -> Ints:
         """Those of the rows that were used, as the user counts them."""
         return self.table.places_of(self.sample.table_rows) + 1
+
+    def places_in_given(self) -> tuple[Table, Ints]:
+        """The table before any `subset=`, and the places in it of the rows that were used."""
+        given, places = self._rows.given, self.table.places_of(self.sample.table_rows)
+        return given, places if given.places is None else np.searchsorted(given.places, places)
 
     def identity_of(self, table: Table, sample: Sample) -> RowIdentity:
         response = self.spec.formula.response

@@ -6,13 +6,14 @@ Each figure is found when it is first needed. A saved model records them all, so
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from logitlab.design.bases import weighted_quantiles
 from logitlab.design.columns import Column, Factor, factor_of
+from logitlab.design.derivatives import has_step
 from logitlab.design.expressions import Evaluator
 from logitlab.design.new_groups import distinct_rows
 from logitlab.design.sample import Sample, used_columns
@@ -21,6 +22,7 @@ from logitlab.design.syntax import Node
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.groups.cells import lies_within
 from logitlab.numerics.runtime.threads import over_columns
+from logitlab.reading.cells import label
 
 # A numeric predictor with no more values than this is shown at each of them.
 _FEW_VALUES = 3
@@ -58,6 +60,7 @@ class Recorded:
     few_values: dict[str, tuple[float, ...]] = field(default_factory=dict)
     quartiles: dict[str, tuple[float, ...]] = field(default_factory=dict)
     shares: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    value_shares: dict[str, tuple[float, ...]] = field(default_factory=dict)
     nested: NestedCells | None = None
 
 
@@ -96,6 +99,28 @@ class Typical:
             self._known.shares[node.label] = tuple((factor.counts(rows.weights) / rows.weights.sum()).tolist())
         return np.array(self._known.shares[node.label]) if node.label in self._known.shares else None
 
+    def separate_values(self, name: str) -> list[Any] | None:
+        """The values over which a predictor is mixed one by one, where mixing one factor's columns would not do.
+
+        That is so for a factor that also stands in other variables, and for a number with few values in a condition.
+        """
+        spec = self._spec
+        nodes, levels = [node for node in spec.formula.variables if name in node.columns], levels_of(spec, name)
+        if len(nodes) == 1 and spec.shapes[nodes[0].label].is_factor and len(nodes[0].columns) == 1:
+            return None
+        if levels is None and any(has_step(node, name) for node in nodes):
+            return list(self.few_values(name)) or None
+        return levels
+
+    def shares_of_values(self, name: str) -> Floats | None:
+        """The share of the trials that each of the `separate_values` has."""
+        rows, values = self._rows, self.separate_values(name)
+        if name not in self._known.value_shares and values is not None and rows is not None and rows.whole:
+            column = self._columns(rows, [name])[name]
+            factor = (column if isinstance(column, Factor) else factor_of(column)).on_levels(tuple(map(label, values)))
+            self._known.value_shares[name] = tuple((factor.counts(rows.weights) / rows.weights.sum()).tolist())
+        return np.array(self._known.value_shares[name]) if name in self._known.value_shares else None
+
     def nested(self) -> NestedCells:
         if self._known.nested is None and self._rows is not None:
             self._known.nested = self._find_nested(self._rows) if self._spec.has_gaps else NestedCells()
@@ -132,5 +157,7 @@ class Typical:
         for node in spec.formula.variables:
             if spec.shapes[node.label].is_factor:
                 self.shares(node)
+        for name in spec.sources:
+            self.shares_of_values(name)
         self.nested()
         return self._known

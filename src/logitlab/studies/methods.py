@@ -11,7 +11,7 @@ from logitlab.analysis.checks.fit_tests import binned_chi_squared, hosmer_lemesh
 from logitlab.analysis.groups.variances import variance_table
 from logitlab.analysis.result import Result
 from logitlab.analysis.scoring.classification import typed_threshold
-from logitlab.analysis.scoring.evaluation import Evaluation, by_group, evaluation_of
+from logitlab.analysis.scoring.evaluation import PER_UNIT, Evaluation, by_group, evaluation_of
 from logitlab.analysis.scoring.roc import roc_of
 from logitlab.analysis.scoring.scored import Scored, classify, score
 from logitlab.arguments import require_fraction, require_names
@@ -21,6 +21,7 @@ from logitlab.design.sample import learn_sample
 from logitlab.design.spec import DesignSpec
 from logitlab.errors import LogitlabError, Note, OptionError
 from logitlab.messages import keyword
+from logitlab.models.exposure import SPANS, in_units_of_time
 from logitlab.models.fitted import Fitted
 from logitlab.models.fitting import fit_table
 from logitlab.models.options import Options
@@ -72,12 +73,16 @@ def compare_methods(
         raise OptionError("The methods differ only for a model with a group term. Add one, as in (1 | stand).")
     used = table if sample.positions is None else replace(table.take(sample.positions), notes=())
     fits, failures = _fit_by_each(names, spec, used, options)
-    zeros, ones = sample.class_sizes()
+    per_unit = any(fit.has_note(SPANS) for fit in fits.values())
+    zeros, ones = (in_units_of_time(sample, options.link) if per_unit else sample).class_sizes()
     cut = ones / (zeros + ones) if threshold is None else require_fraction("threshold", threshold)
+    if per_unit:
+        notes.append(PER_UNIT)
     grouping = min(sample.groups, key=lambda group: group.size)
     groups = Factor(grouping.codes, tuple(spec.group_labels(grouping.name)))
     scores = {
-        name: {part: score(fit, fit.sample, target) for part, target in _PARTS.items()} for name, fit in fits.items()
+        name: {part: score(fit, fit.sample, target, per_unit=per_unit) for part, target in _PARTS.items()}
+        for name, fit in fits.items()
     }
     measures = {
         name: pd.concat({part: _measures(own, cut, groups) for part, own in parts.items()})

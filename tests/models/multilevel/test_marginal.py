@@ -157,7 +157,7 @@ def test_the_root_is_that_of_the_hessian_in_the_users_own_parameters(terms):
 
     def loglik(parameters):
         factor = parameters[2:].reshape(group.factor.shape)
-        triangular = replace(group, factor=np.linalg.cholesky(factor @ factor.T))
+        triangular = replace(group, factor=np.linalg.qr(factor.T).R.T)
         moved = replace(estimate, coef=parameters[:2], groups=(triangular,))
         return layout.marginal(point_of(layout, problem, moved))[0]
 

@@ -10,6 +10,7 @@ import pytest
 from support import SHARED, attempt, close, each_of, simulated
 
 import logitlab as ll
+from logitlab import messages
 from logitlab.cli.app import run
 from logitlab.design.spec import Measured
 from logitlab.models.partitioned import passes, survey
@@ -65,7 +66,6 @@ def same(formula, frame, parts=None, **options):
         ("y ~ 0 + f + offset(log(z))", {"weights": "w"}),
         ("y ~ x + offset(z / 5)", {"link": "cloglog", "interval": "n", "survival": False}),
         ("y ~ x", {"interval": "n", "survival": True}),
-        ("y ~ x + f", {"subset": "z > 2 & f != 'c'"}),
         ("y ~ x + factor(site, ref = 5) + I(f == 'b' & z > 3)", {}),
         ("k ~ scale(x) + poly(z, 4)", {"trials": "n", "weights": "w", "dispersion": "quasi"}),
         ("cbind(k, n - k) ~ ns(x, df = 4) + ns(plot, df = 3) + poly(scale(z), 2)", {}),
@@ -165,7 +165,7 @@ def test_an_error_in_a_table_too_large_to_replay_names_its_first_rows(monkeypatc
 
 @pytest.mark.parametrize("count", [1, 2, 6, 7, 1200])
 def test_every_form_of_row_list_is_renumbered(count):
-    error = ll.DataError(f"x is 3 in {ROWS}, such as 4.", rows=np.arange(count))
+    error = ll.DataError(f"x is 3 in {messages.ROWS}, such as 4.", rows=np.arange(count))
     renumbered = passes._renumbered(error, pd.Index(np.arange(2000) * 5))
     assert str(renumbered) == f"x is 3 in {row_list(np.arange(count) * 5)}, such as 4."
 
@@ -252,3 +252,9 @@ def test_a_folder_of_parquet_files(capsys):
     for folder, words in (("rows", "Cannot read"), ("empty", "without Parquet files")):
         assert run(["fit", folder, "y ~ x"]) == 2
         assert words in capsys.readouterr().err
+
+
+def test_a_subset_of_partitions_is_that_in_memory():
+    ours, theirs = (ll.fit("y ~ x + f", rows, subset="z > 2 & f != 'c'") for rows in (split(DATA), DATA))
+    close([*ours.coef, *ours.se, ours.nobs], [*theirs.coef, *theirs.se, theirs.nobs])
+    assert ours.update(subset=None).nobs == len(DATA)

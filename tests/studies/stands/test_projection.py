@@ -110,6 +110,7 @@ def test_without_growth_it_is_a_prediction_over_the_whole_time(history, term, ta
     found = last(ll.project(model, rows.drop(columns="dead"), 3, interval=2, target=target, seed=1))
     assert found["stand"].tolist() == expected.index.tolist()
     close(found["survivors"], expected, 2e-5)
+    rows = rows.drop(columns="dead")
     drawn = last(ll.project(model, rows, 3, mode="stochastic", interval=2, target=target, seed=1, replicates=10_000))
     close(drawn["survivors"], expected, 0, 0.6)
     assert (drawn["upper"] - drawn["lower"] > found["upper"] - found["lower"]).all()

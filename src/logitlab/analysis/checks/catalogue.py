@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from logitlab.analysis.checks import fit_tests
-from logitlab.analysis.checks.fit_tests import Patterns, Test
+from logitlab.analysis.checks.fit_tests import Patterns, Test, stop_at_first_outcome
 from logitlab.analysis.checks.residuals import Observed
 from logitlab.analysis.checks.simulation import Reference
 from logitlab.analysis.posterior.predictive import PredictiveCheck
@@ -51,10 +51,17 @@ class Evidence:
 
     @cached_property
     def rows_are_fixed(self) -> bool:
-        if self.followed or self.observed.sample.groups or self.observed.sample.trials.max() > 1:
+        """They are not if trials end with the event, be they separate rows or a count of the days at risk."""
+        sample = self.observed.sample
+        if self.followed or not self.observed.family.independent_trials:
             return not self.followed
-        return len(self.patterns.examples) == self.observed.sample.nobs or not self.patterns.stop_at_first_outcome(
-            self.observed
+        if sample.trials.max() > 1:
+            return not stop_at_first_outcome(sample.events, sample.trials, self.observed.probability)
+        if sample.groups or len(self.patterns.examples) == sample.nobs:
+            return True
+        pooled, _ = self.patterns.pooled(self.observed)
+        return not stop_at_first_outcome(
+            pooled.events, pooled.trials, self.observed.probability[self.patterns.examples]
         )
 
     @cached_property

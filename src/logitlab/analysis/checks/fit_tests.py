@@ -125,14 +125,14 @@ class Patterns(NamedTuple):
         exposure = None if observed.outcome.exposure is None else observed.outcome.exposure[self.examples]
         return Outcome.binomial(observed.outcome.link, events, trials, None, exposure), observed.eta[self.examples]
 
-    def stop_at_first_outcome(self, observed: Observed) -> bool:
-        """Whether no pattern has one of the outcomes twice, although many should: each was followed until it came."""
-        outcome, _ = self.pooled(observed)
-        probability, whole_trials = observed.probability[self.examples], np.ceil(outcome.trials).astype(np.intp)
-        for counts, own in ((outcome.events, probability), (outcome.trials - outcome.events, 1 - probability)):
-            if counts.max() <= 1 and special.bdtrc(1, whole_trials, own).sum() > _MANY_REPEATS:
-                return True
-        return False
+
+def stop_at_first_outcome(events: Floats, trials: Floats, probability: Floats) -> bool:
+    """Whether no set of trials has one of the outcomes twice, although several should: each ran until it came."""
+    whole_trials = np.ceil(trials).astype(np.intp)
+    outcomes = ((events, probability), (trials - events, 1 - probability))
+    return any(
+        counts.max() <= 1 and special.bdtrc(1, whole_trials, own).sum() > _MANY_REPEATS for counts, own in outcomes
+    )
 
 
 def pattern_tests(observed: Observed, patterns: Patterns) -> tuple[Test, Test]:
@@ -200,5 +200,7 @@ def binned_residuals(observed: Observed, dispersion: float) -> pd.DataFrame:
     half_width = critical_value(0.95) * np.sqrt(np.maximum(square - mean**2, 0) / np.where(size > 1, size - 1, np.nan))
     columns = {"n": size, "mean_fitted": fitted, "mean_residual": mean, "half_width": half_width}
     expected = critical_value(0.95) * np.sqrt(dispersion * fitted * (1 - fitted) / size)
-    columns |= {"outside": np.abs(mean) > half_width, "expected_half_width": expected}
-    return pd.DataFrame(columns | {"outside_expected": np.abs(mean) > expected})
+    distance = np.abs(mean)
+    return pd.DataFrame(columns).assign(
+        outside=distance > half_width, expected_half_width=expected, outside_expected=distance > expected
+    )

@@ -131,6 +131,12 @@ def boundary(
 
     cells = Grid.crossing(fitted, split)
     notes = []
+    if fitted.data is None:
+        text = (
+            "Without the fitted rows, the tested conditions are taken to fill the two ranges. With them, an untested "
+            "corner is marked too."
+        )
+        notes.append(Note(text, "ranges_only"))
     if not len(found.curve):
         side = "above" if found.stays_above[0] else "below"
         why = (
@@ -166,7 +172,7 @@ def _table(curves: Curves, found: Crossings, names: list[str], outline: Floats, 
         "safe": safe,
         "safe_side": np.where(found.rising, "below", "above"),
         "extrapolated": outside | rows.outside,
-        "remark": root_remarks(curves, outside, rows.outside, np.array([lower, upper, safe])),
+        "remark": root_remarks(curves, outside, rows.outside, np.array([lower, upper, safe]), "tested conditions"),
     }
     return beside(given, figures)
 

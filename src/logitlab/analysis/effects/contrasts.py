@@ -13,6 +13,7 @@ from logitlab.analysis.engine.grid import Grid
 from logitlab.analysis.engine.settings import (
     as_shown,
     beside,
+    classes_of,
     describe_values,
     predictor_named,
     read_settings,
@@ -53,12 +54,11 @@ def contrasts(
 ) -> Contrasts:
     require_choice("adjust", adjust, ("tukey", "holm", "bonferroni", "none"))
     spec, settings = fitted.spec, read_settings(fitted.spec, at)
-    name, within = (
-        predictor_named(spec, factor, "factor"),
-        None if by is None else predictor_named(spec, by, f"{keyword('by')}"),
-    )
-    levels = settings.pop(name, None) or levels_of(spec, name)
-    if levels is None or len(levels) < 2 or name == within:
+    name = predictor_named(spec, factor, "factor")
+    within = None if by is None else predictor_named(spec, by, keyword("by"))
+    classes = {} if name in settings else classes_of(spec, name)
+    levels = settings.pop(name, None) or levels_of(spec, name) or list(classes.values())
+    if len(levels) < 2 or name == within:
         raise OptionError(
             f"Contrasts need a factor, or {keyword('at')} with several values of {name}, and another predictor in "
             f"{keyword('by')}."
@@ -79,7 +79,8 @@ def contrasts(
     sizes = differences.values(fitted).missing_where(np.full(len(differences.offset), idle))
     limits = fitted.uncertainty.limits(sizes, require_fraction("level", level))
     adjust = adjust if fitted.uncertainty.has_tests else "none"
-    names = [f"{label(levels[b])} / {label(levels[a])}" for a, b in zip(first, second, strict=True)]
+    titles = list(classes) or [label(level) for level in levels]
+    names = [f"{titles[b]} / {titles[a]}" for a, b in zip(first, second, strict=True)]
     figures: dict[str, Any] = {"contrast": np.tile(names, families)}
     with np.errstate(over="ignore"):
         figures |= {"odds_ratio": np.exp(limits.middle), "lower": np.exp(limits.lower), "upper": np.exp(limits.upper)}

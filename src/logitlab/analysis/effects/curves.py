@@ -71,7 +71,7 @@ def effect(
     require_choice("kind", kind, ("marginal", "adjusted", "average"))
     spec, settings = fitted.spec, read_settings(fitted.spec, at)
     averager = Averager(fitted, question := Question.read(fitted, scale, target, interval))
-    x, by = predictor_named(spec, x, "x"), None if by is None else predictor_named(spec, by, f"{keyword('by')}")
+    x, by = predictor_named(spec, x, "x"), None if by is None else predictor_named(spec, by, keyword("by"))
     varied = {x: settings.pop(x, None) or levels_of(spec, x) or values_along(spec, x, _POINTS).tolist()}
     if by is not None:
         varied |= {by: settings.pop(by, []) or typical_values(fitted, by)}

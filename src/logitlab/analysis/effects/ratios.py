@@ -124,7 +124,7 @@ def _read_steps(spec: DesignSpec, per: Mapping[str, float] | None) -> dict[str, 
     steps: dict[str, float] = {}
     for key, step in (per or {}).items():
         transformed = any(key == node.label and _stands_alone(spec, node) for node in spec.formula.fixed.variables)
-        name = key if transformed else predictor_named(spec, key, f"{keyword('per')}")
+        name = key if transformed else predictor_named(spec, key, keyword("per"))
         if spec.shapes[name].is_factor if transformed else levels_of(spec, name) is not None:
             raise OptionError(
                 f"{keyword('per')} applies to numeric predictors, and {key} is a factor. Use contrasts() for its "
@@ -143,6 +143,13 @@ def _stands_alone(spec: DesignSpec, node: Node) -> bool:
     return (shape.is_factor or len(shape.suffixes) == 1) and set(node.columns).isdisjoint(others)
 
 
+def _is_plain_step(spec: DesignSpec, node: Node) -> bool:
+    """Whether a variable is a class of a number, whose jump does not depend on other variables of that number."""
+    partners = {other for term in spec.live_terms if node in term.variables for other in term.variables} - {node}
+    of_numbers = all(levels_of(spec, name) is None for name in node.columns)
+    return spec.shapes[node.label].is_factor and of_numbers and set(node.columns).isdisjoint(columns_of(partners))
+
+
 def _ratios(fitted: Fitted, steps: Mapping[str, float], settings: Settings) -> Iterator[_Ratios]:
     spec, done = fitted.spec, set[str]()
     live = {node for term in spec.live_terms for node in term.variables}
@@ -150,9 +157,21 @@ def _ratios(fitted: Fitted, steps: Mapping[str, float], settings: Settings) -> I
         if node not in live and not set(node.columns) <= spec.idle_columns:
             continue
         by_column = not isinstance(node, Name) and node.label not in steps and set(node.columns) & set(steps)
+        if (
+            spec.has_gaps
+            and len(node.columns) == 1
+            and node.columns[0] in fitted.typical.nested().columns
+            and _stands_alone(spec, node)
+        ):
+            yield from _of_nested(fitted, node, settings)
+            continue
         if _stands_alone(spec, node) and not by_column:
             yield from _of_variable(fitted, node, steps.get(node.label), settings)
             continue
+        if _is_plain_step(spec, node):
+            yield from _of_variable(fitted, node, None, settings)
+            if not by_column:
+                continue
         for name in node.columns:
             if name not in done:
                 done.add(name)
@@ -231,6 +250,20 @@ def _of_variable(fitted: Fitted, node: Node, step: float | None, settings: Setti
     change = rows_at(np.full(grid.count, step)).minus(rows_at(np.zeros(grid.count)))
     change = change._replace(outside=change.outside | (abs(step) > width * (1 + 1e-9)))
     yield _Ratios(node.columns, [words.at(where) for where in places], change)
+
+
+def _of_nested(fitted: Fitted, node: Node, settings: Settings) -> Iterator[_Ratios]:
+    """For a factor that holds others or lies within them, each level is the mean over its own cells."""
+    (name,), nested = node.columns, fitted.typical.nested().columns
+    values = {other: own for other, own in _moderators(fitted, (name,), settings).items() if other not in nested}
+    reference, *others = levels_of(fitted.spec, name) or []
+    base = Grid.crossing(fitted, values | {name: [reference]}, "equal")
+    places = [{other: row[other] for other in values} for row in map(base.row, range(base.count))]
+    for level in others:
+        comparison = f"{name} {label(level)} against {label(reference)}"
+        words = _Words(node.label + label(level), comparison, f"For {comparison}")
+        change = Grid.crossing(fitted, values | {name: [level]}, "equal").linear_rows().minus(base.linear_rows())
+        yield _Ratios(node.columns, [words.at(where) for where in places], change)
 
 
 def _of_column(fitted: Fitted, name: str, step: float | None, settings: Settings) -> Iterator[_Ratios]:

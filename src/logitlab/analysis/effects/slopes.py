@@ -15,6 +15,7 @@ from logitlab.analysis.engine.settings import predictor_named, two_values
 from logitlab.analysis.engine.slopes import mean_slopes
 from logitlab.analysis.result import Result
 from logitlab.arguments import require_fraction, require_names
+from logitlab.design.derivatives import has_step
 from logitlab.design.spec import levels_of
 from logitlab.errors import Note
 from logitlab.models.fitted import Fitted
@@ -57,9 +58,9 @@ def marginal_effects(
             place = numeric.index(name)
             changes.append(_Change(name, ["dY/dX"], slopes.take(slice(place, place + 1)), reasons[place]))
     notes = [
-        Note(f"{node.label} is a step, which a slope does not see. Its size is in odds_ratios() and effect().", "step")
+        Note(f"{node.label} has a step, which a slope does not see. effect() shows it.", "step")
         for node in spec.formula.fixed.variables
-        if spec.shapes[node.label].is_factor and set(node.columns) & set(numeric)
+        if any(has_step(node, name) for name in numeric)
     ]
     table = pd.concat(
         [_rows(fitted, change, level) for change in changes] or [pd.DataFrame(columns=_COLUMNS)], ignore_index=True

@@ -111,11 +111,11 @@ def solve(
     return table, _notes(curves, table)
 
 
-def root_remarks(curves: Curves, outside: Mask, held_outside: Mask, limits: Floats) -> Any:
+def root_remarks(curves: Curves, outside: Mask, held_outside: Mask, limits: Floats, data: str = "data's range") -> Any:
     """For each root, what it or its limits rest on that the data do not hold."""
     beyond = (curves.beyond(limits.ravel()) > 0).reshape(limits.shape) & ~np.isnan(limits)
     cases = {
-        "outside the data's range": outside,
+        f"outside the {data}": outside,
         "a held value is outside the data's range": held_outside,
         "the data set no limit": np.isinf(limits).any(axis=0),
         "a limit is outside the data's range": beyond.any(axis=0),

@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal, cast
 
 import numpy as np
@@ -93,8 +93,17 @@ class Grid:
         return tuple(name for name in self.fitted.typical.nested().columns if name not in self.given)
 
     @cached_property
+    def _separately_mixed(self) -> dict[str, list[Any]]:
+        """The predictors that take each of their values in turn, in every variable at once."""
+        if self.mixing == "reference":
+            return {}
+        spec, fixed = self.fitted.spec, {*self.given, *self._free_nested, *self.fitted.spec.idle_columns}
+        free = (name for name in spec.sources if name not in fixed)
+        return {name: values for name in free if (values := self.fitted.typical.separate_values(name))}
+
+    @cached_property
     def _mixed_variables(self) -> list[Node]:
-        spec, fixed = self.fitted.spec, {*self.given, *self._free_nested}
+        spec, fixed = self.fitted.spec, {*self.given, *self._free_nested, *self._separately_mixed}
         if self.mixing == "reference":
             return []
         return [
@@ -108,7 +117,10 @@ class Grid:
         """The predictors whose levels are averaged over."""
         if self.mixing == "reference":
             return []
-        spec, names = self.fitted.spec, {*self._free_nested, *columns_of(self._mixed_variables)}
+        spec, names = (
+            self.fitted.spec,
+            {*self._free_nested, *self._separately_mixed, *columns_of(self._mixed_variables)},
+        )
         return [name for name in spec.sources if name in names and name not in spec.idle_columns]
 
     @property
@@ -116,9 +128,8 @@ class Grid:
         """The value of each predictor that is neither given nor only averaged over."""
         spec = self.fitted.spec
         needed = columns_of(node for node in spec.formula.variables if node not in self._mixed_variables)
-        held = {
-            name: held_value(spec, name) for name in needed if name not in self.given and name not in spec.idle_columns
-        }
+        left_out = {*self.given, *self._separately_mixed, *spec.idle_columns}
+        held = {name: held_value(spec, name) for name in needed if name not in left_out}
         for name in self._free_nested:
             del held[name]
             if self.mixing == "reference":
@@ -131,7 +142,7 @@ class Grid:
         for name in spec.sources.keys() - columns.keys():
             value = cell[name] if name in cell else held_value(spec, name)
             columns[name] = as_column(spec, name, [value])[np.zeros(self.count, np.intp)]
-        shares = {node.label: self._shares(node)[:, None] for node in self._mixed_variables}
+        shares = {node.label: self._level_shares(node)[:, None] for node in self._mixed_variables}
         nodes = (
             node for node in spec.formula.variables if node.label not in shares and node.label not in self.overrides
         )
@@ -141,18 +152,27 @@ class Grid:
             raise _undefined(error, self.row(error.rows[0]) if len(error.rows) else {}) from None
         return values | shares | dict(self.overrides)
 
-    def _shares(self, node: Node) -> Floats:
+    def _level_shares(self, node: Node) -> Floats:
         size = len(self.fitted.spec.shapes[node.label].suffixes)
-        shares = np.full(size, 1 / size) if self.mixing == "equal" else self.fitted.typical.shares(node)
+        return self._shares(node.label, size, partial(self.fitted.typical.shares, node))
+
+    def _shares(self, title: str, size: int, in_the_data: Callable[[], Floats | None]) -> Floats:
+        shares = np.full(size, 1 / size) if self.mixing == "equal" else in_the_data()
         if shares is None:
             raise NotApplicableError(
-                f"This model does not know how common each level of {node.label} was. Give it a level in "
-                f'{keyword("at")}, use kind="adjusted", or open the model with its data in memory.'
+                f"This model does not know how common each level of {title} was. Give it a level in {keyword('at')}, "
+                'use kind="adjusted", or open the model with its data in memory.'
             )
         return shares
 
     def _mixture(self, part: Callable[["Grid", dict[str, Column]], Floats]) -> Floats:
-        """Columns × rows of a part of the design, as a weighted mean over the nested cells."""
+        """Columns × rows of a part of the design, as a weighted mean over separate values and nested cells."""
+        if self._separately_mixed:
+            name, values = next(iter(self._separately_mixed.items()))
+            shares = self._shares(name, len(values), partial(self.fitted.typical.shares_of_values, name))
+            column, rows = as_column(self.fitted.spec, name, values), np.arange(self.count)
+            each = (self.take(rows, **{name: column[np.full(self.count, place)]}) for place in range(len(values)))
+            return np.asarray(sum(share * grid._mixture(part) for share, grid in zip(shares, each, strict=True)))
         if not self._free_nested:
             return part(self, self._values({}))
         spec, nested = self.fitted.spec, self.fitted.typical.nested()
@@ -161,12 +181,12 @@ class Grid:
         for row in range(self.count):
             rows_of[tuple(value_at(self.given[name], row) for name in known)].append(row)
         total: Any = None
-        for values, rows in rows_of.items():
-            some = self.take(np.array(rows))
-            for cell, weight in nested_cells(spec, nested, dict(zip(known, values, strict=True)), self.mixing):
+        for levels, places in rows_of.items():
+            some = self.take(np.array(places))
+            for cell, weight in nested_cells(spec, nested, dict(zip(known, levels, strict=True)), self.mixing):
                 found = part(some, some._values(cell))
                 total = np.zeros((len(found), self.count)) if total is None else total
-                total[:, rows] += weight * found
+                total[:, places] += weight * found
         return np.asarray(total)
 
     def _written_out(self, terms: Terms) -> Floats:
@@ -192,7 +212,7 @@ class Grid:
     def scenario(self, exposure: Floats | None = None) -> Scenario:
         spec, rows = self.fitted.spec, Rows({}, self.labels, self.count)
         codes = {group.name: find_groups(spec, group, rows) for group in spec.formula.groups}
-        if not self._mixed_variables and not self._free_nested:
+        if not (self._mixed_variables or self._free_nested or self._separately_mixed):
             return Scenario(assemble(spec, self._values({}), codes, self.count), self.outside, exposure)
         groups = tuple(
             Grouping(group.name, codes[group.name], size, self._written_out(group.effects))
@@ -217,9 +237,8 @@ def nested_cells(
 ) -> list[tuple[dict[str, Any], float]]:
     """The cells that agree with the `known` levels, each with its weight. If none does, the first stands in."""
     wanted = {nested.columns.index(name): label(value) for name, value in known.items()}
-    places = [at for at, cell in enumerate(nested.labels) if all(cell[j] == level for j, level in wanted.items())] or [
-        0
-    ]
+    agreeing = [at for at, cell in enumerate(nested.labels) if all(cell[j] == level for j, level in wanted.items())]
+    places = agreeing or [0]
     cells = [nested.labels[at] for at in (places[:1] if mixing == "reference" else places)]
     weights = np.array([nested.shares[at] for at in places[: len(cells)]])
     if mixing == "equal":  # Equally over each factor's levels, within each level of those before it.

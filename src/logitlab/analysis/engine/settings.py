@@ -1,17 +1,20 @@
 """The values of predictors that a call is given, or chooses, and how it shows them."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from logitlab.design.columns import Column, Factor
+from logitlab.design.expressions import Evaluator
 from logitlab.design.formula import columns_of
 from logitlab.design.functions import LOGARITHMS
-from logitlab.design.spec import ANY_VALUE, DesignSpec, Labelled, Measured, levels_of
+from logitlab.design.spec import ANY_VALUE, DesignSpec, Labelled, Measured, levels_of, values_of
 from logitlab.design.syntax import is_call
-from logitlab.errors import OptionError
+from logitlab.errors import DataError, OptionError
 from logitlab.messages import keyword
 from logitlab.models.fitted import Fitted
 from logitlab.numerics.arrays import Floats
@@ -56,7 +59,7 @@ def read_settings(spec: DesignSpec, at: Mapping[str, Any] | None) -> Settings:
     settings = {}
     for key, given in (at or {}).items():
         name, values = (
-            predictor_named(spec, key, f"{keyword('at')}"),
+            predictor_named(spec, key, keyword("at")),
             list(given) if pd.api.types.is_list_like(given) else [given],
         )
         levels = levels_of(spec, name)
@@ -89,10 +92,28 @@ def typical_values(fitted: Fitted, name: str) -> list[Any]:
     source = range_of(fitted.spec, name)
     if few := fitted.typical.few_values(name):
         return list(few)
+    if classes := classes_of(fitted.spec, name):
+        return list(classes.values())
     width = source.high - source.low
     values = np.array(fitted.typical.quartiles(name) or source.low + width * np.array([0.25, 0.5, 0.75]))
     digits = 1 - int(np.floor(np.log10(np.ptp(values) or width or 1.0)))
     return list(dict.fromkeys(np.clip(values.round(digits), source.low, source.high).tolist()))
+
+
+def classes_of(spec: DesignSpec, name: str) -> dict[str, float]:
+    """If a numeric predictor enters only through classes, as by cut(): each class's name, and a value within it."""
+    source, nodes = spec.sources[name], [node for node in spec.formula.variables if name in node.columns]
+    only_classes = all(spec.shapes[node.label].is_factor and node.columns == (name,) for node in nodes)
+    if not only_classes or not isinstance(source, Measured) or source == ANY_VALUE or levels_of(spec, name) is not None:
+        return {}
+    spaced = np.linspace(source.low, source.high, _CLASS_PROBES)
+    probes = np.unique(np.clip([float(f"{value:.6g}") for value in spaced], source.low, source.high))
+    members = defaultdict(list)
+    for probe in probes.tolist():
+        with suppress(DataError):  # No fitted row was in that class.
+            factors = values_of(spec, Evaluator({name: np.array([probe])}, 1, constants=spec.constants), nodes)
+            members[", ".join(str(value_at(factor, 0)) for factor in factors.values())].append(probe)
+    return {title: values[len(values) // 2] for title, values in members.items()} if len(members) > 1 else {}
 
 
 def two_values(fitted: Fitted, name: str) -> list[float] | None:
@@ -103,6 +124,7 @@ def two_values(fitted: Fitted, name: str) -> list[float] | None:
 
 # Over a range wider than this ratio, points are spaced by ratio so that a curve in log(x) is drawn well.
 _WIDE_RATIO = 30
+_CLASS_PROBES = 401
 
 
 def is_logarithmic(spec: DesignSpec, name: str) -> bool:

@@ -14,6 +14,7 @@ from logitlab.analysis.scoring.evaluation import (
     CHOSEN_HERE,
     FITTED_ROWS,
     IGNORES_GROUPS,
+    PER_UNIT,
     Evaluation,
     annotated_evaluation,
     by_group,
@@ -26,6 +27,7 @@ from logitlab.design.sample import build_sample, estimable_sample
 from logitlab.design.spec import read_known_columns
 from logitlab.design.used_rows import Dropped, UsedRows
 from logitlab.errors import Note
+from logitlab.models.exposure import SPANS
 from logitlab.models.fitted import Fitted
 from logitlab.models.partitioned.passes import Passes
 from logitlab.reading.partitions import Partitions
@@ -68,6 +70,8 @@ def evaluate_partitions(
     cut = 0.5 if isinstance(rule, Rule) else rule
     dropped, bins = passes.combined(partial(_count, fitted.without_rows(), is_new, chosen, cut, by), _Counts.plus)
     notes = dropped.notes() if is_new else [FITTED_ROWS]
+    if fitted.has_note(SPANS):
+        notes.append(PER_UNIT)
     if isinstance(rule, Rule) and bins[0].auc_errors[0] > 0:
         # A bin is not all on one side of a threshold chosen among the bins, so the table takes another pass.
         chosen_cut = typed_threshold(bins[0].scored.tally, rule.threshold(bins[0].scored.tally))

@@ -16,7 +16,7 @@ from logitlab.numerics.arrays import Floats, Ints, Mask
 from logitlab.numerics.runtime.replicates import run_jobs
 from logitlab.numerics.runtime.seeds import read_seed
 
-# A statistic of each row's events and chance.
+# A statistic of each row's events and probability.
 Statistic = Callable[[Floats, Floats], float]
 
 _REPLICATES, _BATCH = 1000, 100
@@ -57,7 +57,7 @@ def predictive_check(fitted: Fitted, seed: int | None = None) -> PredictiveCheck
     sample = _written_out(fitted.sample, np.random.default_rng(choice))
     coef, effects = pooled(draws.coef), [pooled(own) for own in draws.effects]
 
-    def chance_at(coef: Floats, effects: list[Floats]) -> Floats:
+    def probability_at(coef: Floats, effects: list[Floats]) -> Floats:
         eta = sample.design.times(coef, sample.offset)
         for group, own in zip(sample.groups, effects, strict=True):
             eta += sum(own[:, k].take(group.codes) * column for k, column in enumerate(group.effects))
@@ -65,16 +65,16 @@ def predictive_check(fitted: Fitted, seed: int | None = None) -> PredictiveCheck
         return link.probability(eta, exposure)
 
     # Rows are ranked without their groups' effects, which were fitted to the very events that are being judged.
-    ranking = chance_at(fitted.estimate.coef, [np.zeros(own.shape[1:]) for own in effects])
+    ranking = probability_at(fitted.estimate.coef, [np.zeros(own.shape[1:]) for own in effects])
     statistics = _statistics(sample, ranking, fitted.spec.names)
 
     def simulate(_: None, job: tuple[Ints, np.random.SeedSequence]) -> list[Floats]:
         picks, own_seed = job
         random, out = np.random.default_rng(own_seed), []
         for draw in picks:
-            chance = chance_at(coef[draw], [own[draw] for own in effects])
-            both = (sample.events, fitted.family.draw(chance, sample.trials, 1.0, random))
-            out.append(np.array([[measure(events, chance) for measure in statistics.values()] for events in both]))
+            probability = probability_at(coef[draw], [own[draw] for own in effects])
+            both = (sample.events, fitted.family.draw(probability, sample.trials, 1.0, random))
+            out.append(np.array([[measure(events, probability) for measure in statistics.values()] for events in both]))
         return out
 
     chosen = (np.arange(_REPLICATES) * draws.count // _REPLICATES).reshape(-1, _BATCH)
@@ -128,10 +128,10 @@ def _share_in(rows: Mask, trials: float, events: Floats, _: Floats) -> float:
     return float(np.einsum("i,i", events, rows) / trials)
 
 
-def _dispersion(rows: Mask, trials: Floats, events: Floats, chance: Floats) -> float:
+def _dispersion(rows: Mask, trials: Floats, events: Floats, probability: Floats) -> float:
     """Pearson's X² a row, which depends on the draw for the observed data too."""
-    expected = trials * chance[rows]
-    return float(np.mean((events[rows] - expected) ** 2 / np.maximum(expected * (1 - chance[rows]), 1e-12)))
+    expected = trials * probability[rows]
+    return float(np.mean((events[rows] - expected) ** 2 / np.maximum(expected * (1 - probability[rows]), 1e-12)))
 
 
 def _sd_among(codes: Ints, trials: Floats, events: Floats, _: Floats) -> float:

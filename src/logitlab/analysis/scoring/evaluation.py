@@ -16,13 +16,12 @@ from logitlab.analysis.scoring.classification import Rule, read_threshold, typed
 from logitlab.analysis.scoring.clusters import fitted_clusters, labelled_clusters
 from logitlab.analysis.scoring.measures import calibration_bins, group_table, measures_of
 from logitlab.analysis.scoring.roc import Roc, roc_of
-from logitlab.analysis.scoring.scored import Scored, score
+from logitlab.analysis.scoring.scored import Scored, lengths_reveal_outcomes, score
 from logitlab.design.columns import Factor, read_labels
 from logitlab.design.identity import RowIdentity
 from logitlab.design.sample import Sample, build_sample
 from logitlab.errors import NotApplicableError, Note, OptionError
 from logitlab.messages import keyword
-from logitlab.models.exposure import SPANS
 from logitlab.models.fitted import Fitted
 from logitlab.models.population import UNWEIGHTED
 from logitlab.reading.table import Table
@@ -102,9 +101,13 @@ def evaluate(
     if _are_the_fitted_rows(fitted, sample, identity):
         weights = fitted.population.class_weights(sample)
         notes.append(FITTED_ROWS)
-    scored = replace(score(fitted, sample, chosen, weights), clusters=clusters, identity=identity)
+    per_unit = lengths_reveal_outcomes(fitted, sample)
+    if per_unit:
+        notes.append(PER_UNIT)
+    scored = replace(score(fitted, sample, chosen, weights, per_unit), clusters=clusters, identity=identity)
     result = annotated_evaluation(fitted, scored, rule, chosen, level, notes)
-    picture = partial(_decision_boundary, fitted, Points(table.frame, sample), result.threshold, chosen)
+    points = Points(table.frame, replace(sample, exposure=None) if per_unit else sample)
+    picture = partial(_decision_boundary, fitted, points, result.threshold, chosen)
     result = replace(result, boundary=picture)
     if by is None:
         return result
@@ -112,19 +115,27 @@ def evaluate(
 
 
 def _are_the_fitted_rows(fitted: Fitted, sample: Sample, identity: RowIdentity) -> bool:
-    """If so, they were drawn as the fit says, even if a predictor has since been changed."""
+    """If so they were drawn as the fit says, even if they have since been sorted, or a predictor has been changed."""
     if fitted.data is None:
         return False
     own = fitted.sample
-    return sample is own or (
-        np.array_equal(sample.events, own.events) and identity.matches(fitted.identity_of(fitted.table, own))
+    if sample is own:
+        return True
+    if sample.rows != own.rows or not np.allclose(sample.class_sizes(), own.class_sizes()):
+        return False
+    if np.array_equal(sample.events, own.events) and identity.matches(fitted.identity_of(fitted.table, own)):
+        return True
+    # Each row as a point of its linear predictor and its events, which sort by both.
+    given, known = (
+        np.sort(rows.design.times(fitted.estimate.coef, rows.offset) + 1j * rows.events) for rows in (sample, own)
     )
+    return bool(np.allclose(given, known))
 
 
 def _decision_boundary(
     fitted: Fitted, points: Points, threshold: float, target: str, x: str | None = None, y: str | None = None
 ) -> Result:
-    times = None if fitted.has_note(SPANS) else points.sample.exposure
+    times = points.sample.exposure
     if target == "group" or (times is not None and times.min() < times.max()):
         what = "group" if target == "group" else "interval"
         raise NotApplicableError(
@@ -146,8 +157,6 @@ def annotated_evaluation(
     if scored.weights != UNWEIGHTED:
         text = "The two classes are weighted to the population's prevalence, to which the predictions refer."
         notes.append(Note(text, "weighted_classes"))
-    if fitted.has_note(SPANS):
-        notes.append(PER_UNIT)
     if fitted.has_group_effects:
         notes.append(Note(f"The scores are those that predict() gives with {keyword('target', target)}.", "target"))
     if isinstance(rule, Rule):

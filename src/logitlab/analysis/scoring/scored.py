@@ -12,10 +12,11 @@ from logitlab.analysis.engine.scenario import Scenario
 from logitlab.analysis.scoring.classification import rates
 from logitlab.design.identity import RowIdentity
 from logitlab.design.sample import Sample
-from logitlab.models.exposure import SPANS, in_units_of_time
+from logitlab.models.exposure import SPANS, deaths_gather_in_short_rows, in_units_of_time
 from logitlab.models.fitted import Fitted
 from logitlab.models.population import UNWEIGHTED, ClassWeights
 from logitlab.numerics.arrays import Codes, Floats
+from logitlab.numerics.linalg.matrix import Design
 from logitlab.numerics.statistics.ranking import Ranking, Tally
 
 
@@ -83,6 +84,16 @@ def score(
         sample = in_units_of_time(sample, fitted.link)
     probability = each_row(fitted, Scenario.of_sample(sample), target).probability
     return Scored(probability, sample.weighted(sample.events), sample.weighted(sample.trials - sample.events), weights)
+
+
+def lengths_reveal_outcomes(fitted: Fitted, sample: Sample) -> bool:
+    """Whether the fitted rows, or else these, have one row for each survived span."""
+    if sample.exposure is None or fitted.has_note(SPANS):
+        return sample.exposure is not None
+    if fitted.data is not None and sample is fitted.sample:
+        return False
+    eta = sample.design.times(fitted.estimate.coef, sample.offset)
+    return deaths_gather_in_short_rows(sample, fitted.link, eta, Design.of(np.ones((1, sample.rows))))
 
 
 def classify(scored: Scored, threshold: Floats | float) -> dict[str, float]:

@@ -35,7 +35,7 @@ _MOST_POOLED = 2_000_000
 _LEFT_OUT = math.exp(-1)
 _SHOWN = ("auc", "average_precision", "brier", "log_loss", "calibration_intercept", "calibration_slope", "bias")
 _SHOWN_AT_THRESHOLD = ("sensitivity", "specificity", "precision", "f1", "correct", "kappa", "tss")
-_SCORED, _ONE_CLASS = "scored", "holds one class"
+_SCORED, _ONE_CLASS, _UNSEEN = "scored", "holds one class", "held only unseen levels"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -90,11 +90,18 @@ def validate(
     if not isinstance(scheme, Scheme):
         raise OptionError("scheme= takes ll.folds(), ll.blocks(), ll.spatial_blocks(), ll.holdout() or ll.bootstrap().")
     random, trainer = np.random.default_rng(seed), Trainer.of(fitted, seed)
-    with fitted.table.numbering_rows():
-        splits = list(scheme.splits(sample, fitted.table.frame, random))
+    given, rows = fitted.places_in_given()
+    with given.numbering_rows():  # A mask or positions refer to the user's whole table.
+        splits = list(scheme.splits(replace(sample, positions=rows), given.frame, random))
     done = run_jobs(_run_fold, trainer, _fold_jobs(splits, sample, rule), title="Validating", executor=executor)
     table = pd.DataFrame([fold.measures for fold in done], pd.Index([split.name for split in splits], name="fold"))
     failures = table["status"][~table["status"].isin([_SCORED, _ONE_CLASS])]
+    if (table["status"] == _UNSEEN).all():
+        raise OptionError(
+            "Every held-out row has a level that the other rows lack, as when the blocks are a predictor too. Make "
+            "that column a group term, or hold out rows in another way.",
+            "unseen_level",
+        )
     if not any(fold.scored for fold in done):
         raise ConvergenceError(
             f"No fold could be scored: {counted_failures(failures)}. Use fewer terms, more folds, or "
@@ -160,7 +167,7 @@ def _run_fold(trainer: Trainer, job: _FoldJob) -> _Fold:
     held, copies = trained.scorable(every_held, copies)
     measures["unseen"] = len(every_held) - len(held)
     if not len(held):
-        return _Fold(measures | {"status": "held only unseen levels" if measures["unseen"] else "held no row"})
+        return _Fold(measures | {"status": _UNSEEN if measures["unseen"] else "held no row"})
     threshold, own = job.threshold, None
     if job.alone or isinstance(threshold, Rule):
         own = trained.scored(np.flatnonzero(training), training[training > 0])

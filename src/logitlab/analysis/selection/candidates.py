@@ -13,10 +13,9 @@ from logitlab.arguments import require_names
 from logitlab.design.coding import code_terms
 from logitlab.design.columns import Column
 from logitlab.design.expressions import Evaluator
-from logitlab.design.formula import Term, Terms, read_formula
+from logitlab.design.formula import Term, Terms, read_formula, updated_formula
 from logitlab.design.sample import Sample, learn_sample, used_columns
 from logitlab.design.spec import DesignSpec, values_of
-from logitlab.design.syntax import Name
 from logitlab.errors import ConvergenceError, DataError, LogitlabError, OptionError, SeparationError
 from logitlab.messages import keyword
 from logitlab.models.estimate import Estimate
@@ -121,7 +120,20 @@ class Candidates:
         self.saturated = float(fitted.family.saturated(fitted.family.outcome_of(sample, fitted.link)).sum())
         self.dispersion: float | None = None
         if fitted.options.roles.quasi:
-            self.dispersion = (self.pool.start or fitted.estimate).dispersion
+            self.dispersion = self._largest_dispersion() if self.pool.start is None else self.pool.start.dispersion
+
+    def _largest_dispersion(self) -> float | None:
+        """That of the model which gains every term that leaves it a fit. All candidates share this scale."""
+        model = self.start
+        for term in self._by_margins:
+            if term not in model and self.margins[term] <= set(model) and self.fit([(*model, term)]):
+                model = (*model, term)
+        return self.candidate(model).dispersion if self.fit([model]) else None
+
+    @property
+    def _by_margins(self) -> list[int]:
+        """Each term after its margins, which have fewer of their own."""
+        return sorted(range(len(self.terms)), key=lambda term: len(self.margins[term]))
 
     def _with_margins(self, terms: Sequence[Term]) -> Model:
         places = {term.parts: place for place, term in enumerate(self.terms)}
@@ -206,8 +218,8 @@ class Candidates:
         return moves
 
     def subsets(self) -> Iterator[Model]:
-        """Every model that keeps marginality. A term is decided after its margins, which have fewer of their own."""
-        order = sorted(range(len(self.terms)), key=lambda term: len(self.margins[term]))
+        """Every model that keeps marginality."""
+        order = self._by_margins
         waiting: list[tuple[Model, int]] = [((), 0)]
         while waiting:
             model, decided = waiting.pop()
@@ -223,7 +235,7 @@ class Candidates:
 
 def _pool_of(fitted: Fitted, scope: str | None) -> tuple[_Pool, Ints]:
     """The pool, and the places of its rows in the fit's table."""
-    options, spec, sample = replace(fitted.options, robust=None), fitted.spec, fitted.sample
+    options, spec, sample = fitted.options, fitted.spec, fitted.sample
     start: Estimate | None = fitted.estimate
     table, rows = fitted.table, sample.table_rows
     if scope is not None and not isinstance(scope, str):
@@ -259,10 +271,10 @@ def _widest_formula(spec: DesignSpec, scope: str | None) -> str:
     if scope is None:
         return text
     # A dot in the scope means the present terms, as in R.
-    own = " + ".join(term.label for term in spec.live_terms) or "1"
-    wider = read_formula("~" + scope.rpartition("~")[2], (own,) if spec.live_terms else ())
-    return " + ".join([text, *(_spelled(term, own) for term in wider.fixed.terms)])
-
-
-def _spelled(term: Term, own: str) -> str:
-    return ":".join(f"({own})" if node == Name(0, own) else node.label for node in term.variables)
+    present = replace(spec.formula, fixed=Terms(True, spec.live_terms), offsets=(), groups=())
+    wider = read_formula(updated_formula(present, "~" + scope.rpartition("~")[2], ()))
+    if not set(wider.groups) <= set(spec.formula.groups) or not set(wider.offsets) <= set(spec.formula.offsets):
+        raise OptionError(
+            f"{keyword('scope')} cannot add a group term or an offset. Fit that model, and use ll.compare."
+        )
+    return " + ".join([text, *(term.label for term in wider.fixed.terms)])

@@ -12,6 +12,10 @@ from logitlab.analysis.result import Result
 from logitlab.analysis.selection.candidates import Candidates, Model
 from logitlab.analysis.selection.compare import CRITERIA, akaike_weights, require_likelihood
 from logitlab.arguments import require_choice
+from logitlab.design.columns import missing_in
+from logitlab.design.formula import read_formula
+from logitlab.design.spec import read_known_columns
+from logitlab.design.syntax import spell_name
 from logitlab.errors import DataError, Note, OptionError
 from logitlab.messages import keyword
 from logitlab.models.fitted import Fitted
@@ -125,7 +129,8 @@ def _averages(state: Candidates, models: Sequence[Model], weights: Floats, level
     for row, found in enumerate(candidates):
         columns = np.array([places[name] for name in found.names], np.intp)
         coef[row, columns], present[row, columns] = found.coef, 1.0
-        se[row, columns] = found.se * np.sqrt((state.dispersion or 1.0) / found.dispersion)
+        shares_scale = state.dispersion is not None and state.pool.options.robust is None
+        se[row, columns] = found.se * np.sqrt((state.dispersion or 1.0) / found.dispersion if shares_scale else 1.0)
         widening[row] = critical_value(level, max(nobs - found.parameters, 1)) / critical_value(level)
     seen = present.any(axis=0)
 
@@ -155,15 +160,20 @@ _OPTIMISM = Note(
 
 
 def _best_fit(fitted: Fitted, state: Candidates, model: Model) -> Fitted:
-    assert fitted.data is not None
-    dropped, notes = len(fitted.table.frame) - len(state.rows), []
-    if dropped:
-        notes.append(
-            Note(f"{counted(dropped, 'row')} dropped, so that all candidates had the same rows.", "dropped_rows")
+    """Rows that lack only a term which has left are kept out by `subset=`, so that the fit can be made again."""
+    formula, options, notes = state.formula(model), fitted.options, []
+    left = {*fitted.spec.sources, *state.pool.spec.sources} - set(read_formula(formula, fitted.spec.dot).predictors)
+    columns = read_known_columns(fitted.spec, fitted.table.frame, sorted(left & fitted.spec.sources.keys()))
+    columns |= read_known_columns(state.pool.spec, fitted.table.frame, sorted(left - fitted.spec.sources.keys()))
+    lacking = [name for name, column in columns.items() if missing_in(column) is not None]
+    if lacking:
+        conditions = [f"!is.na({spell_name(name)})" for name in lacking]
+        options = replace(
+            options, subset=" & ".join([f"({options.subset})", *conditions] if options.subset else conditions)
         )
-        best = fit_table(state.formula(model), fitted.table.take(state.rows), replace(fitted.options, subset=None))
-    else:
-        best = fit_table(state.formula(model), fitted.data.given, fitted.options)
+        dropped = counted(len(fitted.table.frame) - len(state.rows), "row")
+        notes.append(Note(f"{dropped} dropped, so that all candidates had the same rows.", "dropped_rows"))
+    best = fit_table(formula, fitted.places_in_given()[0], options)
     return replace(best, notes=(*best.notes, *notes, _OPTIMISM))
 
 

@@ -35,13 +35,15 @@ def fit_partitions(text: str, given: Partitions, options: Options) -> Fitted:
         return _fit(text, given, options)
     kept = given.frame.map_partitions(_within, options.subset, meta=_within(given.header, options.subset))
     try:
-        return _fit(text, Partitions(kept, given.path, whole=given), options)
+        fitted = _fit(text, Partitions(kept, given.path, whole=given), options)
     except LogitlabError as error:
         if not len(error.rows):
             raise
         raise error.with_message(
             error.message.within(f"Counting only the rows that {keyword('subset')} keeps: ")
         ) from None
+    note = Note(f"Only the rows that meet {keyword('subset', options.subset)} were read.", "subset")
+    return replace(fitted, notes=(note, *fitted.notes))
 
 
 def _within(frame: pd.DataFrame, subset: str) -> pd.DataFrame:

@@ -70,6 +70,7 @@ _TYPICAL = record(
     few_values=by_name(_NUMBERS),
     quartiles=by_name(_NUMBERS),
     shares=by_name(_NUMBERS),
+    value_shares=by_name(_NUMBERS),
     nested=optional(record(NestedCells, columns=_TEXTS, labels=listed(_TEXTS), shares=_NUMBERS)),
 )
 

@@ -42,7 +42,7 @@ def to_version_2(model: Any) -> dict[str, Any]:
         },
         "estimate": estimate | {"notes": _notes(estimate["notes"]), "family_parameters": []},
         "notes": _notes(model["notes"]),
-        "typical": {"few_values": {}, "quartiles": {}, "shares": {}, "nested": None},
+        "typical": {"few_values": {}, "quartiles": {}, "shares": {}, "value_shares": {}, "nested": None},
         **{key: model[key] for key in ("response", "statistics", "fingerprint", "posterior")},
     }
 

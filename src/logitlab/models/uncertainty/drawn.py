@@ -114,7 +114,7 @@ class DrawnUncertainty(Uncertainty):
 
 
 def _equivalent(link: Link, eta: Floats, sd: Floats | None, exposure: Floats | None) -> Floats:
-    """The linear predictor that alone gives the chance averaged over N(eta, sd²)."""
+    """The linear predictor that alone gives the probability averaged over N(eta, sd²)."""
 
     def exact(rows: Ints, means: Floats, sds: Floats | None) -> Floats:
         times = None if exposure is None else np.repeat(exposure[rows], means.shape[1])
@@ -142,8 +142,8 @@ def _mean_probability(link: Link, eta: Floats, exposure: Floats | None) -> Float
     if link.name == "logit" and exposure is None:
         ensemble.mean_logistic(eta, out := np.empty(len(eta)))
         return out
-    chances = ensemble.interpolated(exact, eta, None, _PROBABILITY_TOLERANCE, relative=True)
-    return np.asarray(chances.mean(axis=1).clip(0.0, 1.0))
+    probabilities = ensemble.interpolated(exact, eta, None, _PROBABILITY_TOLERANCE, relative=True)
+    return np.asarray(probabilities.mean(axis=1).clip(0.0, 1.0))
 
 
 def _centre_and_spread(eta: Floats, medians: bool) -> Floats:

@@ -46,12 +46,23 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
             self.flush()
         return None
 
-    def save_overload(self, *arguments: Any) -> None:
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        if any(map(_has_outside_class, compiled.signature.args)):
+            return  # The digest does not cover its code, and a process that cannot import it could not read the cache.
         try:
-            super().save_overload(*arguments)
+            super().save_overload(signature, compiled)
         except self._FAULTS:
             with suppress(OSError):
                 self.flush()  # The index is written first, and may now name an older kernel's file.
+
+
+def _has_outside_class(argument: Any) -> bool:
+    """Whether a numba type holds a named tuple from another package, such as the kind of a family defined there."""
+    if not isinstance(argument, numba.types.BaseNamedTuple):
+        return False
+    return not argument.instance_class.__module__.startswith("logitlab.") or any(
+        map(_has_outside_class, argument.types)
+    )
 
 
 def _declare(function: F, **options: Any) -> F:

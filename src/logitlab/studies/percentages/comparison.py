@@ -71,7 +71,7 @@ class LinearVsLogistic(Comparison):
 def linear_vs_logistic(
     formula: str, table: Table, options: Options, holdout: Any, reduced: str | bool | None
 ) -> LinearVsLogistic:
-    held = None if holdout is None else rows_where(table.frame, holdout, f"{keyword('holdout')}")
+    held = None if holdout is None else rows_where(table.frame, holdout, keyword("holdout"))
     if held is not None and (held.all() or not held.any()):
         raise OptionError(
             f"{keyword('holdout')} takes {held.sum():,} of the {len(held):,} rows. Leave some to fit and some to score."
