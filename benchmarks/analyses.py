@@ -30,9 +30,9 @@ def inference():
     frame = shared("forest_mortality.csv")
     fit = ll.fit(FOREST, frame)
     cost("profile limits on forest mortality, in fits", fit.confint, lambda: answer(ll.fit(FOREST, frame)), 40, 1)
-    ten = "mort_bin ~ Defnorm + live_bah + Defz0 + pos_x + pos_y + " + " + ".join(
-        f"I({name}^2)" for name in frame.columns[1:]
-    )
+    # A square would need its own predictor beside it, and leave fewer subsets.
+    curved = [f"abs({name} - {frame[name].median():.6f})" for name in frame.columns[1:]]
+    ten = " + ".join(["mort_bin ~ Defnorm + live_bah + Defz0 + pos_x + pos_y", *curved])
     fit = ll.fit(ten, frame)
     assert len(ll.select(fit, "all").table) == 1024
     cost(

@@ -4,9 +4,13 @@ import numpy as np
 
 from logitlab.numerics.arrays import Floats
 
+_FEW_VALUES = 5000
+
 
 def weighted_quantiles(values: Floats, shares: Floats, weights: Floats | None) -> Floats:
     """NumPy's default quantiles, of the rows written out `weights` times each."""
+    if weights is None and len(values) <= _FEW_VALUES:  # NumPy's own takes longer to start than this to finish.
+        return np.asarray(np.interp(shares * (len(values) - 1), np.arange(len(values)), np.sort(values)))
     if weights is None:
         return np.asarray(np.quantile(values, shares))
     order = np.argsort(values)

@@ -31,7 +31,7 @@ class RowIdentity:
         """
         if len(self.rows) != len(other.rows):
             return False
-        if self.frame is other.frame:
+        if self.frame.index.is_(other.frame.index):  # Two views of one table, perhaps with changed columns.
             return np.array_equal(self.rows, other.rows)
         own_labels, their_labels = self.frame.index[self.rows], other.frame.index[other.rows]
         if _differ_in_a_few(own_labels, their_labels):

@@ -27,6 +27,7 @@ from logitlab.numerics.likelihood.outcome import Outcome
 from logitlab.numerics.linalg.basis import find_basis
 from logitlab.numerics.linalg.cholesky import inverse_root
 from logitlab.numerics.linalg.matrix import Design
+from logitlab.numerics.statistics.smoothing import evenly
 
 _LIFE = re.compile(r"(?<![a-z])(alive|live[ds]?|living|surv[a-z]*|success[a-z]*|healthy)(?![a-z])", re.IGNORECASE)
 _DEATH = re.compile(r"(?<![a-z])(dead|died|deaths?|mort[a-z]*|killed|fail[a-z]*)(?![a-z])", re.IGNORECASE)
@@ -36,6 +37,8 @@ _DENIALS = ("0", "false", "f", "no", "n")
 _CLEARLY_BETTER = 3.0
 # In standard errors, how far events must gather in short rows to show that the outcome set the rows' lengths.
 _CLEARLY_SHORT = 3.0
+# So many rows show that beyond doubt.
+_ROWS_TO_SEE_SPANS = 5000
 # Rows are pooled in classes whose times differ by no more than this share.
 _TIME_CLASS = 0.01
 
@@ -122,7 +125,8 @@ def _trend_with_time(outcome: Outcome, eta: Floats, design: Design, copies: Floa
     """
     assert outcome.exposure is not None
     terms, logs = outcome.row_terms(eta), np.log(outcome.exposure)
-    root = inverse_root(design.gram(terms.information))
+    gram = design.gram(terms.information)
+    root = inverse_root(gram + 1e-12 * np.trace(gram) * np.eye(len(gram)))  # Some rows may lack a level.
     if root is None:
         return 0.0
     left = logs - design.times(root @ (design.transposed_times(terms.information * logs) @ root))
@@ -190,13 +194,14 @@ def exposure_notes(
 
 
 def _fitted_deaths_gather_in_short_rows(problem: Problem, estimate: Estimate, options: Options) -> bool:
-    sample = problem.sample
+    sample, design = problem.sample, problem.basis.design
+    if sample.rows > _ROWS_TO_SEE_SPANS:
+        some = evenly(sample.rows, _ROWS_TO_SEE_SPANS)
+        sample, design = sample.take(some), design.take(some)
     eta = sample.design.times(estimate.coef, sample.offset)
     for rows, group in zip(sample.groups, estimate.groups, strict=True):
         eta += np.einsum("iq,qi->i", group.mode[rows.codes], rows.effects)
-    return deaths_gather_in_short_rows(
-        sample, problem.link, eta, problem.basis.design, options.population.fairly_sampled
-    )
+    return deaths_gather_in_short_rows(sample, problem.link, eta, design, options.population.fairly_sampled)
 
 
 def deaths_gather_in_short_rows(

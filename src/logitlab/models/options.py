@@ -16,7 +16,7 @@ from logitlab.models.families.family import Family
 from logitlab.models.methods.method import Method
 from logitlab.models.methods.ml import MaximumLikelihood
 from logitlab.models.multilevel.likelihood import default_method
-from logitlab.models.population import KnownPrevalence, Population
+from logitlab.models.population import FAIR_SAMPLE, KnownPrevalence, Population
 from logitlab.models.robust import SANDWICHES, Cluster
 from logitlab.models.tables import FAMILIES, METHODS
 from logitlab.numerics.likelihood.links import LINKS, Link, link_named
@@ -46,7 +46,7 @@ class Options:
 
     @property
     def population(self) -> Population:
-        return Population() if self.prevalence is None else KnownPrevalence(self.prevalence)
+        return FAIR_SAMPLE if self.prevalence is None else KnownPrevalence(self.prevalence)
 
     def for_refits(self, estimate: Estimate) -> "Options":
         """For refits of which only the estimates are used, by the same approximation as this one."""

@@ -153,6 +153,9 @@ class KnownPrevalence(Population):
         return [Note(text, "prevalence")]
 
 
+FAIR_SAMPLE = Population()
+
+
 def weighted_sample(sample: Sample, prevalence: float) -> Sample:
     weights = class_weights(*sample.class_sizes(), prevalence)
     events = weights.events * sample.events

@@ -83,8 +83,11 @@ def counted_failures(reasons: Iterable[str]) -> str:
 
 def simulated_sample(fitted: Fitted, sample: Sample, random: np.random.Generator) -> Sample:
     """The sample with a response drawn from the model, on the scale on which the rows were sampled."""
-    sampler = fitted.uncertainty.sampler(sample.groups if fitted.has_group_effects else (), "population")
-    eta = Replicates(sampler, sampler.parameters(random, 1), random).linear_predictors(sample.predictors)[0]
+    if fitted.has_group_effects or fitted.uncertainty.averages_parameters:
+        sampler = fitted.uncertainty.sampler(sample.groups if fitted.has_group_effects else (), "population")
+        eta = Replicates(sampler, sampler.parameters(random, 1), random).linear_predictors(sample.predictors)[0]
+    else:  # Nothing varies but the response.
+        eta = sample.design.times(fitted.estimate.coef, sample.offset)
     link, eta, exposure = fitted.population.as_sampled(fitted.link, eta, sample)
     probability, family, dispersion = link.probability(eta, exposure), fitted.family, fitted.estimate.dispersion
     if sample.weights is None:

@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -56,17 +56,19 @@ class Table:
         """The positions of these rows in the table that the user gave."""
         return rows if self.places is None else self.places[rows]
 
-    @contextmanager
-    def numbering_rows(self) -> Iterator[None]:
+    def numbering_rows(self) -> AbstractContextManager[None]:
         """Let an error in the block name rows by their places in the user's table."""
-        try:
-            yield
-        except LogitlabError as error:
-            if self.places is None:
-                raise
-            renumbered = error.with_message(error.message.renumbered(self.places))
-            renumbered.notes = tuple(note.renumbered(self.places) for note in error.notes)
-            raise renumbered from None
+        return nullcontext() if self.places is None else _renumbering(self.places)
+
+
+@contextmanager
+def _renumbering(places: Ints) -> Iterator[None]:
+    try:
+        yield
+    except LogitlabError as error:
+        renumbered = error.with_message(error.message.renumbered(places))
+        renumbered.notes = tuple(note.renumbered(places) for note in error.notes)
+        raise renumbered from None
 
 
 def as_table(data: Any) -> Table:

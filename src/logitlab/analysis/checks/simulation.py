@@ -23,7 +23,7 @@ from logitlab.numerics.runtime.replicates import run_replicates
 from logitlab.numerics.statistics.smoothing import evenly
 
 _ENVELOPE_POINTS = 150
-_ENVELOPE_REPLICATES, _FEWEST_FOR_ENVELOPE = 199, 19
+_ENVELOPE_REPLICATES, _FEWEST_FOR_ENVELOPE = 120, 19
 # Simulation with refitting is used up to this many rows, or rows times squared columns.
 _MOST_ROWS_SIMULATED, _MOST_SIMULATED_WORK = 5000, 3e6
 MOST_GROUPED_ROWS = 20_000
@@ -92,6 +92,7 @@ class _Reader:
 
     bins: int
     followed: bool
+    has_counts: bool
     patterns: Patterns | None
     shares: Floats
 
@@ -101,7 +102,8 @@ class _Reader:
             ordered = weighted_quantiles(np.abs(observed.deviance), self.shares, observed.sample.weights)
         if observed.sample.groups:
             return Reading(observed.pearson_statistic, np.nan, self._binned(observed), ordered)
-        return Reading(observed.pearson_statistic, self._by_pattern(observed), np.nan, ordered)
+        by_row = observed.pearson_statistic if self.has_counts else np.nan
+        return Reading(by_row, self._by_pattern(observed), np.nan, ordered)
 
     def _binned(self, observed: Observed) -> float:
         units = observed.per_unit() if self.followed else observed
@@ -156,7 +158,8 @@ def simulate_reference(
         sample = replace(sample.take(evenly(sample.rows, _MOST_ROWS_SIMULATED)), weights=None)
         observed, replicates = Observed.of(fitted, sample, fitted.estimate), _REPLICATES_WITHOUT_REFITS
     patterns = None if sample.weights is not None or sample.groups else Patterns.of(observed)
-    reader = _Reader(bins, followed, patterns, _envelope_shares(sample.nobs))
+    has_counts = sample.trials.max() > 1 or not fitted.family.independent_trials
+    reader = _Reader(bins, followed, has_counts, patterns, _envelope_shares(sample.nobs))
     bare = replace(fitted, data=None, options=fitted.options.for_refits(fitted.estimate))
     task = _Task(bare, sample, reader, refitting, _ENVELOPE_REPLICATES / replicates)
     batch = 10 if sample.groups else 50

@@ -229,16 +229,21 @@ def _of_variable(fitted: Fitted, node: Node, step: float | None, settings: Setti
     )
     plain = node.columns[0] if is_plain else node.label
 
-    def rows_at(column: Column) -> LinearRows:
-        return replace(grid, overrides={node.label: column}).linear_rows()
+    def changes(values: Column) -> list[LinearRows]:
+        """From the first of the variable's values to each other one, in every row of the grid."""
+        cells = np.arange(len(values.codes if isinstance(values, Factor) else values) * grid.count)
+        whole = replace(
+            grid.take(cells % grid.count), overrides={node.label: values[cells // grid.count]}
+        ).linear_rows()
+        first, *others = (whole.take(rows) for rows in cells.reshape(-1, grid.count))
+        return [other.minus(first) for other in others]
 
     if shape.is_factor:
         reference, *others = shape.suffixes
-        base = rows_at(Factor(np.zeros(grid.count, np.int32), shape.suffixes))
-        for code, level in enumerate(others, 1):
+        every_level = Factor(np.arange(len(shape.suffixes), dtype=np.int32), shape.suffixes)
+        for level, change in zip(others, changes(every_level), strict=True):
             comparison = f"{plain} {level} against {reference}"
             words = _Words(node.label + level, comparison, f"For {comparison}")
-            change = rows_at(Factor(np.full(grid.count, code, np.int32), shape.suffixes)).minus(base)
             yield _Ratios(node.columns, [words.at(where) for where in places], change)
         return
     width = _width(spec, node)
@@ -247,7 +252,7 @@ def _of_variable(fitted: Fitted, node: Node, step: float | None, settings: Setti
     words = _Words(
         node.label, f"{plain} {sign} {label(abs(step))}", f"Where {plain} is {direction} by {label(abs(step))}"
     )
-    change = rows_at(np.full(grid.count, step)).minus(rows_at(np.zeros(grid.count)))
+    (change,) = changes(np.array([0.0, step]))
     change = change._replace(outside=change.outside | (abs(step) > width * (1 + 1e-9)))
     yield _Ratios(node.columns, [words.at(where) for where in places], change)
 

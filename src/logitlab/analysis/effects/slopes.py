@@ -62,9 +62,7 @@ def marginal_effects(
         for node in spec.formula.fixed.variables
         if any(has_step(node, name) for name in numeric)
     ]
-    table = pd.concat(
-        [_rows(fitted, change, level) for change in changes] or [pd.DataFrame(columns=_COLUMNS)], ignore_index=True
-    )
+    table = _table(fitted, changes, level) if changes else pd.DataFrame(columns=_COLUMNS)
     if not (spec.has_gaps or table["estimate"].isna().any()):
         table = table.drop(columns="remark")
     conditions = joined(question.words(fitted), "; ")
@@ -101,17 +99,15 @@ def _between_levels(averager: Averager, name: str, levels: list[Any]) -> _Change
     return _Change(name, contrasts, sizes, DROPPED if idle else NOT_ESTIMABLE)
 
 
-def _rows(fitted: Fitted, change: _Change, level: float) -> pd.DataFrame:
-    value, limits = change.sizes.value, fitted.uncertainty.limits(change.sizes, level)
-    remarks = np.where(np.isnan(value), change.reason, "")
-    columns = (
-        change.name,
-        change.contrasts,
-        value,
-        limits.se,
-        limits.lower,
-        limits.upper,
-        p_values(fitted, change.sizes, limits),
-        remarks,
-    )
-    return pd.DataFrame({name: values for name, values in zip(_COLUMNS, columns, strict=True) if values is not None})
+def _table(fitted: Fitted, changes: list[_Change], level: float) -> pd.DataFrame:
+    figures = []
+    for change in changes:  # Each may rest on its own number of draws.
+        limits = fitted.uncertainty.limits(change.sizes, level)
+        own = {"estimate": change.sizes.value, "se": limits.se, "lower": limits.lower, "upper": limits.upper}
+        p = p_values(fitted, change.sizes, limits)
+        figures.append(own if p is None else own | {"p": p})
+    rows = [(change, contrast) for change in changes for contrast in change.contrasts]
+    columns: dict[str, Any] = {"variable": [change.name for change, _ in rows], "contrast": [own for _, own in rows]}
+    columns |= {name: np.concatenate([own[name] for own in figures]) for name in figures[0]}
+    columns["remark"] = np.where(np.isnan(columns["estimate"]), [change.reason for change, _ in rows], "")
+    return pd.DataFrame(columns)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -186,15 +186,13 @@ class Candidates:
     def table(self, models: Sequence[Model]) -> pd.DataFrame:
         found = [self.candidate(model) for model in models]
         logliks = np.array([candidate.loglik for candidate in found])
-        table = pd.DataFrame(
-            {"formula": list(map(self.formula, models)), "parameters": [own.parameters for own in found]}
-        )
+        columns: dict[str, Any] = {"formula": list(map(self.formula, models))}
+        columns["parameters"] = [candidate.parameters for candidate in found]
         if self.dispersion is None:
-            table["loglik"] = logliks + self.constant
+            columns["loglik"] = logliks + self.constant
         if not self.pool.options.method.penalized:
-            table["deviance"] = np.maximum(2 * (self.saturated - logliks), 0.0)
-        table[self.heading] = list(map(self.score, models))
-        return table
+            columns["deviance"] = np.maximum(2 * (self.saturated - logliks), 0.0)
+        return pd.DataFrame(columns | {self.heading: list(map(self.score, models))})
 
     def removable(self, model: Model) -> list[int]:
         needed = self.kept.union(*(self.margins[term] for term in model))

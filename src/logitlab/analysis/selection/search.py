@@ -163,6 +163,7 @@ def _best_fit(fitted: Fitted, state: Candidates, model: Model) -> Fitted:
     """Rows that lack only a term which has left are kept out by `subset=`, so that the fit can be made again."""
     formula, options, notes = state.formula(model), fitted.options, []
     left = {*fitted.spec.sources, *state.pool.spec.sources} - set(read_formula(formula, fitted.spec.dot).predictors)
+    left = left if len(state.rows) < len(fitted.table.frame) else set()
     columns = read_known_columns(fitted.spec, fitted.table.frame, sorted(left & fitted.spec.sources.keys()))
     columns |= read_known_columns(state.pool.spec, fitted.table.frame, sorted(left - fitted.spec.sources.keys()))
     lacking = [name for name, column in columns.items() if missing_in(column) is not None]

@@ -12,6 +12,7 @@ from logitlab.models.estimate import Estimate
 from logitlab.numerics.arrays import Floats, Ints
 from logitlab.numerics.groups.cells import compacted
 from logitlab.numerics.groups.effects import add_effects
+from logitlab.numerics.linalg.matrix import Design
 
 
 class DrawnEffects(NamedTuple):
@@ -94,9 +95,7 @@ class Replicates:
     def linear_predictors(self, predictors: Predictors) -> Floats:
         """Replicates × rows."""
         sampler, design = self._sampler, predictors.design
-        eta: Floats = np.einsum("rj,jn->rn", self._coef[:, design.positions], design.dense, order="C")
-        for codes in design.codes:
-            eta += np.pad(self._coef, ((0, 0), (0, 1))).take(codes, axis=1)  # The code -1 finds the zero.
+        eta = _fixed_parts(self._coef, design)
         if predictors.offset is not None:
             eta += predictors.offset
         own_rows = predictors.groups is sampler.groups
@@ -120,3 +119,13 @@ class Replicates:
             added = sampler.effects(self._parameters, self._random).values[term][:, lacking]
             values[term] = np.hstack([values[term], added])
         return place[groups[term].codes]
+
+
+def _fixed_parts(coef: Floats, design: Design) -> Floats:
+    """Replicates × rows."""
+    if (coef == coef[0]).all():
+        return np.tile(design.times(coef[0]), (len(coef), 1))
+    eta: Floats = np.einsum("rj,jn->rn", coef[:, design.positions], design.dense, order="C")
+    for codes in design.codes:
+        eta += np.pad(coef, ((0, 0), (0, 1))).take(codes, axis=1)  # The code -1 finds the zero.
+    return eta

@@ -233,9 +233,9 @@ def _conclusion(main: Comparison, held_out: bool, reduced: Comparison | None) ->
     if abs(linear - logistic) <= 1e-9 * max(linear, 1e-9):
         return f"{rows} the two models predict alike: the sum of squared differences is {linear:.3g} for both."
     winner, loser = ("logistic", "linear") if logistic < linear else ("linear", "logistic")
-    methods = _faults_by_method(main)
-    wins = sum(all(fault[winner] < fault[loser] for fault in measures.values()) for measures in methods)
-    lost = [name for measures in methods for name, fault in measures.items() if fault[loser] < fault[winner]]
+    methods, (ahead, behind) = _faults_by_method(main), (1, 0) if logistic < linear else (0, 1)
+    wins = sum(all(fault[ahead] < fault[behind] for fault in measures.values()) for measures in methods)
+    lost = [name for measures in methods for name, fault in measures.items() if fault[behind] < fault[ahead]]
     text = (
         f"{rows} the {winner} model has the smaller sum of squared differences ({min(linear, logistic):.3g} against "
         f"{max(linear, logistic):.3g}), and is the better on every measure in {wins} of the five methods."
@@ -250,19 +250,17 @@ def _conclusion(main: Comparison, held_out: bool, reduced: Comparison | None) ->
     return text
 
 
-def _faults_by_method(comparison: Comparison) -> list[dict[str, pd.Series]]:
-    """For each of the five methods, its measures of both models, turned so that less is better."""
-    rows, closer = comparison.table.loc, comparison.percent_logistic_closer
-    closer = 50.0 if closer is None else closer
+def _faults_by_method(comparison: Comparison) -> list[dict[str, Floats]]:
+    """For each method, its measures of the linear and the logistic model, turned so that less is better."""
+    rows = dict(zip(comparison.table.index, comparison.table.to_numpy(), strict=True))
+    closer = 50.0 if comparison.percent_logistic_closer is None else comparison.percent_logistic_closer
+    bias, accuracy = np.abs(np.log(rows["shared_bias_factor"])), rows["shared_accuracy_factor"]
     return [
-        {"the share of closer predictions": pd.Series({"linear": closer, "logistic": 100 - closer})},
+        {"the share of closer predictions": np.array([closer, 100 - closer])},
         {"the range of errors": rows["range"], "their interquartile range": rows["iqr"]},
         {"the sum of squares": rows["deviation"]},
-        {"the intercept": rows["intercept"].abs(), "the slope": (rows["slope"] - 1).abs(), "R²": 1 - rows["r2"]},
-        {
-            "the bias factor": np.log(rows["shared_bias_factor"]).abs(),
-            "the accuracy factor": rows["shared_accuracy_factor"],
-        },
+        {"the intercept": np.abs(rows["intercept"]), "the slope": np.abs(rows["slope"] - 1), "R²": 1 - rows["r2"]},
+        {"the bias factor": bias, "the accuracy factor": accuracy},
     ]
 
 
