@@ -36,7 +36,9 @@ class Spelling:
             return "[" + ", ".join(map(self.value, value)) + "]"
         if isinstance(value, float):
             return f"{value:.15g}"
-        return quoted(value) if isinstance(value, str) else str(value)
+        if isinstance(value, str):
+            return repr(value) if '"' in value else quoted(value)
+        return str(value)
 
 
 PYTHON = Spelling()

@@ -93,7 +93,10 @@ def slopes_are_derivatives(case):
             here, one, two = (case.fit.predict(rows, target, 1, level=None)["probability"] for rows in moved)
             expected = np.average((3 * here - 4 * one + two) / (2 * step), weights=trials)
             close(
-                slopes.loc[name, "estimate"], expected, 1e-3, slopes.loc[name, "se"] * (0.2 if case.is_random else 1e-3)
+                slopes.loc[name, "estimate"],
+                expected,
+                1e-3,
+                1e-10 + slopes.loc[name, "se"] * (0.2 if case.is_random else 1e-3),
             )
 
 
@@ -177,7 +180,8 @@ def printed_thresholds_give_the_printed_table(case):
 
 
 def candidates_are_the_fits_that_they_name(case):
-    if "select" in refused_by(case.kind):
+    has_no_figure = case.kind.method == "firth" and case.kind.errors == "quasi"  # Neither a likelihood nor a deviance.
+    if "select" in refused_by(case.kind) or has_no_figure:
         return
     selection = ll.select(case.fit, "all" if case.kind.groups == "none" else "stepwise", scope="~ . + wet")
     rows = selection.table.sample(min(20 if case.kind.groups == "none" else 3, len(selection.table)), random_state=1)

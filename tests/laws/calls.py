@@ -53,4 +53,6 @@ def each_call_answers_or_says_what_to_use(case):
             assert repr(call(case))
         except ll.NotApplicableError:
             refused.add(name)
+        except ll.ConvergenceError:
+            assert name == "validate"  # Fewer rows may separate.
     assert refused == refused_by(case.kind)

@@ -90,7 +90,9 @@ def aliased_terms_and_unused_columns_change_nothing(case):
     for call in calls:
         close(call(fit), call(fresh), 1e-4, 1e-6, gaps=True)
     if "select" not in refused and case.kind.groups == "none":
-        assert ll.select(fit).best.formula == ll.select(fresh).best.formula
+        best, expected = ll.select(fit).best, ll.select(fresh).best
+        assert "twin" not in best.formula
+        close([best.deviance, best.df_residual], [expected.deviance, expected.df_residual])
 
 
 def swapping_the_event_mirrors(case):

@@ -73,7 +73,7 @@ def _powers_of(node: Node) -> Counter[str]:
         # Centring changes no span once the lower powers are there, so (x - 20)^2 is a square of x.
         case Chain(operators=("+" | "-" | "/",), operands=(inner, shift)) if not shift.columns:
             return _powers_of(inner)
-        case Call(function="scale", arguments=(inner, *_)):
+        case Call(function="scale" | "factor" | "as.factor", arguments=(inner, *_)):
             return _powers_of(inner)
     return Counter([node.label])
 

@@ -137,7 +137,7 @@ def read_response(
     if known is not None:
         proportions = known.kind == "proportions"
     else:
-        proportions = _is_ratio(node) or (not whole and event is None and 0 <= values.min() <= values.max() <= 1)
+        proportions = is_ratio(node) or (not whole and event is None and 0 <= values.min() <= values.max() <= 1)
         proportions |= percent_signs
     if proportions or sizes.trials is not None:
         _refuse("event", event, node, "gives counts or proportions")
@@ -154,9 +154,9 @@ def _is_zero_or_one(values: Floats) -> bool:
     return bool(np.count_nonzero(values == 0) + np.count_nonzero(values == 1) == len(values))
 
 
-def _is_ratio(node: Node) -> bool:
+def is_ratio(node: Node) -> bool:
     if isinstance(node, Parenthesized) or is_call(node, "I"):
-        return _is_ratio(node.children[0])
+        return is_ratio(node.children[0])
     return isinstance(node, Chain) and "/" in node.operators
 
 

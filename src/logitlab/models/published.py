@@ -11,7 +11,7 @@ from logitlab.design.columns import TRUTH_LEVELS, Column, Factor
 from logitlab.design.expressions import Evaluator
 from logitlab.design.formula import Formula, read_formula
 from logitlab.design.functions import label_columns
-from logitlab.design.response import ResponseSpec
+from logitlab.design.response import ResponseSpec, is_ratio
 from logitlab.design.spec import ANY_VALUE, DesignSpec, Labelled, Measured
 from logitlab.design.syntax import CONSTANTS, Name, is_call, parse_formula, spell_name
 from logitlab.errors import Note, OptionError
@@ -182,6 +182,8 @@ def _groups(spec: DesignSpec, variances: Mapping[str, Any], directions: int) -> 
 
 def _response(formula: Formula, levels: Mapping[str, tuple[str, ...]], options: Options) -> ResponseSpec:
     node = formula.response
+    if node is not None and (is_ratio(node) or is_call(node, "percent")):
+        return ResponseSpec("proportions")
     if options.roles.trials is not None or is_call(node, "cbind"):
         return ResponseSpec("counts")
     if isinstance(node, Name) and node.name in levels:

@@ -1,7 +1,7 @@
 """Scores beside their outcomes, and the measures that need only their order."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +16,8 @@ from logitlab.models.exposure import SPANS, deaths_gather_in_short_rows, in_unit
 from logitlab.models.fitted import Fitted
 from logitlab.models.population import UNWEIGHTED, ClassWeights
 from logitlab.numerics.arrays import Codes, Floats
+from logitlab.numerics.likelihood.objective import maximize_likelihood
+from logitlab.numerics.linalg.basis import find_basis
 from logitlab.numerics.linalg.matrix import Design
 from logitlab.numerics.statistics.ranking import Ranking, Tally
 
@@ -93,7 +95,12 @@ def lengths_reveal_outcomes(fitted: Fitted, sample: Sample) -> bool:
     if fitted.data is not None and sample is fitted.sample:
         return False
     eta = sample.design.times(fitted.estimate.coef, sample.offset)
-    return deaths_gather_in_short_rows(sample, fitted.link, eta, Design.of(np.ones((1, sample.rows))))
+    if not sample.has_both_outcomes or sample.exposure.min() == sample.exposure.max():
+        return False
+    # A model that is too high or too low for these rows would seem to depend on their length, so it is levelled first.
+    level = find_basis(Design.of(np.ones((1, sample.rows))), True)
+    shift = maximize_likelihood(level, fitted.family.outcome_of(replace(sample, offset=eta), fitted.link)).point
+    return deaths_gather_in_short_rows(sample, fitted.link, level.design.times(shift, eta), level.design)
 
 
 def classify(scored: Scored, threshold: Floats | float) -> dict[str, float]:

@@ -1,6 +1,6 @@
 """Parameters that are normal about their estimates, with limits by the delta method."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -73,6 +73,20 @@ class NormalUncertainty(Uncertainty):
         merged[:, known], merged[:, ~known] = own[: len(merged)], others[: len(merged)]
         return Probabilities(*merged)
 
+    def over_times(self, predictors: Predictors, target: str, times: Iterable[float]) -> Iterator[Floats]:
+        """The same as row by row, with the groups' effects gathered only once."""
+        if target != "group" or not self._has_effects:
+            yield from super().over_times(predictors, target, times)
+            return
+        own, fixed = self._own_effects(predictors), predictors.design.times(self.estimate.coef, predictors.offset)
+        for time in times:
+            yield own.average(self.link, fixed, np.full(len(fixed), time)).probability
+
+    def _own_effects(self, predictors: Predictors) -> OwnEffects:
+        if all(group.codes.min(initial=0) >= 0 for group in predictors.groups):
+            return OwnEffects(self._find_posterior(), predictors.groups)
+        return OwnEffects(self.posterior([group.size + 1 for group in predictors.groups]), predictors.groups)
+
     def _of_fixed_part(self, predictors: Predictors, exposure: Floats | None, level: float | None) -> Probabilities:
         estimate, link = self.estimate, self.link
         eta = predictors.design.times(estimate.coef, predictors.offset)
@@ -126,10 +140,7 @@ class NormalUncertainty(Uncertainty):
 
     def _of_own_groups(self, predictors: Predictors, exposure: Floats | None, level: float | None) -> Probabilities:
         """The limits are for the group's true probability."""
-        estimate, link, posterior = self.estimate, self.link, self._find_posterior()
-        if any(group.codes.min(initial=0) < 0 for group in predictors.groups):
-            posterior = self.posterior([group.size + 1 for group in predictors.groups])
-        own = OwnEffects(posterior, predictors.groups)
+        estimate, link, own = self.estimate, self.link, self._own_effects(predictors)
         fixed = predictors.design.times(estimate.coef, predictors.offset)
         mean = own.average(link, fixed, exposure)
         if level is None:

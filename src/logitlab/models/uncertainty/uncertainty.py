@@ -1,7 +1,7 @@
 """`Uncertainty`: what is known of a fit's parameters. It turns any function of them into an estimate with limits."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import ClassVar, NamedTuple, Protocol
 
@@ -120,6 +120,11 @@ class Uncertainty(ABC):
         self, predictors: Predictors, target: str, exposure: Floats | None, level: float | None
     ) -> Probabilities:
         """The probability in each row. Under "group", an effect whose group is new is averaged over its prior."""
+
+    def over_times(self, predictors: Predictors, target: str, times: Iterable[float]) -> Iterator[Floats]:
+        """The probability in each row over each of these times."""
+        for time in times:
+            yield self.each_row(predictors, target, np.full(predictors.design.rows, time), None).probability
 
     @abstractmethod
     def linear(self, gradients: Floats, shifts: Floats | float = 0.0) -> Uncertain:

@@ -37,6 +37,8 @@ def forest(ax: Any, labels: Sequence[str], table: pd.DataFrame, value: str, null
         rows, *np.clip(values[:, 1:].T, drawable.min(initial=null), drawable.max(initial=null)), BLUE, linewidth=1.8
     )
     ax.plot(table[value].where(np.isin(table[value], drawable)), rows, "o", color=BLUE)
+    for row in rows[table[value].isna()]:
+        ax.annotate("not estimable", (null, row), (5, -3), textcoords="offset points", size=8, color=GREY)
     ax.set_yticks(rows, [plain(text, 42) for text in labels[: len(table)]])
     ax.set_ylim(len(table) - 0.4, -0.6)
     ax.grid(False, axis="y")

@@ -1,5 +1,6 @@
 """Everything that a fit's report shows. A part that does not apply is the sentence that says why."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -184,7 +185,7 @@ def _thresholds(roc: Roc) -> pd.DataFrame | None:
     best = typed_threshold(tally, Rule("youden").threshold(tally))
     chosen = {
         "the usual 0.5": 0.5,
-        "the event's share": float(f"{share:.3g}"),
+        "the event's share": round(share, min(2 - math.floor(math.log10(min(share, 1 - share))), 6)),
         "best sum of the two": float(f"{best:.6g}"),
     }
     table = roc.at(np.array(list(chosen.values()))).set_axis(pd.Index(chosen, name="choice"))

@@ -6,8 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitlab.analysis.engine.answers import each_row
-from logitlab.analysis.engine.scenario import Scenario
 from logitlab.arguments import require_count
 from logitlab.errors import OptionError
 from logitlab.models.uncertainty.sampling import Replicates, Sampler
@@ -86,16 +84,13 @@ def simulate(
 
 def _expected(plan: ProjectionPlan, cohort: Cohort) -> Floats:
     """While its predictors stand still, a row's survival is that of one long interval, and needs no simulation."""
-    survivors, count = np.empty((plan.units.count, plan.periods)), len(cohort.amounts)
-    pairs = zip(cohort.predictors.groups, plan.fitted.estimate.groups, strict=False)
-    groups = (
-        replace(rows, codes=np.where(rows.codes < len(known.mode), rows.codes, -1), size=len(known.mode))
-        for rows, known in pairs
-    )
-    predictors = replace(cohort.predictors, groups=tuple(groups))  # Each new group has the code -1 again.
-    for period in range(plan.periods):
-        scenario = Scenario(predictors, np.zeros(count, dtype=bool), np.full(count, plan.length * (period + 1)))
-        probability = each_row(plan.fitted, scenario, plan.target).probability
+    groups = []
+    for rows, known in zip(cohort.predictors.groups, plan.fitted.estimate.groups, strict=False):
+        size = len(known.mode)  # Each new group gets the code -1 again.
+        groups.append(replace(rows, codes=np.where(rows.codes < size, rows.codes, -1), size=size))
+    predictors, times = replace(cohort.predictors, groups=tuple(groups)), plan.length * np.arange(1, plan.periods + 1)
+    survivors = np.empty((plan.units.count, plan.periods))
+    for period, probability in enumerate(plan.fitted.uncertainty.over_times(predictors, plan.target, times)):
         survival = probability if plan.fitted.link.survival else 1 - probability
         survivors[:, period] = np.bincount(cohort.units, cohort.amounts * survival, plan.units.count)
     return survivors
