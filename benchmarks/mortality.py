@@ -67,6 +67,7 @@ def growth():
 def _once(name, model, **options):
     trees = forest(1_000_000)
     local = model.calibrate(trees[trees["stand"] % 10 == 0])
+    del trees["dead"]  # So that all million are projected.
     ll.project(local, trees.iloc[:100], 2, **options)
     start = time.perf_counter()
     ll.project(local, trees, 10, **options)

@@ -57,9 +57,26 @@ def test_a_column_named_pi_is_that_column():
     close(ll.fit("y ~ I(2 * pi)", frame.rename(columns={"x": "pi"})).coef, ll.fit("y ~ I(2 * x)", frame).coef)
 
 
-@pytest.mark.parametrize("form", [lambda dates: dates, lambda dates: dates.astype(str), lambda dates: dates.dt.date])
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda dates: dates,
+        lambda dates: dates.astype(str),
+        lambda dates: dates.dt.date,
+        *(
+            lambda dates, form=form: dates.dt.strftime(form)
+            for form in ("%d.%m.%Y", "%m/%d/%Y", "%d-%b-%Y", "%B %d, %Y")
+        ),
+    ],
+)
 def test_day_of_year_reads_dates_in_every_form(form):
     frame = simulated()
     dates = pd.Series(pd.Timestamp("2023-11-01") + pd.to_timedelta(frame.index, "D"))  # Through a leap day.
     expected = ll.fit("y ~ day", frame.assign(day=dates.dt.day_of_year))
     close(ll.fit("y ~ day_of_year(date)", frame.assign(date=form(dates))).coef, expected.coef)
+
+
+def test_dates_that_could_be_either_of_two_days_are_refused():
+    frame = simulated().assign(date=["01/03/2024", "02/04/2024"] * 200)
+    with pytest.raises(ll.DataError, match="either of two days"):
+        ll.fit("y ~ day_of_year(date)", frame)

@@ -151,23 +151,36 @@ def share_of_pairs(scores, events, others):
     return events @ wins @ others / (events.sum() * others.sum())
 
 
+def _may_pass_for_spans(case):
+    """The copies of a weighted row share its outcome here, which can make a chance trend with time look certain."""
+    return case.kind.response == "weighted" and case.kind.time != "none"
+
+
 def evaluation_scores_the_given_rows(case):
     """The outcomes stay as they were fitted and a predictor is shuffled, as for permutation importance."""
     shuffled = case.used.assign(z=case.random().permutation(case.used["z"]), zone=case.used["hour"] > 12)
     others = shuffled.iloc[40:].assign(days=2)
+    if _may_pass_for_spans(case):
+        if any(note.code == "survived_spans" for note in case.fit.notes):
+            return
+        shuffled["days"] = 3
     for rows, (events, trials) in ((shuffled, case.population_counts(shuffled)), (others, case.counts(others))):
         for target in case.all_targets:
             result = case.fit.evaluate(rows, by="zone", target=target)
             p = case.fit.predict(rows, target)["probability"].to_numpy()
             close(result.auc, share_of_pairs(p, events, trials - events), 1e-6)
             close(result.brier, (events @ (1 - p) ** 2 + (trials - events) @ p**2) / trials.sum(), 1e-6)
-    if not {"f", "wet", "soil", "site"} & set(case.predictors) - {"f"}:
-        drawn = case.fit.evaluate(others).boundary("x", "z").observed
+    if not case.is_random:  # Over a whole surface, draws take long.
+        drawn = pd.concat(panel.observed for panel in case.fit.evaluate(others).boundary("x", "z").panels)
         assert set(zip(drawn["x"], drawn["y"], strict=True)) <= set(zip(others["x"], others["z"], strict=True))
 
 
 def printed_thresholds_give_the_printed_table(case):
     rows = case.used.iloc[5:].assign(x=case.used["x"].round())
+    if _may_pass_for_spans(case):
+        if any(note.code == "survived_spans" for note in case.fit.notes):
+            return
+        rows["days"] = 3
     events, trials = case.counts(rows)
     for rule in ("youden", "prevalence"):
         result = case.fit.evaluate(rows, rule)

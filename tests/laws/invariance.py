@@ -53,7 +53,8 @@ def every_form_of_the_data_agrees(case):
     kind, data = case.kind, case.data
     if kind.response == "weighted":
         same_predictions(case, case.refit(repeated(data, "w"), weights=None))
-    if kind.has_counts and kind.errors == "model" and kind.method != "gee":
+    if kind.has_counts and kind.errors == "model" and kind.method != "gee" and kind.terms != "spline":
+        # As in R, a spline's knots are quantiles of the rows, and not of the trials.
         formula = "y ~" + case.formula.partition("~")[2]
         same_predictions(case, case.refit(as_single_trials(data), formula, trials=None))
     if kind.method == "bayes":

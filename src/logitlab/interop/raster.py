@@ -128,7 +128,8 @@ def _write(mapper: Mapper, draft: Path, path: str) -> Map:
             preview[:, row : row + some.shape[1], column : column + some.shape[2]] = some
             advance()
     _check_whole(draft)
-    predicted, extrapolated = int(sums[0]), int(sums[1])
+    cells, flagged_cells, total_probability = sums
+    predicted, extrapolated = int(cells), int(flagged_cells)
     return Map(
         path,
         mapper.fitted.event_label,
@@ -139,7 +140,7 @@ def _write(mapper: Mapper, draft: Path, path: str) -> Map:
         str(grid.crs) if grid.crs else None,
         predicted,
         extrapolated,
-        float(sums[2] / predicted) if predicted else None,
+        float(total_probability / predicted) if predicted else None,
         preview,
         tuple(np.multiply(grid.transform[:6], (step, step, 1) * 2).tolist()),
         _axis_names(grid.crs),
