@@ -31,6 +31,8 @@ def test_exp_and_log_agree_with_numpy_over_their_whole_range():
     assert ulps(exp, np.exp(x)) <= 2
     assert ulps(log, np.log1p(u)) <= 4
     wide = np.concatenate([np.logspace(-300, 300, 100_001), np.linspace(0.5, 5, 100_001)])
+    edges = 2.0 ** np.arange(1, 60) - 1  # Where 1 + x reaches a power of two.
+    wide = np.concatenate([wide, edges, np.nextafter(edges, 0), np.nextafter(edges, np.inf)])
     expm1, log1p = others(-wide.clip(max=800), wide)
     assert ulps(expm1, np.expm1(-wide)) <= 3
     assert ulps(log1p, np.log1p(wide)) <= 4
@@ -66,3 +68,8 @@ def test_far_tails_stay_finite(link, exposure):
 def test_probit_tails_are_exact():
     eta = np.array([-300, -40, -22, -9, 9, 22, 29.99, 30.01, 40, 300.0])
     close(terms("probit", eta, None).loglik, 2 * special.log_ndtr(eta) + 5 * special.log_ndtr(-eta), 1e-13)
+
+
+@pytest.mark.parametrize(("link", "middle"), [("probit", 0.0), ("cloglog", np.log(np.log(2)))])
+def test_a_probability_within_rounding_of_one_half_has_its_likelihood(link, middle):
+    close(terms(link, middle + np.linspace(-1e-15, 1e-15, 201), None).loglik, 7 * np.log(0.5))

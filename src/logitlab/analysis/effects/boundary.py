@@ -124,8 +124,14 @@ def boundary(
     def conditions(values: Mapping[str, Any]) -> str:
         return joined([f"at {describe_held(values)}" if values else "", *curves.question.words(fitted)], "; ")
 
+    # A mean over groups at each of many draws is costly, so that surface is drawn from fewer points.
+    is_costly = fitted.uncertainty.evaluations > 1 and curves.question.averages_groups(fitted)
+    fineness = _POINTS if is_costly else _SURFACE_POINTS
+
     def panel(cell: dict[str, Any]) -> Panel:
-        surface = _surface(partial(along, others={name: [value] for name, value in cell.items()}), spec, x, y, level)
+        surface = _surface(
+            partial(along, others={name: [value] for name, value in cell.items()}), spec, x, y, level, fineness
+        )
         observed = None if points is None else _observed(spec, points, x, y, cell | fixed)
         return Panel(conditions(cell | fixed), surface, observed, bool(curves.others.outside.all()))
 
@@ -200,11 +206,13 @@ def _axis(spec: DesignSpec, name: str, count: int, margin: float) -> Floats:
     )
 
 
-def _surface(along: Callable[[Floats], Curves], spec: DesignSpec, x: str, y: str, level: float) -> dict[str, Floats]:
+def _surface(
+    along: Callable[[Floats], Curves], spec: DesignSpec, x: str, y: str, level: float, count: int
+) -> dict[str, Floats]:
     """The axes `x` and `y`, and on their grid the probability, its limits, and its one-sided upper limit."""
 
     def within(margin: float) -> dict[str, Floats]:
-        xs, ys = (_axis(spec, name, _SURFACE_POINTS, margin) for name in (x, y))
+        xs, ys = (_axis(spec, name, count, margin) for name in (x, y))
         band_at = partial(along(xs).at, np.tile(np.arange(len(xs)), len(ys)), np.repeat(ys, len(xs)))
         band, one_sided = band_at(level), band_at(2 * level - 1)
         layers = {"probability": band.probability, "lower": band.lower, "upper": band.upper, "safe": one_sided.upper}

@@ -88,4 +88,4 @@ def log1p(x: float) -> float:
     """log(1 + x) for x from 0 to 1e300."""
     twos: float = _exponent_field(1.0 + x) - 1023.0
     mantissa: float = (1.0 + x) * _power_of_two(_ROUNDER - twos)
-    return twos * _LN2 + log1p_unit(x if x < 1.0 else mantissa - 1.0)
+    return twos * _LN2 + log1p_unit(x if twos == 0.0 else mantissa - 1.0)  # Just below 1, 1 + x rounds to 2.
