@@ -231,7 +231,13 @@ def projection(random, groups, size, intercept):
     trees, chances = grouped(random, effects, 30, intercept, w)
     survival, found = (1 - chances) ** PERIODS, {}
     for mode, alive in (("expected", survival), ("stochastic", random.binomial(1, survival))):
-        table = ll.project(fit, trees, PERIODS, mode=mode, seed=int(random.integers(2**31))).table
+        table = ll.project(
+            fit,
+            {name: trees[name] for name in trees if name != "y"},
+            PERIODS,
+            mode=mode,
+            seed=int(random.integers(2**31)),
+        ).table
         held = holds(table[table["period"] == PERIODS], np.bincount(trees["g"], alive))
         found[f"Projection, {mode}: a known stand"] = held[:groups]
         found[f"Projection, {mode}: a new stand"] = held[groups:]

@@ -309,3 +309,14 @@ def test_survived_spans_are_recognized_in_new_rows_and_in_small_tables():
         for seed in range(20)
     )
     assert sum(any(note.code == "survived_spans" for note in fit.notes) for fit in small) >= 18
+
+
+@pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
+def test_unseen_differences_in_risk_are_not_taken_for_spans(random, link):
+    years, x = random.integers(1, 12, 5000), random.normal(size=5000)
+    dead = random.binomial(1, 1 - expit(3 - 0.5 * x + random.normal(0, 1.5, 5000)) ** years)
+    fits = (
+        ll.fit("dead ~ x", {"dead": dead, "x": x, "years": years}, interval="years", link=link, survival=False),
+        ll.fit("failed ~ x", visits(random, True), interval="days", link=link),
+    )
+    assert [any(note.code == "survived_spans" for note in fit.notes) for fit in fits] == [False, True]

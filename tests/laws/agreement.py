@@ -70,7 +70,8 @@ def ratios_are_ratios_of_predictions(case):
         close(np.log(ratio["odds_ratio"]), second - first, 1e-6, 0.05 * spread if case.is_random else 1e-8)
 
     held = case.held("x")
-    ratios = case.fit.odds_ratios({"x": 0.5}, at=held | {"x": 0.2}, kind=case.wald).table
+    stated = case.held("x", "hour")  # A step from a stated hour could pass the last of its classes.
+    ratios = case.fit.odds_ratios({"x": 0.5}, at=stated | {"x": 0.2}, kind=case.wald).table
     of_x = ratios[ratios["comparison"].str.match(r"x (\+|from)")]
     assert len(of_x) == 1
     agree(of_x.iloc[0], at_values(held, x=[0.2, 0.7]))

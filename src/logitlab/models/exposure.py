@@ -4,6 +4,7 @@ The probability of a death builds up with time, and that of survival falls. Taki
 that looks sound and is wrong at every other length of time.
 """
 
+import math
 import re
 from dataclasses import replace
 from typing import NamedTuple
@@ -37,6 +38,10 @@ _DENIALS = ("0", "false", "f", "no", "n")
 _CLEARLY_BETTER = 3.0
 # In standard errors, how far events must gather in short rows to show that the outcome set the rows' lengths.
 _CLEARLY_SHORT = 3.0
+# The hazard must fall as this power of the length, or faster. A power of 1 only cancels the growth of the risk with
+# time,
+# and tables of survived spans show 3 or more.
+_REVERSES_TIME = 1.5
 # So many rows show that beyond doubt.
 _ROWS_TO_SEE_SPANS = 5000
 # Rows are pooled in classes whose times differ by no more than this share.
@@ -115,11 +120,18 @@ class _Pooled(NamedTuple):
         outcome = Outcome.binomial(LOGIT_LINK, self.events, self.trials, None, self.times)
         basis = find_basis(Design.of(np.ones((1, len(self.times)))), True)
         eta = basis.design.times(maximize_likelihood(basis, outcome).point)
-        return _trend_with_time(outcome, eta, basis.design) > _CLEARLY_SHORT
+        return _trend_with_time(outcome, eta, basis.design).z > _CLEARLY_SHORT
 
 
-def _trend_with_time(outcome: Outcome, eta: Floats, design: Design, copies: Floats | None = None) -> float:
-    """The score statistic for adding the log of the rows' lengths to a design, in standard errors.
+class _Trend(NamedTuple):
+    """The coefficient of the log of the rows' lengths after one Newton step, and that in standard errors."""
+
+    slope: float = 0.0
+    z: float = 0.0
+
+
+def _trend_with_time(outcome: Outcome, eta: Floats, design: Design, copies: Floats | None = None) -> _Trend:
+    """What adding the log of the rows' lengths to a design would find.
 
     If the classes are weighted, give the rows' `copies`: the model's information then understates the variance.
     """
@@ -128,13 +140,14 @@ def _trend_with_time(outcome: Outcome, eta: Floats, design: Design, copies: Floa
     gram = design.gram(terms.information)
     root = inverse_root(gram + 1e-12 * np.trace(gram) * np.eye(len(gram)))  # Some rows may lack a level.
     if root is None:
-        return 0.0
+        return _Trend()
     left = logs - design.times(root @ (design.transposed_times(terms.information * logs) @ root))
     variances = terms.information if copies is None else np.maximum(terms.information, terms.score**2 / copies)
     information = float(np.einsum("i,i,i", variances, left, left))
     if not information > 1e-9 * terms.information.sum():
-        return 0.0
-    return float(np.einsum("i,i", terms.score, left) / np.sqrt(information))
+        return _Trend()
+    score = float(np.einsum("i,i", terms.score, left))
+    return _Trend(score / information, score / math.sqrt(information))
 
 
 def require_event_to_be_clear(node: Node | None, response: ResponseSpec, sample: Sample, options: Options) -> None:
@@ -213,4 +226,9 @@ def deaths_gather_in_short_rows(
         return False
     copies = None if fairly_sampled else sample.frequencies
     trend = _trend_with_time(Binomial().outcome_of(sample, link), eta, design, copies)
-    return bool((trend if link.survival else -trend) > _CLEARLY_SHORT)
+    middle = np.median(eta)
+    log_survival = link.log_survival(middle)
+    by_eta = float(link.slope(middle) / np.maximum(np.exp(log_survival) * -log_survival, 1e-300))  # Of the log hazard.
+    towards_short = 1.0 if link.survival else -1.0
+    # Unseen differences in risk leave long rows a little short of deaths too, so the trend must also be large.
+    return towards_short * trend.z > _CLEARLY_SHORT and towards_short * trend.slope * by_eta > _REVERSES_TIME
