@@ -24,7 +24,7 @@ from logitlab.numerics.runtime.threads import over_rows
 
 MOST_NODES = 201
 # Whole runs are taken together until they have this many rows, so that small groups vectorize too.
-_BATCH = 256
+_BATCH = 768
 # A node takes about this share of the time of a plain fit's pass, by which work is split among threads.
 _NODES_PER_PASS = 4
 
