@@ -19,8 +19,8 @@ from logitlab import numerics
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 # numba cannot compile instrumented code, so the kernels are imported first, as they are.
-for module in pkgutil.iter_modules(numerics.__path__):
-    importlib.import_module(f"{numerics.__name__}.{module.name}")
+for module in pkgutil.walk_packages(numerics.__path__, f"{numerics.__name__}."):
+    importlib.import_module(module.name)
 
 with atheris.instrument_imports(include=["logitlab"]):
     import unruly

@@ -129,4 +129,9 @@ def every_pair():
     while left:
         chosen.append(max(candidates(), key=lambda kind: len(candidates()[kind] & left)))
         left -= candidates()[chosen[-1]]
+    held, random = set().union(*candidates().values()), np.random.default_rng(1)
+    for kind in (random_kind(random) for _ in range(15_000)):  # Some pairs are too rare to be among the candidates.
+        if not pairs_in(kind) <= held:
+            chosen.append(kind)
+            held |= pairs_in(kind)
     return chosen

@@ -65,5 +65,6 @@ def test_every_family_and_method_is_generated():
     from logitlab.models.tables import FAMILIES, METHODS
 
     assert set(OPTIONS["family"]) == set(FAMILIES)
-    assert {type(METHODS[name]()) for name in OPTIONS["method"]} == {type(make()) for make in METHODS.values()}
+    classes = {name: getattr(make, "func", make) for name, make in METHODS.items()}
+    assert {classes[name] for name in OPTIONS["method"]} == set(classes.values())
     assert tuple(OPTIONS) == Kind._fields
