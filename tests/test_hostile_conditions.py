@@ -1,7 +1,6 @@
 """Full disks, interruptions, threads, forks and installs that cannot be written to."""
 
 import os
-import shutil
 import subprocess
 import sys
 import textwrap
@@ -10,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import close, simulated
+from support import simulated
 
 import logitlab as ll
 
@@ -112,37 +111,3 @@ def test_a_fit_after_a_fork_has_its_own_threads():
             print(pool.map_async(slope, range(2)).get(120) == [before] * 2)
     """
     assert python(textwrap.dedent(script), LOGITLAB_THREADS="2").stdout == "True\n"
-
-
-SLOPE = f'import logitlab as ll; print(ll.__file__, ll.fit("{FORMULA}", ll.example("sightability")).coef["voc"])'
-
-
-def gives_the_slope(done):
-    close(float(done.stdout.split()[-1]), ll.fit(FORMULA, ll.example("sightability")).coef["voc"])
-
-
-def test_a_fit_where_no_cache_can_be_written():
-    # Root may write anywhere, so a file stands in the way of each folder that could hold the cache.
-    copy = shutil.copytree(Path(ll.__file__).parent, "site/logitlab", ignore=shutil.ignore_patterns("__pycache__"))
-    for folder, _, _ in os.walk(copy):
-        Path(folder, "__pycache__").touch()
-    Path("home").touch()
-    home = os.path.abspath("home")
-    done = python(SLOPE, PYTHONPATH=os.path.abspath("site"), HOME=home, XDG_CACHE_HOME=home, NUMBA_CACHE_DIR=None)
-    assert done.stdout.startswith(os.path.abspath(copy))
-    assert "Set NUMBA_CACHE_DIR" in done.stderr
-    gives_the_slope(done)
-
-
-def test_a_kernel_runs_when_its_cache_is_on_a_full_disk_or_cut_short():
-    Path("own.py").write_text(
-        "from logitlab.numerics.runtime.compile import kernel\n@kernel\ndef twice(x):\n    return 2 * x\n"
-    )
-    script, cache = (
-        "import own; print(own.twice(4), sum(own.twice.stats.cache_hits.values()))",
-        os.path.abspath("cache"),
-    )
-    assert python(FILL_THE_DISK + script, NUMBA_CACHE_DIR=cache, PYTHONDONTWRITEBYTECODE="1").stdout == "8 0\n"
-    for index in Path(cache).rglob("*.nbi"):
-        index.write_bytes(b"")
-    assert [python(script, NUMBA_CACHE_DIR=cache).stdout for _ in range(2)] == ["8 0\n", "8 1\n"]

@@ -1,78 +1,28 @@
 """The one way in which kernels are declared."""
 
-import hashlib
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import cache
-from pathlib import Path
-from pickle import UnpicklingError
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import caching, event
+from numba.core import event
 from numba.extending import overload
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-
-# The folders that hold kernels, or row functions that are compiled into them.
-_KERNEL_FOLDERS = ("numerics", "models/families")
-
-
-@cache
-def _source_digest() -> str:
-    package, digest = Path(__file__).parents[2], hashlib.sha256()
-    for folder in _KERNEL_FOLDERS:
-        for file in sorted((package / folder).rglob("*.py")):
-            digest.update(file.read_bytes())
-    return digest.hexdigest()
-
-
-class _Cache(caching.FunctionCache):  # type: ignore[misc]
-    """numba's cache, except that a full disk or a file cut short costs a compilation and not the fit."""
-
-    _FAULTS = (OSError, EOFError, UnpicklingError)
-
-    def _index_key(self, *arguments: Any) -> Any:
-        # numba looks only at a kernel's own file, so after an upgrade it could keep an older callee.
-        return *super()._index_key(*arguments), _source_digest()
-
-    def load_overload(self, *arguments: Any) -> Any:
-        with suppress(*self._FAULTS):
-            return super().load_overload(*arguments)
-        with suppress(OSError):
-            self.flush()
-        return None
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        if any(map(_has_outside_class, compiled.signature.args)):
-            return  # The digest does not cover its code, and a process that cannot import it could not read the cache.
-        try:
-            super().save_overload(signature, compiled)
-        except self._FAULTS:
-            with suppress(OSError):
-                self.flush()  # The index is written first, and may now name an older kernel's file.
-
-
-def _has_outside_class(argument: Any) -> bool:
-    """Whether a numba type holds a named tuple from another package, such as the kind of a family defined there."""
-    if not isinstance(argument, numba.types.BaseNamedTuple):
-        return False
-    return not argument.instance_class.__module__.startswith("logitlab.") or any(
-        map(_has_outside_class, argument.types)
-    )
+# Tables of functions that are compiled into a kernel according to the classes of its arguments.
+_CHOSEN_BY_CLASS: list[Mapping[type, Callable[..., Any]]] = []
 
 
 def _declare(function: F, **options: Any) -> F:
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
-    try:
-        compiled._cache = _Cache(function)  # As enable_caching() does with numba's own class.
-    except RuntimeError:  # No cache folder is writable, so each process compiles for itself.
-        _CompileNotice.message = (
-            "logitlab: compiling its kernels. Set NUMBA_CACHE_DIR to a writable folder to keep them."
-        )
+    # numba has no public way to give a function another cache. Without this one, each process compiles for itself.
+    with suppress(Exception):
+        from logitlab.numerics.runtime.cache import KernelCache
+
+        compiled._cache = KernelCache(function, _CHOSEN_BY_CLASS)
     return cast(F, compiled)
 
 
@@ -100,6 +50,7 @@ def scalar_by_type(stand_in: Callable[..., Any], functions: Mapping[type, Callab
     def choose(kind: Any, eta: Any, row: Any) -> Callable[..., Any]:
         return functions[kind.instance_class]
 
+    _CHOSEN_BY_CLASS.append(functions)
     overload(stand_in, jit_options={"error_model": "numpy", **_SCALAR}, strict=False)(choose)
 
 
@@ -111,15 +62,25 @@ def for_arguments(compiled: F, *arguments: Any) -> F:
 class _CompileNotice(event.Listener):  # type: ignore[misc]
     """Explains the pause when the first kernel of a process is not in the cache."""
 
-    message = "logitlab: compiling its kernels for this computer. This happens once."
+    given = False
 
     def on_start(self, event: Any) -> None:
-        if self.message and event.data["dispatcher"].py_func.__module__.startswith("logitlab."):
-            print(self.message, file=sys.stderr, flush=True)
-            self.message = ""
+        # Every compilation in the process comes here, the user's own too, and none may fail because of a notice.
+        with suppress(Exception):
+            if not self.given and event.data["dispatcher"].py_func.__module__.startswith("logitlab."):
+                self.given = True
+                print(_notice(), file=sys.stderr, flush=True)
 
     def on_end(self, event: Any) -> None:
         pass
+
+
+def _notice() -> str:
+    from logitlab.numerics.runtime.cache import can_keep_kernels
+
+    if can_keep_kernels():
+        return "logitlab: compiling its kernels for this computer. This happens once."
+    return "logitlab: compiling its kernels. Set NUMBA_CACHE_DIR to a writable folder to keep them."
 
 
 event.register("numba:compile", _CompileNotice())
