@@ -28,6 +28,7 @@ def fit(
     survival: bool | None = None,
     prevalence: float | None = None,
     robust: Any = None,
+    small_sample: bool = True,
 ) -> Fit:
     """Fit a logistic model.
 
@@ -64,6 +65,9 @@ def fit(
         The event's share of the population, if the sample was balanced or case-control.
     robust : {"HC0", "HC1", "HC3"} or Cluster, optional
         Sandwich standard errors. Limits and tests are then Wald's.
+    small_sample : bool
+        By default, limits and tests allow for having few groups, clusters or cases. False gives the large-sample
+        ones, as most R packages do.
 
     Raises
     ------
@@ -89,6 +93,7 @@ def fit(
         interval=interval,
         prevalence=prevalence,
         robust=robust,
+        small_sample=small_sample,
     )
     return fit_rows(formula, as_partitions(data) or as_table(data), options)
 

@@ -94,6 +94,9 @@ class Fitting:
         str | None,
         Parameter(help='bayes: "normal(0, 1)" for every coefficient, or "dose ~ normal(0, 1); sd ~ normal(0, 2)".'),
     ] = None
+    small_sample: Annotated[
+        bool, Parameter(negative="--no-small-sample", help="Limits and tests allow for few groups, clusters or cases.")
+    ] = True
     seed: Seed = None
 
     @property
@@ -108,6 +111,7 @@ class Fitting:
             "dispersion": self.dispersion,
             "prevalence": self.prevalence,
             "robust": robust,
+            "small_sample": self.small_sample,
         }
 
     @property

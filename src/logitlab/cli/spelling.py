@@ -50,6 +50,7 @@ _OPTIONS = frozenset(
         "seed",
         "sheet",
         "size",
+        "small_sample",
         "subset",
         "survival",
         "target",
@@ -65,6 +66,7 @@ class CommandSpelling(Spelling):
     def keyword(self, name: str, value: Any) -> str:
         if name not in _OPTIONS:
             return super().keyword(name, value)
+        name = name.replace("_", "-")
         if value is None or value is True:
             return f"--{name}"
         if value is False:

@@ -116,9 +116,8 @@ def _problem(
     sample: Sample, basis: Basis, options: Options, start: Estimate | None, spec: DesignSpec | None
 ) -> Problem:
     link, family = options.link, family_at(options.family, start)
-    return Problem(
-        options.population.fitting_sample(sample, link), basis, family, link, options.roles.quasi, start, spec
-    )
+    fitted_rows = options.population.fitting_sample(sample, link)
+    return Problem(fitted_rows, basis, family, link, options.roles.quasi, start, spec, options.small_sample)
 
 
 def _estimate(problem: Problem, sample: Sample, options: Options) -> Estimate:

@@ -39,6 +39,7 @@ class Options:
     family: Family = field(default_factory=Binomial)
     survival: bool | None = None
     subset: str | None = None
+    small_sample: bool = True
 
     @property
     def link(self) -> Link:
@@ -50,7 +51,7 @@ class Options:
 
     def for_refits(self, estimate: Estimate) -> "Options":
         """For refits of which only the estimates are used, by the same approximation as this one."""
-        return replace(self, method=self.method.for_refits(estimate), robust=None)
+        return replace(self, method=self.method.for_refits(estimate), robust=None, small_sample=False)
 
     def with_method(self, method: Method, *, quasi: bool | None = None) -> "Options":
         roles = self.roles if quasi is None else replace(self.roles, quasi=quasi)
@@ -71,6 +72,7 @@ class Options:
             "prevalence": self.prevalence,
             "robust": self.robust,
             "subset": self.subset,
+            "small_sample": None if self.small_sample else False,
         }
         return {name: value for name, value in arguments.items() if value is not None}
 
@@ -89,6 +91,7 @@ def read_options(
     prevalence: float | None = None,
     robust: Any = None,
     subset: Any = None,
+    small_sample: Any = True,
 ) -> Options:
     """Check the arguments of `fit`."""
     require_choice("family", family, tuple(FAMILIES))
@@ -132,6 +135,7 @@ def read_options(
         family=FAMILIES[family](),
         survival=None if survival is None else require_flag("survival", survival),
         subset=subset,
+        small_sample=require_flag("small_sample", small_sample),
     )
 
 

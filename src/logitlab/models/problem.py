@@ -47,6 +47,7 @@ class Problem:
     """A sample of full rank in working coordinates. `start` is a related fit with the same coefficients.
 
     `spec` gives names for messages and priors. Refits whose columns differ from the formula's have none.
+    With `small_sample`, the estimate's limits and tests should allow for few groups, clusters or cases.
     """
 
     sample: Sample
@@ -56,6 +57,7 @@ class Problem:
     quasi: bool = False
     start: Estimate | None = None
     spec: DesignSpec | None = None
+    small_sample: bool = False
 
     @cached_property
     def outcome(self) -> Outcome:
