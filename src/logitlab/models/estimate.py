@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from logitlab.errors import Note
+from logitlab.models.allowance import Allowance, Directions
 from logitlab.models.draws import Draws
 from logitlab.numerics.arrays import Floats
+from logitlab.numerics.statistics.distributions import Reference
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,8 @@ class GroupEstimate:
 class Estimate:
     """Coefficients with their covariance, which is kept as a `root` R with RR' = vcov to save digits.
 
-    `loglik` lacks the family's constants. Limits and tests use t on `df` degrees of freedom if that is set.
+    `loglik` lacks the family's constants. Limits and tests use t on `df` degrees of freedom if that is set, unless
+    an `allowance` gives each quantity its own.
     `groups` follows the formula's group terms. `nodes` is the size of a quadrature, and `correlation` a GEE's.
     """
 
@@ -52,6 +55,7 @@ class Estimate:
     correlation: float | None = None
     draws: Draws | None = None
     family_parameters: tuple[float, ...] = ()
+    allowance: Allowance | None = None
 
     @property
     def parameters(self) -> int:
@@ -76,3 +80,7 @@ class Estimate:
         """The standard errors of the combinations of coefficients in the rows of `gradients`."""
         root = self.root if gradients is None else gradients @ self.root
         return np.asarray(np.sqrt(np.add.reduce(root * root, axis=-1)))
+
+    def reference(self, quantities: Directions) -> Reference:
+        """What the limits and the test of each of these quantities rest on."""
+        return Reference(self.df) if self.allowance is None else self.allowance.of_each(quantities)

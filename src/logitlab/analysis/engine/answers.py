@@ -12,7 +12,6 @@ from logitlab.models.fitted import Fitted
 from logitlab.models.uncertainty.uncertainty import Limits, Probabilities, Uncertain
 from logitlab.numerics.arrays import Floats, Mask, RowIndex
 from logitlab.numerics.linalg.matrix import Design
-from logitlab.numerics.statistics.distributions import two_sided_p
 
 NOT_ESTIMABLE = "not estimable: the data have no such combination of predictors"
 DROPPED = "not estimable: this predictor was dropped as aliased"
@@ -87,4 +86,5 @@ def p_values(fitted: Fitted, quantities: Uncertain, limits: Limits) -> Floats | 
     """Those of the tests against zero; None if the fit has no tests."""
     if not fitted.uncertainty.has_tests:
         return None
-    return np.asarray(two_sided_p(quantities.value / np.where(limits.se > 0, limits.se, np.nan), fitted.estimate.df))
+    statistic = quantities.value / np.where(limits.se > 0, limits.se, np.nan)
+    return np.asarray(fitted.uncertainty.reference(quantities).p(statistic))

@@ -9,9 +9,9 @@ from logitlab.analysis.groups.variances import variance_table
 from logitlab.analysis.posterior.summary import sampling_summary
 from logitlab.analysis.result import Result
 from logitlab.design.bases import weighted_quantiles
+from logitlab.models.allowance import Directions
 from logitlab.models.fitted import Fitted
 from logitlab.models.statistics import Statistics
-from logitlab.numerics.statistics.distributions import two_sided_p
 from logitlab.wording import counted, one_line
 
 
@@ -106,13 +106,11 @@ def coefficient_table(fitted: Fitted) -> pd.DataFrame:
     estimate = fitted.estimate
     with np.errstate(divide="ignore", invalid="ignore"):
         statistic = estimate.coef / estimate.se
-    columns = {
-        "estimate": estimate.coef,
-        "se": estimate.se,
-        "z" if estimate.df is None else "t": statistic,
-        "p": two_sided_p(statistic, estimate.df),
-    }
-    return pd.DataFrame(columns, term_index(fitted))
+    reference = estimate.reference(Directions(np.eye(len(estimate.coef)), estimate.root))
+    columns = {"estimate": estimate.coef, "se": estimate.se, "z" if reference.df is None else "t": statistic}
+    if np.ndim(reference.df):
+        columns["df"] = reference.df
+    return pd.DataFrame(columns | {"p": reference.p(statistic)}, term_index(fitted))
 
 
 def _residual_quartiles(fitted: Fitted) -> tuple[float, ...]:

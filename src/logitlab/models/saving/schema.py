@@ -143,6 +143,7 @@ _RUN = record(
 _GROUP = record(
     GroupEstimate, factor=ARRAY, factor_root=ARRAY, mode=ARRAY, mode_covariance=ARRAY, covariance_se=optional(ARRAY)
 )
+_ALLOWANCE = tagged()
 _ESTIMATE = record(
     Estimate,
     coef=ARRAY,
@@ -158,6 +159,7 @@ _ESTIMATE = record(
     correlation=optional(NUMBER),
     draws=optional(record(Draws, coef=ARRAY, factors=listed(ARRAY), effects=listed(ARRAY), run=optional(_RUN))),
     family_parameters=_NUMBERS,
+    allowance=optional(_ALLOWANCE),
 )
 _STATISTICS = record(
     Statistics,

@@ -107,6 +107,7 @@ def _is_sound_estimate(estimate: Estimate, spec: DesignSpec) -> bool:
         and np.isfinite(estimate.coef).all()
         and estimate.dispersion >= 0
         and (estimate.df is None or estimate.df > 0)
+        and (estimate.allowance is None or estimate.allowance.suits(width, directions))
         and (estimate.draws is None or estimate.draws.suits(spec))
         and (run is None or np.isin(run.diverging, (0, 1)).all())
     )

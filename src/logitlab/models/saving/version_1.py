@@ -41,7 +41,7 @@ def to_version_2(model: Any) -> dict[str, Any]:
             "subset": None,
             "small_sample": False,
         },
-        "estimate": estimate | {"notes": _notes(estimate["notes"]), "family_parameters": []},
+        "estimate": estimate | {"notes": _notes(estimate["notes"]), "family_parameters": [], "allowance": None},
         "notes": _notes(model["notes"]),
         "typical": {"few_values": {}, "quartiles": {}, "shares": {}, "value_shares": {}, "nested": None},
         **{key: model[key] for key in ("response", "statistics", "fingerprint", "posterior")},

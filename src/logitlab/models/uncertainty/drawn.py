@@ -94,6 +94,10 @@ class DrawnUncertainty(Uncertainty):
         middle, lower, upper = np.quantile(quantities.spread, [0.5, *tails(level)], axis=1)
         return Limits(middle, quantities.spread.std(axis=1, ddof=1), lower, upper)
 
+    def covariance_root(self, quantities: Uncertain) -> Floats:
+        draws = quantities.spread
+        return np.asarray((draws - draws.mean(axis=1, keepdims=True)) / np.sqrt(draws.shape[1] - 1))
+
     def factor_limits(self, function: Callable[[Sequence[Floats]], Floats], level: float) -> Floats:
         return np.asarray(
             np.quantile(function([pooled(factor) for factor in self.draws.factors]), tails(level), axis=0)

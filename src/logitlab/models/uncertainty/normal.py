@@ -7,6 +7,7 @@ import numpy as np
 
 from logitlab.design.sample import Sample
 from logitlab.design.spec import Grouping, Predictors
+from logitlab.models.allowance import Directions
 from logitlab.models.estimate import Estimate
 from logitlab.models.families.family import Family
 from logitlab.models.uncertainty.conditional import Conditional
@@ -27,12 +28,17 @@ from logitlab.models.uncertainty.uncertainty import (
 from logitlab.numerics.arrays import Floats, Mask, take_optional
 from logitlab.numerics.groups.averaging import OnLink, averaged, averaged_on_link
 from logitlab.numerics.likelihood.links import Link
+from logitlab.numerics.linalg.matrix import Design
 from logitlab.numerics.runtime.threads import over_columns
-from logitlab.numerics.statistics.distributions import critical_value
+from logitlab.numerics.statistics.distributions import Reference, critical_value
+
+# The rows of a design that are written out in full at one time, to find their degrees of freedom.
+_ROWS_AT_ONCE = 20_000
 
 
 class NormalUncertainty(Uncertainty):
-    """A spread is a quantity's movement along each column of the estimate's root.
+    """A spread is a quantity's movement along each column of the estimate's root. If the estimate has an allowance,
+    the quantity's gradient in the coefficients follows.
 
     `find_posterior` gives the groups' posterior, which is only worked out if it is needed.
     """
@@ -92,13 +98,30 @@ class NormalUncertainty(Uncertainty):
         eta = predictors.design.times(estimate.coef, predictors.offset)
         if level is None:
             return Probabilities(link.probability(eta, exposure))
-        critical, se = critical_value(level, estimate.df), np.sqrt(predictors.design.row_variances(estimate.root))
+        se = np.sqrt(predictors.design.row_variances(estimate.root))
+        reach = self._reference_of_rows(predictors.design).critical(level) * se
         probability, lower, upper = over_columns(
-            lambda side: link.probability(eta + side * se if side else eta, exposure),
-            (0, -critical, critical),
+            lambda side: link.probability(eta + side * reach if side else eta, exposure),
+            (0, -1, 1),
             len(eta),
         )
         return Probabilities(probability, lower, upper, eta, se)
+
+    def _reference_of_rows(self, design: Design, further_moves: Callable[[slice], Floats] | None = None) -> Reference:
+        """That of each row's linear predictor, to which other parameters may add `further_moves`."""
+        estimate = self.estimate
+        if estimate.allowance is None:
+            return Reference(estimate.df)
+        df, widening = np.empty((2, design.rows))
+        for start in range(0, design.rows, _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            gradients = design.take(rows).to_array()
+            moves = gradients @ estimate.root
+            if further_moves is not None:
+                moves += further_moves(rows)
+            found = estimate.reference(Directions(gradients, moves))
+            df[rows], widening[rows] = np.inf if found.df is None else found.df, found.widening
+        return Reference(df, widening)
 
     def _of_population(self, predictors: Predictors, exposure: Floats | None, level: float | None) -> Probabilities:
         estimate, link, design = self.estimate, self.link, predictors.design
@@ -116,7 +139,10 @@ class NormalUncertainty(Uncertainty):
             return np.asarray(np.sqrt(np.maximum(variance + 2 * mean.by_mean * mean.by_sd * covariance, 0.0)))
 
         mean = averaged_on_link(link, eta, sd, exposure)
-        reach = critical_value(level, estimate.df) * link_se(mean)
+        reference = self._reference_of_rows(
+            design, lambda rows: (mean.by_sd[rows] / mean.by_mean[rows])[:, None] * sd_moves[rows]
+        )
+        reach = reference.critical(level) * link_se(mean)
         if link.symmetric:
             lower, upper = link.probability(mean.link - reach), link.probability(mean.link + reach)
         else:
@@ -154,21 +180,42 @@ class NormalUncertainty(Uncertainty):
         return Probabilities(mean.probability, lower, upper, on_link, np.sqrt(own.variance + parameter_variance))
 
     def linear(self, gradients: Floats, shifts: Floats | float = 0.0) -> Uncertain:
-        return Uncertain(gradients @ self.estimate.coef + shifts, gradients @ self.estimate.root)
+        directions = Directions(gradients, gradients @ self.estimate.root)
+        return Uncertain(gradients @ self.estimate.coef + shifts, self._spread_of(directions))
+
+    def _spread_of(self, directions: Directions) -> Floats:
+        if self.estimate.allowance is None:
+            return directions.moves
+        return np.hstack([directions.moves, directions.gradients])
+
+    def _directions_of(self, quantities: Uncertain) -> Directions:
+        moves = self.covariance_root(quantities)
+        return Directions(quantities.spread[:, moves.shape[1] :], moves)
+
+    def covariance_root(self, quantities: Uncertain) -> Floats:
+        return quantities.spread[:, : self.estimate.root.shape[1]]
+
+    def reference(self, quantities: Uncertain) -> Reference:
+        return self.estimate.reference(self._directions_of(quantities))
+
+    def joint_reference(self, quantities: Uncertain) -> Reference:
+        if self.estimate.allowance is None:
+            return super().joint_reference(quantities)
+        return self.estimate.allowance.jointly(self._directions_of(quantities))
 
     def of(self, function: ParameterFunction, most_evaluations: int) -> Uncertain:
         estimate = self.estimate
         value, gradient = function.linearized(
             Parameters(estimate.coef[None], tuple(g.factor[None] for g in estimate.groups))
         )
-        spread = gradient.coef @ estimate.root
+        moves = gradient.coef @ estimate.root
         for by_factor, group in zip(gradient.factors, estimate.groups, strict=False):
-            spread += np.einsum("kab,abm->km", by_factor, group.factor_root)
-        return Uncertain(value, spread)
+            moves += np.einsum("kab,abm->km", by_factor, group.factor_root)
+        return Uncertain(value, self._spread_of(Directions(gradient.coef, moves)))
 
     def limits(self, quantities: Uncertain, level: float, of_probabilities: bool = False) -> Limits:
-        value, se = quantities.value, np.sqrt(np.add.reduce(quantities.spread**2, axis=1))
-        reach = critical_value(level, self.estimate.df) * se
+        value, se = quantities.value, np.sqrt(np.add.reduce(self.covariance_root(quantities) ** 2, axis=1))
+        reach = self.reference(quantities).critical(level) * se
         if not of_probabilities:
             return Limits(value, se, value - reach, value + reach)
         centre = self.link.of_both(value, 1 - value)  # Made on the link scale, the limits stay within 0 and 1.

@@ -16,6 +16,7 @@ from logitlab.models.uncertainty.group_posterior import Posterior
 from logitlab.models.uncertainty.sampling import Sampler
 from logitlab.numerics.arrays import Floats, Ints, Mask, RowIndex
 from logitlab.numerics.likelihood.links import Link
+from logitlab.numerics.statistics.distributions import Reference
 
 
 class Probabilities(NamedTuple):
@@ -135,6 +136,18 @@ class Uncertainty(ABC):
 
     @abstractmethod
     def limits(self, quantities: Uncertain, level: float, of_probabilities: bool = False) -> Limits: ...
+
+    @abstractmethod
+    def covariance_root(self, quantities: Uncertain) -> Floats:
+        """One row for each quantity. Times its transpose it is their covariance."""
+
+    def reference(self, quantities: Uncertain) -> Reference:
+        """What each quantity over its standard error is compared with, in its limits and its test."""
+        return Reference(self.estimate.df)
+
+    def joint_reference(self, quantities: Uncertain) -> Reference:
+        """The same for one test that all of them are zero. None may be missing, or a combination of the others."""
+        return Reference(self.estimate.df)
 
     @abstractmethod
     def factor_limits(self, function: Callable[[Sequence[Floats]], Floats], level: float) -> Floats | None:
