@@ -1,0 +1,48 @@
+"""Clustered errors, GEE and the AUC of clustered rows."""
+
+import numpy as np
+from scipy import special
+
+import logitlab as ll
+from known_truth.layouts import FIXED, GROUPS, grouped
+from known_truth.study import ALPHA, SPACE, holds, holds_auc, limits, rejections, study
+
+# The bridge distribution then has an SD near 1.
+_BRIDGE = 0.875
+
+
+def _clustered_rows(random, layout):
+    """The clusters' effects come from the bridge distribution, under which the population's curve is logistic."""
+    angle = _BRIDGE * np.pi * random.random(layout.groups)
+    effects = np.log(np.sin(angle) / np.sin(_BRIDGE * np.pi - angle)) / _BRIDGE
+    return grouped(random, layout, effects, scale=_BRIDGE)[0]
+
+
+def _sandwich(random, layout, name, **options):
+    fit = ll.fit(f"{FIXED} + z", _clustered_rows(random, layout), **options)
+    held = holds(fit.confint(), [layout.intercept, 0.5, 0.5, 0])
+    return {
+        limits(f"Coefficient within clusters, {name}"): held[1],
+        limits(f"Coefficients between clusters, {name}"): held[[0, 2, 3]],
+        rejections(f"A term between clusters, {name}"): fit.tests().loc["z", "p"] < ALPHA,
+    }
+
+
+@study(1000, GROUPS)
+def clustered(random, layout):
+    return _sandwich(random, layout, "clustered errors", robust=ll.Cluster("g"))
+
+
+@study(1000, GROUPS)
+def gee(random, layout):
+    return _sandwich(random, layout, "GEE", method=ll.Gee("g"))
+
+
+@study(1000, GROUPS)
+def clustered_auc(random, layout):
+    fit = ll.fit(FIXED, _clustered_rows(random, layout), robust=ll.Cluster("g"))
+    x, w = SPACE[0], layout.between(SPACE[1])
+    scores, chances = fit.coef["x"] * x + fit.coef["w"] * w, special.expit(layout.intercept + 0.5 * (x + w))
+    return {
+        limits("AUC on new clusters"): holds_auc(fit.evaluate(_clustered_rows(random, layout)).roc, chances, scores)
+    }
