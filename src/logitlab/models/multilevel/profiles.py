@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from logitlab.models.methods.method import Maximum, not_converged
-from logitlab.models.multilevel.layout import lay_out
+from logitlab.models.multilevel.layout import Layout, lay_out
 from logitlab.models.multilevel.starts import off_zero, point_of
 from logitlab.models.problem import Problem
 from logitlab.numerics.arrays import Floats
@@ -24,9 +24,9 @@ _MOST_RESTARTS = 3
 class Profiles:
     """Searches that start from the fit `problem.start`, and keep its approximation. Points are in its `scales`."""
 
-    def __init__(self, problem: Problem, fewest_nodes: int = 1) -> None:
+    def __init__(self, problem: Problem, fewest_nodes: int = 1, layout: Layout | None = None) -> None:
         assert problem.start is not None
-        self.layout, self.nodes = lay_out(problem), max(problem.start.nodes or 1, fewest_nodes)
+        self.layout, self.nodes = layout or lay_out(problem), max(problem.start.nodes or 1, fewest_nodes)
         fit = point_of(self.layout, problem, problem.start)
         self.scales = self.layout.scales(fit)
         self.fit = fit / self.scales
