@@ -1,5 +1,6 @@
 """Reading the response as events out of trials."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -24,6 +25,10 @@ from logitlab.wording import listing, quoted, suggestion
 
 # Each pair is (the other outcome, the event).
 _USUAL_PAIRS = (("0", "1"), ("false", "true"), ("f", "t"), ("no", "yes"), ("n", "y"), ("absent", "present"))
+# A few units in the last place of 1.
+_ROUNDING = 1e-15
+# A word of a column's name that says it holds percentages, in the languages of most spreadsheets.
+_PERCENT_WORD = re.compile(r"%|(?<![a-z])(?:perc|pcnt|prct)(?![a-z])|pct|(?:per|por|pour|pro)_?[cz]ent")
 
 
 @dataclass(frozen=True)
@@ -115,8 +120,14 @@ def read_response(
     event: object,
     quasi: bool,
     known: ResponseSpec | None = None,
+    continuous: bool = False,
 ) -> Response:
-    """Apply the rules for a response. On new rows, `known` is how the fitted rows were read."""
+    """Apply the rules for a response. On new rows, `known` is how the fitted rows were read.
+
+    A `continuous` response is a share that was measured, such as cover, and has no trials.
+    """
+    if continuous:
+        return _measured_shares(node, evaluator, sizes, event, known is None)
     if is_call(node, "cbind"):
         _refuse("event", event, node, "gives counts")
         _refuse("trials", sizes.trials, node, "already gives them")
@@ -144,6 +155,8 @@ def read_response(
     if proportions:
         return _proportions(node, values, evaluator, sizes, quasi)
     if sizes.trials is not None:
+        if known is None:
+            _require_counts_to_be_meant(node, values, sizes.trials, sizes.trials_name)
         return _counts(node, values, evaluator, sizes.trials, sizes)
     if zero_or_one and event is None:
         return Response(ResponseSpec("binary", "1", "0", "number"), values.copy(), np.ones(len(values)), sizes.weights)
@@ -183,6 +196,21 @@ def _percent_hint(node: Node, values: Floats) -> str:
     if values.min() < 0 or not 1 < values.max() <= 100 or not isinstance(node, Name):
         return ""
     return f" If these are percentages, write percent({node.label}) as the response."
+
+
+def _require_counts_to_be_meant(node: Node, values: Floats, trials: Floats, trials_name: str) -> None:
+    """Whole percentages pass for counts wherever they do not exceed the trials. Only the column's name gives them away."""
+    if not isinstance(node, Name) or not 1 < values.max() <= 100 or (trials == 100).all() or (values > trials).any():
+        return
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", node.name).casefold()
+    if _PERCENT_WORD.search(words):
+        raise DataError(
+            f"{node.label} is named like a percentage and has no value above 100, but with {keyword('trials')} it "
+            f"would be read as a count out of {trials_name}. If it holds percentages, write percent({node.label}) as "
+            f"the response. If it holds counts, write I({node.label}).",
+            "percent_or_count",
+            columns=node.columns,
+        )
 
 
 def _first(values: Floats, wrong: Mask) -> str:
@@ -230,21 +258,40 @@ def _percentages(node: Node, evaluator: Evaluator, learning: bool) -> Floats:
     return values / 100
 
 
-def _proportions(node: Node, shares: Floats, evaluator: Evaluator, sizes: Sizes, quasi: bool) -> Response:
+def _measured_shares(node: Node, evaluator: Evaluator, sizes: Sizes, event: object, learning: bool) -> Response:
+    """Each row is its share of one trial. Weights stay frequencies."""
+    if is_call(node, "cbind") or sizes.trials is not None:
+        raise OptionError(
+            f"{keyword('family', 'beta')} is for percentages that have no trials, such as cover. For counts out of "
+            f"known trials, use {keyword('family', 'betabinomial')}."
+        )
+    _refuse("event", event, node, "gives proportions")
+    shares = _percentages(node, evaluator, learning) if is_call(node, "percent") else _numbers(node, evaluator)
+    # A share that was computed, such as a sum of the covers of several species, may miss an end by rounding.
+    shares = np.where(np.abs(shares - 1) < _ROUNDING, 1.0, np.where(np.abs(shares) < _ROUNDING, 0.0, shares))
+    _require_proportions(node, shares, evaluator)
+    return Response(ResponseSpec("proportions"), shares, np.ones(len(shares)), sizes.weights)
+
+
+def _require_proportions(node: Node, shares: Floats, evaluator: Evaluator) -> None:
     if (wrong := (shares < 0) | (shares > 1)).any():
         raise DataError(
             f"{node.label} should be a proportion, but lies outside 0 to 1 (0 to 100%) in "
-            f"{ROWS}, such as {_first(shares, wrong)}. Correct those rows.",
+            f"{ROWS}, such as {_first(shares, wrong)}. Correct those rows.{_percent_hint(node, shares)}",
             "not_a_proportion",
             columns=node.columns,
             rows=evaluator.places(wrong),
         )
+
+
+def _proportions(node: Node, shares: Floats, evaluator: Evaluator, sizes: Sizes, quasi: bool) -> Response:
+    _require_proportions(node, shares, evaluator)
     trials, weights = (sizes.weights, None) if sizes.trials is None else (sizes.trials, sizes.weights)
     if trials is None and not quasi:
         raise DataError(
             f"{node.label} holds proportions, but their standard errors depend on how many trials lie behind each. "
-            f"Give that number or its column in {keyword('trials')}, or use {keyword('dispersion', 'quasi')} if there "
-            "is none."
+            f"Give that number or its column in {keyword('trials')}. If there is none, as for cover, use "
+            f"{keyword('family', 'beta')} or {keyword('dispersion', 'quasi')}."
         )
     trials = np.ones(len(shares)) if trials is None else trials
     return Response(ResponseSpec("proportions"), shares * trials, trials, weights)
@@ -314,10 +361,12 @@ def _too_many_values(node: Node, value: Column, levels: tuple[str, ...], shown: 
             f"The response {node.label} must have two values, but has {len(levels):,}: {shown}. Correct or empty the "
             f"odd cells, or model one value against all others, as in ({node.label} == {quoted(example)}) ~ ..."
         )
+    if hint := _percent_hint(node, value):
+        hint += f" Percentages without trials, such as cover, also need {keyword('family', 'beta')}."
     return (
         f"The response {node.label} is not 0/1: it holds {shown}. If these are counts, say out of how many with "
         f"{keyword('trials')}; for presence or absence, write ({node.label} > 0) as the "
-        f"response.{_percent_hint(node, value)}"
+        f"response.{hint}"
     )
 
 
