@@ -8,6 +8,7 @@ import pandas as pd
 
 from logitlab.analysis.effects.contrasts import Contrasts, contrasts
 from logitlab.analysis.effects.curves import Effect, effect
+from logitlab.analysis.effects.means import Means, means
 from logitlab.analysis.effects.ratios import OddsRatios, odds_ratios
 from logitlab.analysis.effects.slopes import MarginalEffects, marginal_effects
 from logitlab.analysis.inference.limits import confint
@@ -94,26 +95,79 @@ class InferenceCalls(Fields):
         """
         return term_tests(self._fitted, kind, test)
 
-    def contrasts(
+    def means(
         self,
-        factor: str,
-        by: str | None = None,
-        *,
+        factors: Sequence[str] | str,
+        by: Sequence[str] | str | None = None,
+        weights: str = "equal",
         at: Mapping[str, Any] | None = None,
-        adjust: str = "tukey",
+        target: str | None = None,
+        *,
+        adjust: str | None = None,
+        interval: float | None = None,
         level: float = 0.95,
-    ) -> Contrasts:
-        """Odds ratios between all pairs of a factor's levels, with Wald limits and p adjusted for their number.
+    ) -> Means:
+        """The probability at each level of some factors, with limits and letters: estimated marginal means.
+
+        Two means share a letter exactly when `contrasts` with the same options finds no significant difference.
 
         Parameters
         ----------
-        factor : str
-        by : str, optional
-            Compare within each level of this predictor. Each level is adjusted by itself.
+        factors : str or list of str
+            With several, there is a mean for each combination. The first varies fastest.
+        by : str or list of str, optional
+            Give means and letters within each level of these predictors.
+        weights : {"equal", "proportional"}
+            How the levels of the other factors count: equally, or by their shares of the trials. They are averaged
+            on the link scale.
         at : dict, optional
-            Values of other predictors. By default numeric ones are at their means, and levels weigh equally.
-        adjust : {"tukey", "holm", "bonferroni", "none"}
-            Holm's method has no limits of its own, and gets Bonferroni's.
+            The levels to use of `factors` and `by`, or one value for any other predictor. By default numeric ones are
+            at their means, and one with just two values is averaged like a factor.
+        target : {"population", "typical"}, optional
+            With group terms; the population's average by default. Typical means are in the ratios of `contrasts`.
+        adjust : {"tukey", "holm", "bonferroni", "none"}, optional
+            For the letters; Tukey's method by default. The limits of a mean are not adjusted.
+        interval : float, optional
+            The time over which to give the probability.
+        level : float
+            Of the limits, and of the letters: 0.95 tests at 5%.
+
+        Examples
+        --------
+        >>> fit = ll.fit("observed ~ voc + factor(year)", ll.example("sightability"))
+        >>> fit.means("year").table["year"].tolist()
+        [2021.0, 2022.0, 2023.0]
+        """
+        return warned(means(self._fitted, factors, by, weights, at, target, adjust, interval, level))
+
+    def contrasts(
+        self,
+        factor: Sequence[str] | str,
+        by: Sequence[str] | str | None = None,
+        against: Any = None,
+        *,
+        weights: str = "equal",
+        at: Mapping[str, Any] | None = None,
+        adjust: str | None = None,
+        level: float = 0.95,
+    ) -> Contrasts:
+        """Odds ratios between the `means` of a factor's levels, with Wald limits and p adjusted for their number.
+
+        With group terms they compare levels within one group.
+
+        Parameters
+        ----------
+        factor : str or list of str
+            With several, their combinations are compared.
+        by : str or list of str, optional
+            Compare within each level of these predictors. Each level is adjusted by itself.
+        against : optional
+            The control's level, or a list with a level of each factor. By default all pairs are compared.
+        weights, at
+            As in `means`.
+        adjust : {"tukey", "dunnett", "holm", "bonferroni", "none"}, optional
+            By default Tukey's method, or Dunnett's against a control. Holm's has no limits of its own, and gets
+            Bonferroni's.
         level : float
 
         Examples
@@ -121,8 +175,10 @@ class InferenceCalls(Fields):
         >>> fit = ll.fit("observed ~ voc + factor(year)", ll.example("sightability"))
         >>> fit.contrasts("year").table["contrast"].tolist()
         ['2022 / 2021', '2023 / 2021', '2023 / 2022']
+        >>> fit.contrasts("year", against=2023).table["contrast"].tolist()
+        ['2021 / 2023', '2022 / 2023']
         """
-        return warned(contrasts(self._fitted, factor, by, at, adjust, level))
+        return warned(contrasts(self._fitted, factor, by, against, at, weights, adjust, level))
 
     def effect(
         self,

@@ -64,7 +64,7 @@ def predict(
 
 
 def example(
-    name: Literal["sightability", "kelp", "mortality", "pines", "growth"], /, *, out: Output = Output()
+    name: Literal["sightability", "kelp", "mortality", "pines", "growth", "germination"], /, *, out: Output = Output()
 ) -> None:
     """Write one of the simulated data sets."""
     out.guard()

@@ -1,5 +1,8 @@
-"""The commands `effect`, `compare` and `select`."""
+"""The commands `tests`, `means`, `contrasts`, `effect`, `compare` and `select`."""
 
+# ruff: noqa: PT028  # `tests` is a command, and not a test.
+
+from dataclasses import replace
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
@@ -9,6 +12,93 @@ from logitlab.cli.inputs import At, Data, Formula, Level, Model, assignments
 from logitlab.cli.outputs import Output, PicturedOutput
 
 Criterion = Annotated[Literal["aic", "aicc", "bic"], Parameter(help="The information criterion.")]
+Factors = Annotated[str, Parameter(help="One or more factors. With several, their combinations are compared.")]
+By = Annotated[list[str] | None, Parameter(help="Compare within each level of this predictor. May be repeated.")]
+Target = Annotated[Literal["population", "typical"] | None, Parameter(help="With group terms: whose probability.")]
+Weights = Annotated[
+    Literal["equal", "proportional"] | None,
+    Parameter(help="How the levels of the other factors count. --weights takes these two words too."),
+]
+Adjust = Annotated[
+    Literal["tukey", "dunnett", "holm", "bonferroni", "none"] | None,
+    Parameter(help="How to allow for many comparisons. By default Tukey's method, or Dunnett's against a control."),
+]
+
+
+def tests(
+    data: Data,
+    formula: Formula,
+    /,
+    *,
+    kind: Annotated[
+        Literal["type2", "type3", "predictors", "drop1", "sequential"], Parameter(help="What is tested after what.")
+    ] = "type2",
+    test: Annotated[Literal["ratio", "wald"] | None, Parameter(help="By default the likelihood ratio.")] = None,
+    model: Model = Model(),
+    out: PicturedOutput = PicturedOutput(),
+) -> None:
+    """Test each term, or each predictor with all its terms."""
+    from logitlab.present.results.inference import blocks_of_tests
+
+    out.guard(data)
+    table = model.fit(formula, data).tests(kind, test=test)
+    if table.empty:
+        raise ll.NotApplicableError("There is nothing to test, since the model has no predictors.")
+    named = table.assign(test=table.attrs["test"])
+    out.show(named, blocks=None if out.chosen() == "csv" else blocks_of_tests(table))
+
+
+def means(
+    data: Data,
+    formula: Formula,
+    /,
+    *factors: Factors,
+    by: By = None,
+    level_weights: Weights = None,
+    at: At = None,
+    target: Target = None,
+    adjust: Adjust = None,
+    level: Level = 0.95,
+    model: Model = Model(),
+    out: PicturedOutput = PicturedOutput(),
+) -> None:
+    """Give each treatment's mean, with limits and letters."""
+    out.guard(data)
+    model, weights = _with_weights_of_levels(model, level_weights)
+    fit = model.fit(formula, data)
+    out.show(fit.means(factors, by, weights, assignments("at", at), target, adjust=adjust, level=level))
+
+
+def contrasts(
+    data: Data,
+    formula: Formula,
+    /,
+    *factors: Factors,
+    by: By = None,
+    level_weights: Weights = None,
+    against: Annotated[
+        list[str] | None,
+        Parameter(help="The control's level. Repeat it for each factor.", allow_leading_hyphen=True),
+    ] = None,
+    at: At = None,
+    adjust: Adjust = None,
+    level: Level = 0.95,
+    model: Model = Model(),
+    out: PicturedOutput = PicturedOutput(),
+) -> None:
+    """Compare treatments in pairs, or each with a control."""
+    out.guard(data)
+    model, weights = _with_weights_of_levels(model, level_weights)
+    fit = model.fit(formula, data)
+    out.show(fit.contrasts(factors, by, against, weights=weights, at=assignments("at", at), adjust=adjust, level=level))
+
+
+def _with_weights_of_levels(model: Model, level_weights: str | None) -> tuple[Model, str]:
+    """`fit` and `means` both have an option weights=. Its value tells which is meant, unless both are given."""
+    given = model.response.weights
+    if level_weights is not None or given not in ("equal", "proportional"):
+        return model, level_weights or "equal"
+    return replace(model, response=replace(model.response, weights=None)), given
 
 
 def effect(
@@ -18,14 +108,14 @@ def effect(
         str | None, Parameter(help="The predictor to vary. Without it: every average marginal effect.")
     ] = None,
     *,
-    by: Annotated[str | None, Parameter(help="One curve for each level of this predictor.")] = None,
+    by: Annotated[str | None, Parameter(help="One curve or slope for each level of a predictor or grouping.")] = None,
     kind: Annotated[
         Literal["marginal", "adjusted", "average"], Parameter(help="How the others are held.")
     ] = "marginal",
     at: At = None,
     scale: Annotated[Literal["probability", "link"], Parameter(help="The scale of the result.")] = "probability",
     target: Annotated[
-        Literal["population", "typical"] | None, Parameter(help="With group terms: whose probability.")
+        Literal["population", "typical", "group"] | None, Parameter(help="With group terms: whose probability.")
     ] = None,
     level: Level = 0.95,
     model: Model = Model(),

@@ -10,6 +10,8 @@ from logitlab.wording import printable, quoted
 # The options that the commands have under the same name. Any other can be given only from Python.
 _OPTIONS = frozenset(
     [
+        "adjust",
+        "against",
         "at",
         "by",
         "chains",

@@ -3,10 +3,12 @@
 Each figure is found when it is first needed. A saved model records them all, so that it answers as the fit did.
 """
 
-from collections.abc import Iterable, Mapping
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import combinations
-from typing import Any, NamedTuple
+from itertools import permutations
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -15,6 +17,7 @@ from logitlab.design.bases import weighted_quantiles
 from logitlab.design.columns import Column, Factor, factor_of
 from logitlab.design.derivatives import has_step
 from logitlab.design.expressions import Evaluator
+from logitlab.design.formula import Term, columns_of
 from logitlab.design.new_groups import distinct_rows
 from logitlab.design.sample import Sample, used_columns
 from logitlab.design.spec import DesignSpec, levels_of, values_of
@@ -35,13 +38,41 @@ _GLANCE = 1000
 class NestedCells:
     """The combinations that occur of some factors, of which some are nested in others.
 
-    The `columns` run from fewest levels to most. `labels` has one level of each for every cell, and `shares` the
-    cell's share of the trials.
+    The `columns` run from the outermost to the innermost. `labels` has one level of each for every cell, and `shares`
+    the cell's share of the trials.
     """
 
     columns: tuple[str, ...] = ()
     labels: tuple[tuple[str, ...], ...] = ()
     shares: tuple[float, ...] = ()
+
+    def determines(self, inner: str, outer: str) -> bool:
+        """Whether each level of one column occurs with only one level of another."""
+        one, other = self.columns.index(inner), self.columns.index(outer)
+        return len({(cell[one], cell[other]) for cell in self.labels}) == len({cell[one] for cell in self.labels})
+
+    @property
+    def uniquely_labelled(self) -> set[str]:
+        """The columns whose nesting shows in their labels, unlike that of sites numbered 1, 2, 3 in each treatment."""
+        return {name for pair in permutations(self.columns, 2) if self.determines(*pair) for name in pair}
+
+
+def holders_of(spec: DesignSpec, name: str) -> list[str]:
+    """The factors that the formula nests a factor in, as `treatment / site` does: it never stands without them, and
+    they do without it."""
+    terms = [set(term.columns) for term in spec.live_terms]
+    own, others = [term for term in terms if name in term], [term for term in terms if name not in term]
+    if not own:
+        return []
+    shared = set.intersection(*own) & set().union(*others)
+    return [other for other in spec.sources if other in shared and levels_of(spec, other)]
+
+
+def crossed_factors(spec: DesignSpec) -> dict[Term, list[Node]]:
+    """The terms that have several factor variables, and those variables."""
+    terms = [*spec.terms, *(term for group in spec.formula.groups for term in group.effects.terms)]
+    factors = {term: [node for node in term.variables if spec.shapes[node.label].is_factor] for term in terms}
+    return {term: own for term, own in factors.items() if len(own) > 1}
 
 
 class FittedRows(NamedTuple):
@@ -55,7 +86,8 @@ class FittedRows(NamedTuple):
 
 @dataclass
 class Recorded:
-    """By predictor, its values if they are few and its quartiles; by factor variable, its levels' shares."""
+    """By predictor, its values if they are few and its quartiles; by factor variable, its levels' shares; and by term
+    of several factors, the shares of their combinations."""
 
     few_values: dict[str, tuple[float, ...]] = field(default_factory=dict)
     quartiles: dict[str, tuple[float, ...]] = field(default_factory=dict)
@@ -91,13 +123,23 @@ class Typical:
 
     def shares(self, node: Node) -> Floats | None:
         """The share of the trials that each level of a factor variable has."""
-        rows = self._rows
-        if node.label not in self._known.shares and rows is not None and rows.whole:
-            evaluator = Evaluator(self._columns(rows, node.columns), rows.sample.rows, constants=self._spec.constants)
-            factor = values_of(self._spec, evaluator, [node])[node.label]
-            assert isinstance(factor, Factor)
-            self._known.shares[node.label] = tuple((factor.counts(rows.weights) / rows.weights.sum()).tolist())
-        return np.array(self._known.shares[node.label]) if node.label in self._known.shares else None
+        return self._shares(node.label, [node])
+
+    def joint_shares(self, term: Term, wanted: Iterable[Node]) -> Floats | None:
+        """The same for the combinations of some of a term's factor variables, with one axis for each."""
+        nodes = crossed_factors(self._spec)[term]
+        shares, others = self._shares(term.label, nodes), set(nodes) - set(wanted)
+        return None if shares is None else shares.sum(axis=tuple(map(nodes.index, others)))
+
+    def _shares(self, title: str, nodes: Sequence[Node]) -> Floats | None:
+        spec, rows = self._spec, self._rows
+        sizes = [len(spec.shapes[node.label].suffixes) for node in nodes]
+        if title not in self._known.shares and rows is not None and rows.whole:
+            evaluator = Evaluator(self._columns(rows, columns_of(nodes)), rows.sample.rows, constants=spec.constants)
+            codes = [cast(Factor, factor).codes for factor in values_of(spec, evaluator, nodes).values()]
+            totals = np.bincount(np.ravel_multi_index(codes, sizes), rows.weights, math.prod(sizes))
+            self._known.shares[title] = tuple((totals / rows.weights.sum()).tolist())
+        return np.reshape(self._known.shares[title], sizes) if title in self._known.shares else None
 
     def separate_values(self, name: str) -> list[Any] | None:
         """The values over which a predictor is mixed one by one, where mixing one factor's columns would not do.
@@ -127,21 +169,26 @@ class Typical:
         return self._known.nested or NestedCells()
 
     def _find_nested(self, rows: FittedRows) -> NestedCells:
-        """One factor is nested in another if each of its levels occurs with only one of the other's."""
+        """One factor is nested in another if each of its levels occurs with only one of the other's, or if the
+        formula says so and some of their combinations do not occur."""
         spec = self._spec
         names = [name for name in spec.sources if levels_of(spec, name) and name not in spec.idle_columns]
         factors = {
             name: column if isinstance(column, Factor) else factor_of(column)
             for name, column in self._columns(rows, names).items()
         }
-        involved = set()
-        for first, second in combinations(names, 2):
-            one, other = factors[first].codes, factors[second].codes
-            if lies_within(one, other) or lies_within(other, one):
-                involved |= {first, second}
-        columns = tuple(
-            sorted((name for name in names if name in involved), key=lambda name: len(factors[name].levels))
-        )
+
+        def is_nested(inner: str, outer: str) -> bool:
+            both = [factors[inner], factors[outer]]
+            if outer in holders_of(spec, inner):
+                occurring = len(distinct_rows(both, rows.sample.rows)[0])
+                return occurring < math.prod(np.count_nonzero(factor.counts()) for factor in both)
+            return lies_within(*(factor.codes for factor in both))
+
+        pairs = [pair for pair in permutations(names, 2) if is_nested(*pair)]
+        depth = Counter(inner for inner, _ in pairs)
+        involved = (name for name in names if any(name in pair for pair in pairs))
+        columns = tuple(sorted(involved, key=lambda name: (depth[name], len(factors[name].levels))))
         if not columns:
             return NestedCells()
         examples, cells = distinct_rows([factors[name] for name in columns], rows.sample.rows)
@@ -157,6 +204,8 @@ class Typical:
         for node in spec.formula.variables:
             if spec.shapes[node.label].is_factor:
                 self.shares(node)
+        for term, nodes in crossed_factors(spec).items():
+            self.joint_shares(term, nodes)
         for name in spec.sources:
             self.shares_of_values(name)
         self.nested()

@@ -94,7 +94,32 @@ def _growth(random: _Random) -> pd.DataFrame:
     return pd.DataFrame({"temp": temp, "ph": ph, "salt": salt, "positive": _draw(random, log_odds, 10), "tubes": 10})
 
 
-_EXAMPLES = {"sightability": _sightability, "kelp": _kelp, "mortality": _mortality, "pines": _pines, "growth": _growth}
+def _germination(random: _Random) -> pd.DataFrame:
+    """Dishes of 50 seeds, six for each species and treatment. Dishes differ more than chance alone would make them."""
+    species, treatments = ["Acacia", "Banksia", "Grevillea"], ["control", "heat", "scarified", "smoke"]
+    log_odds = np.array([[-1.8, 0.9, 1.6, -1.6], [0.3, 0.2, 0.5, 0.9], [-1.5, -0.7, -0.5, 0.8]])
+    row, column, dish = (axis.ravel() for axis in np.indices((*log_odds.shape, 6)))
+    mean, precision = 1 / (1 + np.exp(-log_odds[row, column])), 25
+    chance = random.beta(precision * mean, precision * (1 - mean))
+    return pd.DataFrame(
+        {
+            "species": np.take(species, row),
+            "treatment": np.take(treatments, column),
+            "dish": dish + 1,
+            "germinated": random.binomial(50, chance),
+            "seeds": 50,
+        }
+    )
+
+
+_EXAMPLES = {
+    "sightability": _sightability,
+    "kelp": _kelp,
+    "mortality": _mortality,
+    "pines": _pines,
+    "growth": _growth,
+    "germination": _germination,
+}
 
 
 def example(name: str) -> pd.DataFrame:
@@ -102,9 +127,9 @@ def example(name: str) -> pd.DataFrame:
 
     Parameters
     ----------
-    name : {"sightability", "kelp", "mortality", "pines", "growth"}
-        Moose seen from the air; kelp stations; tree death in forest cells; remeasured trees in stands; or
-        bacterial growth in a factorial design.
+    name : {"sightability", "kelp", "mortality", "pines", "growth", "germination"}
+        Moose seen from the air; kelp stations; tree death in forest cells; remeasured trees in stands;
+        bacterial growth in a factorial design; or seeds of three species under four treatments.
 
     Examples
     --------

@@ -1,45 +1,39 @@
-"""Pairwise comparisons of a factor's levels."""
+"""Comparisons among the cells of some factors: all pairs, or each with a control."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from logitlab.analysis.effects.adjustments import adjusted, read_adjustment
+from logitlab.analysis.effects.cells import Cells, Names, cells_of
 from logitlab.analysis.effects.ratios import ratio_notes
-from logitlab.analysis.engine.answers import DROPPED, NOT_ESTIMABLE, flag_columns
-from logitlab.analysis.engine.grid import Grid
-from logitlab.analysis.engine.settings import (
-    as_shown,
-    beside,
-    classes_of,
-    describe_values,
-    predictor_named,
-    read_settings,
-    typical_values,
-)
+from logitlab.analysis.engine.answers import flag_columns
+from logitlab.analysis.engine.settings import beside
 from logitlab.analysis.result import Result
-from logitlab.arguments import require_choice, require_fraction
-from logitlab.design.spec import levels_of
-from logitlab.errors import Note, OptionError
+from logitlab.arguments import require_fraction
+from logitlab.design.columns import Factor
+from logitlab.errors import OptionError
 from logitlab.messages import keyword
-from logitlab.models.estimate import Estimate
 from logitlab.models.fitted import Fitted
-from logitlab.models.uncertainty.uncertainty import Limits
-from logitlab.numerics.arrays import Floats
-from logitlab.numerics.statistics.distributions import critical_value, two_sided_p
+from logitlab.numerics.arrays import Ints, Mask
 from logitlab.reading.cells import label
-from logitlab.wording import joined, listing
+from logitlab.wording import joined, listing, quoted
 
 MOST_PAIRS = 5000
-# From here on the studentized range on t and on the normal agree to three digits, and the normal is far quicker.
-_MANY_DF = 2000
+# Dunnett's method integrates once for each set, at a cost that can grow as the square of its size.
+MOST_AGAINST_CONTROL = 250
+_NO_TEST = "no limits or test: there are too few clusters for this comparison"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Contrasts(Result):
-    """`table` has one row a `contrast` "b / a", the odds at level b over those at level a."""
+    """`table` has one row a `contrast` "b / a", the odds at level b over those at level a.
+
+    `factor` and `by` name the predictors, and `conditions` says what was done with the others.
+    """
 
     table: pd.DataFrame
     factor: str
@@ -47,85 +41,123 @@ class Contrasts(Result):
     measure: str
     adjustment: str
     level: float
+    conditions: str = ""
+
+
+class Pairs(NamedTuple):
+    """The places of the cells to compare: each `second` against its `first`."""
+
+    first: Ints
+    second: Ints
 
 
 def contrasts(
-    fitted: Fitted, factor: str, by: str | None, at: Mapping[str, Any] | None, adjust: str, level: float
+    fitted: Fitted,
+    factor: Names,
+    by: Names | None = None,
+    against: Any = None,
+    at: Mapping[str, Any] | None = None,
+    weights: str = "equal",
+    adjust: str | None = None,
+    level: float = 0.95,
 ) -> Contrasts:
-    require_choice("adjust", adjust, ("tukey", "holm", "bonferroni", "none"))
-    spec, settings = fitted.spec, read_settings(fitted.spec, at)
-    name = predictor_named(spec, factor, "factor")
-    within = None if by is None else predictor_named(spec, by, keyword("by"))
-    classes = {} if name in settings else classes_of(spec, name)
-    levels = settings.pop(name, None) or levels_of(spec, name) or list(classes.values())
-    if len(levels) < 2 or name == within:
+    method, cells = read_adjustment(adjust, against is not None), cells_of(fitted, factor, by, at, weights)
+    if against is None and count_pairs(cells) > MOST_PAIRS:
         raise OptionError(
-            f"Contrasts need a factor, or {keyword('at')} with several values of {name}, and another predictor in "
-            f"{keyword('by')}."
+            f"That makes more than {MOST_PAIRS:,} pairs. Choose some levels of {listing(cells.factors)} in "
+            f"{keyword('at')}."
         )
-    strata = {within: settings.pop(within, []) or typical_values(fitted, within)} if within else {}
-    if any(len(values) > 1 for values in settings.values()):
-        raise OptionError(f"{keyword('at')} may give several values only to the factor and to {keyword('by')}.")
-    grid = Grid.crossing(fitted, {name: levels} | strata | settings, "equal")
-    first, second = np.triu_indices(len(levels), 1)
-    families = grid.count // len(levels)
-    if len(first) * families > MOST_PAIRS:
+    pairs = all_pairs(cells) if against is None else _with_control(cells, against, method)
+    if not len(pairs.first):
         raise OptionError(
-            f"That makes more than {MOST_PAIRS:,} pairs. Choose some levels of {name} in {keyword('at')}."
+            f"There is only one level of {listing(cells.factors)} to compare. Give several in {keyword('at')}, or "
+            f"another predictor in {keyword('by')}."
         )
-    cells, starts = grid.linear_rows(), len(levels) * np.arange(families)[:, None]
-    differences = cells.take((starts + second).ravel()).minus(cells.take((starts + first).ravel()))
-    idle = name in spec.idle_columns
-    sizes = differences.values(fitted).missing_where(np.full(len(differences.offset), idle))
-    limits = fitted.uncertainty.limits(sizes, require_fraction("level", level))
-    adjust = adjust if fitted.uncertainty.has_tests else "none"
-    titles = list(classes) or [label(level) for level in levels]
-    names = [f"{titles[b]} / {titles[a]}" for a, b in zip(first, second, strict=True)]
-    figures: dict[str, Any] = {"contrast": np.tile(names, families)}
+    return compared(cells, pairs, method, require_fraction("level", level))
+
+
+def count_pairs(cells: Cells) -> int:
+    sizes = np.bincount(cells.sets)
+    return int(np.sum(sizes * (sizes - 1) // 2))
+
+
+def all_pairs(cells: Cells) -> Pairs:
+    _, starts, sizes = np.unique(cells.sets, return_index=True, return_counts=True)
+    within = [start + np.array(np.triu_indices(size, 1)) for start, size in zip(starts, sizes, strict=True)]
+    return Pairs(*np.hstack(within))
+
+
+def _with_control(cells: Cells, against: Any, method: str) -> Pairs:
+    is_control = _is_control(cells, against)
+    control_of_set = np.full(cells.sets.max() + 1, -1)
+    control_of_set[cells.sets[is_control]] = np.flatnonzero(is_control)
+    others, most = np.flatnonzero(~is_control), MOST_AGAINST_CONTROL if method == "dunnett" else MOST_PAIRS
+    if (control_of_set[cells.sets] < 0).any():
+        raise OptionError(
+            f"The control {quoted(against)} does not occur at every level of {listing(cells.by)}. Choose the levels "
+            f"that have it in {keyword('at')}, or leave out {keyword('by')}."
+        )
+    if len(others) > most:
+        raise OptionError(
+            f"That makes more than {most:,} comparisons. Choose some levels of {listing(cells.factors)} in "
+            f"{keyword('at')}."
+        )
+    return Pairs(control_of_set[cells.sets[others]], others)
+
+
+def _is_control(cells: Cells, against: Any) -> Mask:
+    """`against` gives a level of each factor, in order or by name; or a cell's name as the table spells it."""
+    titles, shown = cells.titles(), cells.levels()
+    if isinstance(against, Mapping):
+        levels = [against[name] for name in cells.factors] if against.keys() == set(cells.factors) else []
+    else:
+        levels = list(against) if pd.api.types.is_list_like(against) else [against]
+    is_control = np.zeros(len(titles), dtype=bool)
+    if len(levels) == len(cells.factors):
+        matches = [_is_level(shown[name], level) for name, level in zip(cells.factors, levels, strict=True)]
+        is_control = np.all(matches, axis=0)
+    elif len(levels) == 1:
+        is_control = np.array(titles) == label(levels[0])
+    if not is_control.any() or np.bincount(cells.sets[is_control]).max() > 1:
+        known = listing(map(quoted, dict.fromkeys(titles)), most=10, last="or")
+        raise OptionError(
+            f"{keyword('against')} must give one level of {listing(cells.factors)}: {known}, not {quoted(against)}."
+        )
+    return is_control
+
+
+def _is_level(values: pd.Series, level: Any) -> Mask:
+    codes, known = pd.factorize(np.array([label(value) for value in values], dtype=object))
+    wanted = Factor(np.zeros(1, np.int32), (label(level),)).on_levels(tuple(known))
+    return np.asarray(codes == wanted.codes[0])
+
+
+def compared(cells: Cells, pairs: Pairs, method: str, level: float) -> Contrasts:
+    """The ratios of these pairs. A fit without tests has limits that no method adjusts."""
+    fitted, rows, titles = cells.grid.fitted, cells.grid.linear_rows(), cells.titles()
+    differences, uncertainty = rows.take(pairs.second).minus(rows.take(pairs.first)), fitted.uncertainty
+    sizes = differences.values(fitted).missing_where(np.full(len(pairs.first), cells.is_dropped))
+    middle, _, lower, upper = uncertainty.limits(sizes, level)
+    tests = {}
+    if uncertainty.has_tests:
+        found = adjusted(uncertainty, sizes, cells.sets[pairs.first], method, level)
+        lower, upper = middle - found.reach, middle + found.reach
+        tests = {"statistic": found.statistic, "df": found.df, "p": found.p}
+    figures: dict[str, Any] = {"contrast": [f"{titles[b]} / {titles[a]}" for a, b in zip(*pairs, strict=True)]}
     with np.errstate(over="ignore"):
-        figures |= {"odds_ratio": np.exp(limits.middle), "lower": np.exp(limits.lower), "upper": np.exp(limits.upper)}
-    if fitted.uncertainty.has_tests:
-        figures |= _adjusted(fitted.estimate, limits, len(levels), adjust, level)
-    figures |= flag_columns(spec, differences.outside, ~np.isnan(sizes.value), DROPPED if idle else NOT_ESTIMABLE)
-    given = pd.DataFrame({by_name: np.repeat(as_shown(values), len(first)) for by_name, values in strata.items()})
-    notes = (*ratio_notes(fitted), *_interaction_notes(name, grid))
-    return Contrasts(beside(given, figures), name, within, fitted.link.ratio, adjust, level, notes=notes)
-
-
-def _adjusted(estimate: Estimate, limits: Limits, levels: int, adjust: str, level: float) -> dict[str, Floats]:
-    """Limits and tests that allow for all the pairs of so many levels."""
-    difference, se, pairs = limits.middle, limits.se, levels * (levels - 1) // 2
-    statistic = difference / np.where(se > 0, se, np.nan)
-    p = two_sided_p(statistic, estimate.df)
-    critical = critical_value(level if adjust == "none" else 1 - (1 - level) / pairs, estimate.df)
-    if adjust == "tukey" and pairs > 1:
-        from scipy.stats import studentized_range
-
-        spread = studentized_range(levels, np.inf if estimate.df is None or estimate.df > _MANY_DF else estimate.df)
-        # Far out the integration gives only its own error, and there Bonferroni's bound is all but exact.
-        p = np.where(p * pairs < 1e-8, p * pairs, spread.sf(np.abs(statistic) * np.sqrt(2)))
-        critical = spread.ppf(level) / np.sqrt(2)
-    elif adjust == "holm":
-        order = np.argsort(p.reshape(-1, pairs), axis=1)
-        stepped = np.maximum.accumulate(np.sort(p.reshape(-1, pairs), axis=1) * np.arange(pairs, 0, -1), axis=1)
-        p = np.take_along_axis(stepped, np.argsort(order, axis=1), axis=1).ravel()
-    elif adjust == "bonferroni":
-        p = p * pairs
-    with np.errstate(over="ignore"):
-        lower, upper = np.exp([difference - critical * se, difference + critical * se])
-    return {"lower": lower, "upper": upper, "statistic": statistic, "p": np.minimum(p, 1.0)}
-
-
-def _interaction_notes(name: str, grid: Grid) -> list[Note]:
-    terms = (term for term in grid.fitted.spec.live_terms if name in term.columns)
-    partners = list(dict.fromkeys(other for term in terms for other in term.columns if other not in grid.given))
-    if not partners:
-        return []
-    held = {other: value for other, value in grid.held.items() if other in partners}
-    mixed = [other for other in partners if other not in held]
-    where = [f"hold {describe_values(held)}" if held else "", f"average equally over {listing(mixed)}" if mixed else ""]
-    text = (
-        f"{name} interacts with {listing(partners)}. These contrasts {joined(where, ' and ')}; {keyword('by')} shows "
-        "them apart."
+        figures |= {"odds_ratio": np.exp(middle), "lower": np.exp(lower), "upper": np.exp(upper)}
+    figures |= {name: values for name, values in tests.items() if values is not None}
+    figures |= flag_columns(fitted.spec, differences.outside, ~np.isnan(middle), cells.reason_if_missing)
+    if (untested := np.isnan(lower) & ~np.isnan(middle) & fitted.estimate.has_covariance).any():
+        figures["remark"] = np.where(untested, _NO_TEST, figures.get("remark", ""))
+    target = "within one group" if fitted.has_group_effects else ""
+    return Contrasts(
+        beside(cells.levels()[list(cells.by)].take(pairs.first).reset_index(drop=True), figures),
+        listing(cells.factors),
+        listing(cells.by) or None,
+        fitted.link.ratio,
+        method if uncertainty.has_tests else "none",
+        level,
+        joined([*cells.conditions(), target], "; "),
+        notes=(*ratio_notes(fitted), *cells.interaction_notes("contrasts")),
     )
-    return [Note(text, "interaction", columns=[name, *partners])]

@@ -88,7 +88,7 @@ def effect(
         spec, grid.outside, ~np.isnan(figures["link"]), DROPPED if x in spec.idle_columns else NOT_ESTIMABLE
     )
     observed = smoother = None
-    if fitted.data is not None and not question.on_link and _is_comparable_with_data(fitted, interval):
+    if fitted.data is not None and not question.on_link and is_comparable_with_data(fitted, interval):
         observed, smoother = observations(fitted, x, by if by and levels_of(spec, by) else None)
     return Effect(
         beside(grid.frame(varied), figures | flags),
@@ -156,7 +156,7 @@ def _range_notes(fitted: Fitted, settings: Settings) -> list[Note]:
     ]
 
 
-def _is_comparable_with_data(fitted: Fitted, interval: float | None) -> bool:
+def is_comparable_with_data(fitted: Fitted, interval: float | None) -> bool:
     return fitted.population.fairly_sampled and fitted.options.roles.interval == interval
 
 

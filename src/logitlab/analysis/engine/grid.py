@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import Any, Literal, cast
 
 import numpy as np
@@ -13,7 +13,7 @@ import pandas as pd
 from logitlab.analysis.engine.answers import LinearRows
 from logitlab.analysis.engine.scenario import Scenario
 from logitlab.analysis.engine.settings import Settings, as_column, describe_values, held_value, shown_column, value_at
-from logitlab.design.coding import code_terms, with_intercept
+from logitlab.design.coding import Coding, code_terms, with_intercept
 from logitlab.design.columns import Column, Factor
 from logitlab.design.expressions import Evaluator
 from logitlab.design.formula import Terms, columns_of
@@ -41,7 +41,8 @@ from logitlab.wording import listing
 
 MOST_GRID_ROWS = 200_000
 # What a factor that is not given stands for: its reference level, all its levels equally, or all by their shares.
-Mixing = Literal["reference", "equal", "shares"]
+# "proportional" is "shares", but factors in one term are mixed by the shares of their combinations.
+Mixing = Literal["reference", "equal", "shares", "proportional"]
 
 
 @dataclass(frozen=True)
@@ -159,11 +160,29 @@ class Grid:
     def _shares(self, title: str, size: int, in_the_data: Callable[[], Floats | None]) -> Floats:
         shares = np.full(size, 1 / size) if self.mixing == "equal" else in_the_data()
         if shares is None:
-            raise NotApplicableError(
-                f"This model does not know how common each level of {title} was. Give it a level in {keyword('at')}, "
-                'use kind="adjusted", or open the model with its data in memory.'
-            )
+            raise self._unknown_shares(title)
         return shares
+
+    def _unknown_shares(self, title: str) -> NotApplicableError:
+        instead = 'weights="equal"' if self.mixing == "proportional" else 'kind="adjusted"'
+        return NotApplicableError(
+            f"This model does not know how common each level of {title} was. Give it a level in {keyword('at')}, "
+            f"use {instead}, or open the model with its data in memory."
+        )
+
+    def _for_combinations(self, coding: Coding) -> Floats:
+        """For each column, the share of its combination of mixed levels, over the product of those levels' shares."""
+        ratios = np.ones(len(coding.names))
+        for coded in coding.terms:
+            mixed = {place: node for place, node in enumerate(coded.term.variables) if node in self._mixed_variables}
+            if len(mixed) < 2:
+                continue
+            joint = self.fitted.typical.joint_shares(coded.term, mixed.values())
+            if joint is None:
+                raise self._unknown_shares(coded.term.label)
+            apart = reduce(np.multiply.outer, [self._level_shares(node) for node in mixed.values()])
+            ratios[coded.columns] = (joint / apart)[tuple(np.transpose(coded.cells())[list(mixed)])]
+        return ratios
 
     def _mixture(self, part: Callable[["Grid", dict[str, Column]], Floats]) -> Floats:
         """Columns × rows of a part of the design, as a weighted mean over separate values and nested cells."""
@@ -191,7 +210,8 @@ class Grid:
 
     def _written_out(self, terms: Terms) -> Floats:
         coding = code_terms(terms, self.fitted.spec.shapes)
-        return self._mixture(lambda grid, values: with_intercept(coding, values, grid.count))
+        columns = self._mixture(lambda grid, values: with_intercept(coding, values, grid.count))
+        return columns * self._for_combinations(coding)[:, None] if self.mixing == "proportional" else columns
 
     def _offset(self) -> Floats | None:
         if not self.fitted.spec.formula.offsets:

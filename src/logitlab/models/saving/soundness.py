@@ -1,5 +1,7 @@
 """Whether the parts of a model that came from a file agree with each other."""
 
+import math
+
 import numpy as np
 import pandas as pd
 
@@ -10,7 +12,7 @@ from logitlab.design.spec import DesignSpec, Labelled, levels_of, read_known_col
 from logitlab.design.used_rows import Roles
 from logitlab.models.estimate import Estimate
 from logitlab.models.fitted import Fitted
-from logitlab.models.typical import NestedCells, Recorded
+from logitlab.models.typical import NestedCells, Recorded, crossed_factors
 from logitlab.numerics.likelihood.links import LINKS
 from logitlab.reading.cells import label
 
@@ -43,9 +45,11 @@ def require_sound(fitted: Fitted) -> None:
 def _is_sound_record(recorded: Recorded, spec: DesignSpec) -> bool:
     nested = recorded.nested or NestedCells()
     levels = [set(map(label, levels_of(spec, name) or ())) for name in nested.columns]
+    sizes = {name: len(shape.suffixes) for name, shape in spec.shapes.items()}
+    sizes |= {term.label: math.prod(sizes[node.label] for node in own) for term, own in crossed_factors(spec).items()}
     return (
         all(len(quartiles) == 3 for quartiles in recorded.quartiles.values())
-        and all(len(shares) == len(spec.shapes[name].suffixes) for name, shares in recorded.shares.items())
+        and all(len(shares) == sizes[name] for name, shares in recorded.shares.items())
         and len(nested.labels) == len(nested.shares)
         and all(share > 0 for share in nested.shares)
         and all(level in known for cell in nested.labels for level, known in zip(cell, levels, strict=True))

@@ -30,12 +30,12 @@ def _effect(result: Effect, ax: Any, data: bool = True) -> Figure:
         across = _across(rows.iloc[:, 0], places) + dodge
         if places:
             reach = [rows[value] - rows["lower"], rows["upper"] - rows[value]]
-            entries[_label(level)] = ax.errorbar(
+            entries[level_words(level)] = ax.errorbar(
                 across, rows[value], reach, fmt="o", color=style["color"], capsize=3, zorder=4
             )
         else:
             ax.fill_between(across, rows["lower"], rows["upper"], color=style["color"], alpha=BAND, linewidth=0)
-            (entries[_label(level)],) = ax.plot(across, rows[value], linewidth=2, zorder=4, **style)
+            (entries[level_words(level)],) = ax.plot(across, rows[value], linewidth=2, zorder=4, **style)
         if data and result.observed is not None and result.smoother is not None:
             split = (result.observed["by"] != "").any()
             if split or position == 0:
@@ -53,7 +53,9 @@ def _effect(result: Effect, ax: Any, data: bool = True) -> Figure:
         add_legend(ax, entries, loc="upper right", bbox_to_anchor=(1, -0.08), borderaxespad=0.3, fontsize=8)
     if places:
         ax.set_xticks(
-            range(len(places)), [plain(_label(level), 14) for level in places], rotation=90 if len(places) > 8 else 0
+            range(len(places)),
+            [plain(level_words(level), 14) for level in places],
+            rotation=90 if len(places) > 8 else 0,
         )
         ax.set_xlim(-0.5, len(places) - 0.5)
     elif result.logarithmic:
@@ -64,7 +66,7 @@ def _effect(result: Effect, ax: Any, data: bool = True) -> Figure:
     return figure
 
 
-def _label(level: Any) -> str:
+def level_words(level: Any) -> str:
     return f"{level:.6g}" if isinstance(level, float) else cell(level)
 
 

@@ -12,6 +12,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 from logitlab.analysis.effects.contrasts import Contrasts
 from logitlab.analysis.effects.ratios import OddsRatios
 from logitlab.analysis.effects.slopes import MarginalEffects
+from logitlab.analysis.engine.settings import describe_values
 from logitlab.analysis.inference.summary import Summary
 from logitlab.analysis.selection.search import Selection
 from logitlab.errors import NotApplicableError
@@ -65,15 +66,18 @@ def _odds_ratios(result: OddsRatios, ax: Any) -> Figure:
     return figure
 
 
+def _at_levels(labels: pd.Series, table: pd.DataFrame, first_own: str) -> list[str]:
+    """Each row's label, with its levels of `by`, whose columns come before our own."""
+    levels = table.iloc[:, : table.columns.get_loc(first_own)]
+    if levels.columns.empty:
+        return list(labels)
+    return [f"{text} at {describe_values(row)}" for text, row in zip(labels, levels.to_dict("records"), strict=True)]
+
+
 @picture(Contrasts, "forest")
 def _contrasts(result: Contrasts, ax: Any) -> Figure:
     table = result.table
-    labels = (
-        table["contrast"]
-        if result.by is None
-        else table["contrast"] + f" at {result.by} = " + table.iloc[:, 0].astype(str)
-    )
-    figure, ax = forest(ax, list(labels), table, "odds_ratio", 1.0)
+    figure, ax = forest(ax, _at_levels(table["contrast"], table, "contrast"), table, "odds_ratio", 1.0)
     _ratio_axis(ax)
     name_axes(ax, f"{sentence_case(result.measure)} between levels of {result.factor} ({percent(result.level)} limits)")
     return figure

@@ -1,14 +1,16 @@
-"""How ratios, contrasts, effects and selections read."""
+"""How ratios, means, contrasts, effects and selections read."""
 
 import pandas as pd
 
 from logitlab.analysis.effects.contrasts import Contrasts
 from logitlab.analysis.effects.curves import Effect
+from logitlab.analysis.effects.means import Means
 from logitlab.analysis.effects.ratios import OddsRatios
 from logitlab.analysis.effects.slopes import MarginalEffects
 from logitlab.analysis.selection.search import Selection
 from logitlab.present.document import Block, Heading, TableBlock, describe, in_parentheses, percent
 from logitlab.studies.reports.overview import Overview
+from logitlab.wording import listing
 
 LIMIT_WORDS = {"profile": "profile-likelihood", "wald": "Wald", "posterior": "credible"}
 
@@ -36,9 +38,35 @@ def _odds_ratios(result: OddsRatios) -> list[Block]:
 
 @describe.register
 def _contrasts(result: Contrasts) -> list[Block]:
-    adjusted = "" if result.adjustment == "none" else f", adjusted by {result.adjustment.capitalize()}'s method"
+    adjusted = "" if result.adjustment == "none" else f", adjusted by {_method_words(result.adjustment)}"
     title = f"{sentence_case(result.measure)}s between levels of {result.factor}, with {percent(result.level)} limits"
-    return [Heading(title + adjusted), TableBlock(_titled(result.table, result.measure), most=200)]
+    table = _titled(result.table, result.measure)
+    return [Heading(in_parentheses(title + adjusted, result.conditions)), TableBlock(table, most=200)]
+
+
+def _method_words(adjustment: str) -> str:
+    return "no adjustment" if adjustment == "none" else f"{adjustment.capitalize()}'s method"
+
+
+def letter_words(result: Means) -> str:
+    """What the letters say, and what they do not."""
+    if result.adjustment is None:
+        return ""
+    subject = f"Within each {listing(result.by)}, means" if result.by else "Means"
+    if result.has_tests:
+        reason = f"p < {1 - result.level:.3g}, {_method_words(result.adjustment)}"
+    else:
+        reason = f"the {percent(result.level)} limits of their ratio leave out 1, with no adjustment"
+    return f"{subject} with no letter in common differ ({reason}). Sharing a letter does not show that they are equal."
+
+
+@describe.register
+def _means(result: Means) -> list[Block]:
+    title = f"Probability of {result.event} by {listing(result.factors)}, with {percent(result.level)} limits"
+    table = result.table.drop(columns=["link", "link_se"], errors="ignore")
+    if result.adjustment is None:
+        return [Heading(in_parentheses(title, result.conditions)), TableBlock(table.drop(columns="letters"), most=200)]
+    return [Heading(in_parentheses(title, result.conditions)), TableBlock(table, most=200), letter_words(result)]
 
 
 @describe.register
