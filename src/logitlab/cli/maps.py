@@ -14,7 +14,7 @@ from logitlab.cli.outputs import PicturedOutput
 from logitlab.errors import OptionError
 from logitlab.wording import quoted
 
-_LAYERS = "One for each predictor: NAME=FILE, NAME=FILE:BAND, or NAME=CONSTANT."
+_LAYERS = "One for each predictor: NAME=FILE, NAME=FILE:BAND, NAME=FILE:VARIABLE[:BAND], or NAME=CONSTANT."
 _CODES = "The levels that a layer's class codes stand for: soil=1:clay,2:sand. May be repeated."
 _FIELDS = "path event level width height crs predicted extrapolated mean_probability"
 
@@ -65,7 +65,11 @@ def _pairs(texts: Sequence[str], sign: str, form: str) -> dict[str, str]:
 
 
 def _layer(text: str) -> Any:
-    file, _, band = text.rpartition(":")
-    if os.path.exists(text) or not os.path.exists(file):
+    """A file's name may hold colons too, so the longest beginning that names a file is taken for it."""
+    if os.path.exists(text):
         return text
-    return file, int(band) if band.isdecimal() else band
+    for count in (1, 2):
+        file, *choices = text.rsplit(":", count)
+        if os.path.exists(os.path.expanduser(file)) and choices:
+            return file, *(int(choice) if choice.isdecimal() else choice for choice in choices)
+    return text

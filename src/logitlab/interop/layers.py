@@ -1,9 +1,8 @@
-"""The layers of a map: opening them, checking that they share a grid, and reading a window as columns."""
+"""The layers of a map: matching them to the model's predictors, and reading a window as columns."""
 
 import os
-from collections.abc import Mapping
-from contextlib import ExitStack
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from numbers import Real
 from typing import Any
 
@@ -11,56 +10,90 @@ import numpy as np
 import pandas as pd
 
 from logitlab.design.columns import factor_of
-from logitlab.design.spec import Labelled
+from logitlab.design.spec import DesignSpec, Labelled, Measured, levels_of
 from logitlab.errors import DataError, Note, OptionError
+from logitlab.interop.bands import Band, open_band
+from logitlab.interop.class_names import Legend, known_among, legend_for_levels, legend_for_numbers, legends_in
+from logitlab.interop.empty_cells import UndeclaredCodes, has_transparency, is_masked
+from logitlab.interop.grid import Grid
 from logitlab.models.fitted import Fitted
 from logitlab.numerics.arrays import Mask
 from logitlab.reading.cells import is_number, label
 from logitlab.wording import listing, plural, quoted, suggestion
 
-# Two grids are the same if their corners lie within this share of a cell of each other.
-_SAME_CORNER = 1e-3
-_USUAL_NO_DATA = (-999, -9999, -32767, -32768, -99999)
-_NO_REAL_VALUE = -1e38
 
-
-@dataclass
 class Layer:
-    """One band of an open raster. `levels` are the labels that the model knows, if it holds class codes."""
+    """A band as one of the model's columns.
 
-    name: str
-    dataset: Any
-    band: int
-    levels: tuple[str, ...] | None
-    legend: Mapping[str, str] | None
-    least: float = np.inf
+    `levels` are the labels that the model knows, if the column is a factor. `legend` names the band's class codes: it
+    is the one that the user gave, or else the file's own.
+    """
+
+    def __init__(self, spec: DesignSpec, name: str, bands: Mapping[str, Band], given: Legend | None) -> None:
+        self.name, self.band = name, bands[name]
+        self.title = f"{quoted(name)} ({os.path.basename(self.band.file)})"
+        source, known = spec.sources.get(name), _known_labels(spec, name)
+        self.levels = source.levels if isinstance(source, Labelled) else None
+        with self._reading():
+            self.grid = Grid.of(self.band.dataset)
+            self._is_masked = is_masked(self.band, bands.values())
+            legends = legends_in(self.band)
+        own = legend_for_numbers(legends) if known is None else legend_for_levels(legends, known)
+        self.legend, self._legend_is_given = given or own, bool(given)
+        self._notes = list(self._opening_notes(legends, own, known))
+        self._codes = None
+        if known is None and self.legend is None:
+            self._codes = UndeclaredCodes(self.band, source if isinstance(source, Measured) else None)
 
     @property
-    def title(self) -> str:
-        return f"{quoted(self.name)} ({os.path.basename(self.dataset.name)})"
+    def notes(self) -> list[Note]:
+        """What was noticed in opening it, and in the windows read so far."""
+        return self._notes + ([] if self._codes is None else self._codes.doubts(self.title))
 
-    def read(self, window: Any) -> tuple[Any, Mask]:
-        """The window's values as they are stored, and the cells that have one."""
-        from rasterio.enums import MaskFlags
+    def _opening_notes(self, legends: list[Legend], own: Legend | None, known: Any) -> Iterator[Note]:
+        if self._is_masked and has_transparency(self.band):
+            text = f"The last band of the file for {self.title} is transparency, so cells where it is 0 are empty."
+            yield Note(text, "transparency")
+        if own is not None and self.legend is own:
+            yield Note(f"The class codes of {self.title} were read by the names that the file gives.", "class_names")
+        elif own is not None and self.legend is not None and known is not None:
+            in_file, given = known_among(own, known), known_among(self.legend, known)
+            if clashes := [code for code in given if in_file.get(code, given[code]) != given[code]]:
+                named = listing(f"{code} {quoted(in_file[code])}" for code in clashes)
+                text = f"The file for {self.title} calls the codes {named}, but codes= says otherwise, and was used."
+                yield Note(text, "class_names", doubt=True)
+        elif legends and self.legend is None and known is None:
+            text = (
+                f"The layer {self.title} holds classes ({listing(map(quoted, legends[0].values()))}), but the model "
+                "takes numbers, so the class codes were used as they are. Check that the table has the same codes."
+            )
+            yield Note(text, "class_names", doubt=True)
 
-        dataset, place = self.dataset, self.band - 1
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
         try:
-            values = dataset.read(self.band, window=window)
-            everywhere = MaskFlags.all_valid in dataset.mask_flag_enums[place]
-            valid = np.ones(values.shape, bool) if everywhere else dataset.read_masks(self.band, window=window) > 0
+            yield
         except OSError as error:
             raise DataError(
                 f"Cannot read the layer {self.title}: {error.__cause__ or error}. The file may be cut short; copy "
                 "or export it again."
             ) from error
+
+    def read(self, window: Any) -> tuple[Any, Mask]:
+        """The window's values as they are stored, and the cells that have one."""
+        dataset, number = self.band.dataset, self.band.number
+        with self._reading():
+            values = dataset.read(number, window=window)
+            valid = dataset.read_masks(number, window=window) > 0 if self._is_masked else np.ones(values.shape, bool)
         if values.dtype.kind == "f":
             valid &= ~np.isnan(values)
+        if self._codes is not None:
+            self._codes.leave_out(values, valid)
         return values, valid
 
     def column(self, stored: Any) -> Any:
         """Stored values as the model's column: unpacked numbers, or labels."""
-        self.least = min(float(stored.min()), self.least)
-        scale, offset = self.dataset.scales[self.band - 1], self.dataset.offsets[self.band - 1]
+        scale, offset = self.band.scale, self.band.offset
         values = stored if (scale, offset) == (1, 0) else stored.astype(np.float64) * scale + offset
         if self.levels is None and self.legend is None:
             return values
@@ -77,24 +110,14 @@ class Layer:
         legend, levels = self.legend or {}, self.levels or ()
         shown = listing(f"{code} ({quoted(legend[code])})" if code in legend else code for code in codes)
         known = f" The model knows {listing(map(quoted, levels), most=10)}." if levels else ""
-        if self.legend is None and not all(map(is_number, levels)):
-            remedy = f"Say which level each code is, as in codes={{{quoted(self.name)}: {{1: {quoted(levels[0])}}}}}."
+        if not self._legend_is_given and not all(map(is_number, levels)):
+            remedy = f"Say which level each code is, as in codes={{{quoted(self.name)}: {{1: {quoted(levels[0])}}}}}"
         else:
-            remedy = "Correct codes=" if self.legend else "Reclassify those cells"
-            remedy += ", make them no-data, or fit again with that class."
+            remedy = "Correct codes=" if self._legend_is_given else "Reclassify the layer"
+        remedy += ", make those cells no-data, or fit again with that class."
         return DataError(
             f"The layer {self.title} has the unknown class code{plural(len(codes), '', 's')} {shown}.{known} {remedy}"
         )
-
-    def doubt(self) -> Note | None:
-        """A doubt about a usual no-data value that the file does not declare as one."""
-        if self.least not in _USUAL_NO_DATA and self.least > _NO_REAL_VALUE:
-            return None
-        text = (
-            f"The layer {self.title} holds {self.least:g}, which the file does not declare as no-data, so it was "
-            "taken as a value. If it marks empty cells, set it as the file's no-data value."
-        )
-        return Note(text, "missing_code", doubt=True)
 
 
 def open_layers(
@@ -102,19 +125,35 @@ def open_layers(
 ) -> tuple[list[Layer], dict[str, Any]]:
     """The rasters, open until `stack` closes, and the constants."""
     legends = _check_names(fitted, given, codes, interval)
-    spec, rasters, constants = fitted.spec, [], {}
+    spec, bands, constants = fitted.spec, {}, {}
     for name, value in given.items():
         source = spec.sources.get(name)
         levels = source.levels if isinstance(source, Labelled) else None
         if _is_constant(value, levels, name in spec.formula.group_columns):
             constants[name] = _constant(name, value, levels, legends.get(name, {}))
         else:
-            rasters.append(Layer(name, *_open(name, value, stack), levels, legends.get(name)))
-    if not rasters:
+            bands[name] = open_band(name, value, stack)
+    if not bands:
         raise OptionError("Every layer is a constant, so there is no grid to map. Give at least one as a raster file.")
-    for layer in rasters[1:]:
-        _check_grid(layer, rasters[0])
+    first, *others = rasters = [Layer(spec, name, bands, legends.get(name)) for name in bands]
+    for layer in others:
+        if difference := layer.grid.difference_from(first.grid):
+            raise DataError(
+                f"The layer {layer.title} is not on the grid of {first.title}: {difference}. Resample it to that "
+                "grid, for example with rio warp --like."
+            )
     return rasters, constants
+
+
+def _known_labels(spec: DesignSpec, name: str) -> tuple[str, ...] | None:
+    """The levels of a factor or the labels of a grouping column; None for a column of measurements."""
+    if name in spec.sources:
+        levels = levels_of(spec, name)
+        return None if levels is None else tuple(map(label, levels))
+    for group in spec.formula.groups:
+        if name in group.factors:
+            return tuple(dict.fromkeys(spec.group_levels[group.name][group.factors.index(name)]))
+    return None
 
 
 def _check_names(fitted: Fitted, given: Any, codes: Any, interval: Any) -> dict[str, dict[str, str]]:
@@ -155,51 +194,3 @@ def _constant(name: str, value: Any, levels: tuple[str, ...] | None, legend: Map
             f"{suggestion(label(value), levels)} Give {listing(map(quoted, levels), most=10, last='or')}, or a file."
         )
     return value
-
-
-def _open(name: str, value: Any, stack: ExitStack) -> tuple[Any, int]:
-    import rasterio
-
-    path, band = value if isinstance(value, tuple) and len(value) == 2 else (value, None)
-    if not isinstance(path, str | os.PathLike):
-        raise OptionError(f"The layer {quoted(name)} must be a file, a pair (file, band) or a constant.")
-    file = os.path.expanduser(path)
-    if not os.path.exists(file):
-        raise DataError(f"There is no file {quoted(path)} for the layer {quoted(name)}. Check its name and folder.")
-    try:
-        dataset = stack.enter_context(rasterio.open(os.path.abspath(file)))
-    except OSError as error:
-        raise DataError(f"Cannot open the layer {quoted(name)}: {error} Give a raster, such as a GeoTIFF.") from error
-    if band is None and dataset.count == 1:
-        band = 1
-    elif band is None or isinstance(band, str):
-        if (band or name) not in dataset.descriptions:
-            raise OptionError(
-                f"The file {path} for the layer {quoted(name)} has {dataset.count} bands, and none is named "
-                f"{quoted(band or name)}. Say which to use: (file, 2) in Python, or FILE:2 on the command line."
-            )
-        band = dataset.descriptions.index(band or name) + 1
-    if not hasattr(band, "__index__") or not 1 <= band <= dataset.count:
-        raise OptionError(f"The layer {quoted(name)} has no band {band}. Give a number from 1 to {dataset.count}.")
-    if "complex" in dataset.dtypes[band - 1]:
-        raise DataError(f"The layer {quoted(name)} holds complex numbers. Give a raster of real ones.")
-    return dataset, int(band)
-
-
-def _check_grid(layer: Layer, first: Layer) -> None:
-    own, other = layer.dataset, first.dataset
-    corners = np.array([[0, own.width, 0], [0, 0, own.height], [1, 1, 1]])
-    in_other = np.linalg.solve(np.reshape(other.transform, (3, 3)), np.reshape(own.transform, (3, 3)) @ corners)
-    if own.crs != other.crs:
-        difference = f"its coordinate system is {own.crs or 'not set'}, not {other.crs or 'unset'}"
-    elif own.shape != other.shape:
-        difference = f"it has {own.width:,} × {own.height:,} cells, not {other.width:,} × {other.height:,}"
-    elif not np.allclose(in_other, corners, 0, _SAME_CORNER):
-        extents = [", ".join(f"{edge:.10g}" for edge in dataset.bounds) for dataset in (own, other)]
-        difference = f"its bounds are ({extents[0]}), not ({extents[1]})"
-    else:
-        return
-    raise DataError(
-        f"The layer {layer.title} is not on the grid of {first.title}: {difference}. Resample it to that grid, "
-        "for example with rio warp --like."
-    )

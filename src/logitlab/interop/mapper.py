@@ -12,6 +12,7 @@ import pandas as pd
 from logitlab.analysis.engine.answers import each_row
 from logitlab.analysis.engine.scenario import given_rows
 from logitlab.errors import DataError
+from logitlab.interop.grid import Grid
 from logitlab.interop.layers import Layer
 from logitlab.models.fitted import Fitted
 from logitlab.numerics.arrays import Floats, Ints, Mask
@@ -44,15 +45,19 @@ class Mapper:
         return BANDS[:1] if self.level is None else BANDS
 
     @property
+    def grid(self) -> Grid:
+        return self.rasters[0].grid
+
+    @property
     def window_count(self) -> int:
-        height, width = self.rasters[0].dataset.shape
+        height, width = self.grid.height, self.grid.width
         return len(range(0, height, TILE)) * len(range(0, width, TILE * _TILES_ACROSS))
 
     def windows(self) -> Iterator[tuple[Any, Any, Floats]]:
         """Each window, its bands, and its predicted cells, extrapolated cells and sum of probabilities."""
         from rasterio.windows import Window
 
-        (height, width), across = self.rasters[0].dataset.shape, TILE * _TILES_ACROSS
+        height, width, across = self.grid.height, self.grid.width, TILE * _TILES_ACROSS
         reach = across * max(_VALUES_READ_AT_ONCE // (len(self.rasters) * TILE * across), 1)
         for row, first in product(range(0, height, TILE), range(0, width, reach)):
             wide = Window(first, row, min(reach, width - first), min(TILE, height - row))
@@ -110,7 +115,7 @@ class Mapper:
         place = ""
         if len(error.rows):
             row, column = np.add(divmod(cells[error.rows[0]], window.width), (window.row_off, window.col_off))
-            x, y = self.rasters[0].dataset.xy(row, column)
+            x, y = self.grid.centre_of(row, column)
             place = f"the cell at x = {x:.10g}, y = {y:.10g} (row {row + 1}, column {column + 1})"
         titles = [layer.title for layer in self.rasters if layer.name in error.columns] or [self.rasters[0].title]
         about_cells = error.message.with_rows_named(place, "such cells (as no-data)")

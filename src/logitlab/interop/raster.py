@@ -59,11 +59,12 @@ def predict_raster(
     ----------
     fit : Fit
     layers : dict
-        For each predictor a raster file, a pair (file, band), or a constant. The rasters must share one grid.
-        A grouping column may have a layer too.
+        For each predictor a raster file, a pair (file, band), or a constant. In a NetCDF file, (file, variable) or
+        (file, variable, band). The rasters must share one grid. A grouping column may have a layer too.
     path : str or path
     codes : dict, optional
-        For a layer of classes, the level that each code stands for: `{"soil": {1: "clay", 2: "sand"}}`.
+        For a layer of classes, the level that each code stands for: `{"soil": {1: "clay", 2: "sand"}}`. By default
+        the names that the file gives its classes are used.
     target, interval
         As in `Fit.predict`. `interval` may name a layer.
     level : float or None
@@ -90,10 +91,11 @@ def predict_raster(
     target = read_target(fitted, target, default="group")
     with ExitStack() as stack:
         stack.enter_context(rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES))
-        stack.enter_context(warnings.catch_warnings(action="ignore", category=rasterio.errors.NotGeoreferencedWarning))
+        for harmless in (rasterio.errors.NotGeoreferencedWarning, rasterio.errors.NodataShadowWarning):
+            stack.enter_context(warnings.catch_warnings(action="ignore", category=harmless))
         rasters, constants = open_layers(fitted, layers, codes, interval, stack)
         mapper = Mapper(fitted, rasters, constants, target, interval, level)
-        with writing(path, [fitted.source, *(file for layer in rasters for file in layer.dataset.files)]) as draft:
+        with writing(path, [fitted.source, *(file for layer in rasters for file in layer.band.dataset.files)]) as draft:
             draft.touch()  # Fails with the system's own reason, where GDAL would name the draft.
             result = _write(mapper, draft, str(path))
     # A GIS would go on showing the statistics and overviews of the map that was replaced.
@@ -105,13 +107,12 @@ def predict_raster(
 def _write(mapper: Mapper, draft: Path, path: str) -> Map:
     import rasterio
 
-    grid, bands = mapper.rasters[0].dataset, mapper.bands
+    grid, bands = mapper.grid, mapper.bands
     windows = mapper.windows()
-    step = -(-max(grid.shape) // _PREVIEW_CELLS)
+    step = -(-max(grid.height, grid.width) // _PREVIEW_CELLS)
     preview, sums = np.empty((len(bands), -(-grid.height // step), -(-grid.width // step))), np.zeros(3)
-    shape = {"width": grid.width, "height": grid.height, "crs": grid.crs, "transform": grid.transform}
     with (
-        rasterio.open(draft, "w", count=len(bands), num_threads=thread_count(), **shape, **FILE_FORMAT) as file,
+        rasterio.open(draft, "w", count=len(bands), num_threads=thread_count(), **grid.profile, **FILE_FORMAT) as file,
         progress("Mapping", mapper.window_count) as advance,
         ThreadPoolExecutor(1) as ahead,
     ):
@@ -137,14 +138,14 @@ def _write(mapper: Mapper, draft: Path, path: str) -> Map:
         mapper.level,
         grid.width,
         grid.height,
-        str(grid.crs) if grid.crs else None,
+        grid.crs_name,
         predicted,
         extrapolated,
         float(total_probability / predicted) if predicted else None,
         preview,
         tuple(np.multiply(grid.transform[:6], (step, step, 1) * 2).tolist()),
-        _axis_names(grid.crs),
-        notes=_doubts(mapper.rasters, predicted, extrapolated),
+        grid.axis_names,
+        notes=_notes(mapper.rasters, predicted, extrapolated),
     )
 
 
@@ -164,21 +165,15 @@ def _check_whole(draft: Path) -> None:
                     raise OSError("the file was cut short")
 
 
-def _axis_names(crs: Any) -> tuple[str, str]:
-    if crs and crs.is_geographic:
-        return "Longitude", "Latitude"
-    return (f"Easting ({crs.linear_units})", f"Northing ({crs.linear_units})") if crs else ("x", "y")
-
-
-def _doubts(rasters: list[Layer], predicted: int, extrapolated: int) -> tuple[Note, ...]:
-    doubts = [doubt for layer in rasters if (doubt := layer.doubt())]
+def _notes(rasters: list[Layer], predicted: int, extrapolated: int) -> tuple[Note, ...]:
+    notes = [note for layer in rasters for note in layer.notes]
     if not predicted:
         text = "No cell has a value in every layer, so the map is empty. Check the layers' no-data values."
-        doubts.append(Note(text, "empty_map", doubt=True))
+        notes.append(Note(text, "empty_map", doubt=True))
     elif extrapolated == predicted > 1:
         text = (
             f"All {counted(predicted, 'cell')} lie outside the range of the fitted data. Check that the layers and "
             "constants are in the units of the table."
         )
-        doubts.append(Note(text, "extrapolated", doubt=True))
-    return tuple(doubts)
+        notes.append(Note(text, "extrapolated", doubt=True))
+    return tuple(notes)

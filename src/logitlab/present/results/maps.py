@@ -9,7 +9,7 @@ def _map(result: Map) -> list[Block]:
     cells, predicted = result.width * result.height, result.predicted
     facts = [
         ("Bands", ", ".join(result.bands) + (f" ({percent(result.level)} limits)" if result.level else "")),
-        ("TableBlock", f"{result.width:,} × {result.height:,} cells, {result.crs or 'no coordinate system'}"),
+        ("Grid", f"{result.width:,} × {result.height:,} cells, {result.crs or 'no coordinate system'}"),
         ("Predicted", f"{predicted:,} cells; {cells - predicted:,} are no-data"),
         (
             "Extrapolated",
