@@ -247,16 +247,23 @@ def missing_in(column: Column) -> Mask | None:
     return np.isnan(column) if math.isnan(least) else None
 
 
+def alike_but_for_case(levels: tuple[str, ...]) -> list[list[str]]:
+    """Each set of levels that differ only in their capitals."""
+    if len(set(map(str.casefold, levels))) == len(levels):
+        return []
+    spellings = defaultdict(list)
+    for level in levels:
+        spellings[level.casefold()].append(level)
+    return [alike for alike in spellings.values() if len(alike) > 1]
+
+
 def case_doubt(name: str, factor: Factor) -> Note | None:
     """A doubt about levels that differ only by case."""
-    if len(set(map(str.casefold, factor.levels))) == len(factor.levels):
+    if not (sets := alike_but_for_case(factor.levels)):
         return None
-    spellings = defaultdict(list)
-    for level in factor.levels:
-        spellings[level.casefold()].append(quoted(level))
-    clashes = listing(" / ".join(alike) for alike in spellings.values() if len(alike) > 1)
+    clashes = listing(" / ".join(map(quoted, spellings)) for spellings in sets)
     text = f"Column {quoted(name)} has levels that differ only by case: {clashes}. They are kept apart; "
-    alike = [level for level in factor.levels if len(spellings[level.casefold()]) > 1]
+    alike = [level for spellings in sets for level in spellings]
     return Note(text + "if they mean the same, spell them alike.", "case_clash", True, columns=[name], levels=alike)
 
 

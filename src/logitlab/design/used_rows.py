@@ -47,6 +47,8 @@ class Roles:
     interval: str | float | None = None
     cluster: str | None = None
     quasi: bool = False
+    # The response is a measured share, without trials.
+    continuous: bool = False
 
     @property
     def columns(self) -> list[str]:
@@ -80,7 +82,8 @@ def read_trials(
     formula: Formula, response: ResponseSpec, roles: Roles, frame: pd.DataFrame, positions: Ints | None
 ) -> Floats:
     """The trials of the rows at `positions`, where the events need not be known."""
-    source = roles.weights if response.kind == "proportions" and roles.trials is None else roles.trials
+    weights_are_trials = response.kind == "proportions" and roles.trials is None and not roles.continuous
+    source = roles.weights if weights_are_trials else roles.trials
     if source is not None:
         trials = read_amounts(frame, source)
     elif response.kind == "counts" and formula.response is not None:
@@ -175,7 +178,9 @@ class UsedRows:
         """Read the response, as it was `known` from the fitted rows or else afresh."""
         evaluator = Evaluator(self.outcomes, self.rows.count, self.rows.positions, learning=known is None)
         roles = self.roles
-        return read_response(self.node, evaluator, self.percent_signs, self.sizes, roles.event, roles.quasi, known)
+        return read_response(
+            self.node, evaluator, self.percent_signs, self.sizes, roles.event, roles.quasi, known, roles.continuous
+        )
 
 
 def _check_amounts(option: str, name: object, values: Floats) -> None:

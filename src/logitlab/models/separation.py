@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from logitlab.design.columns import Factor
+from logitlab.design.columns import Factor, alike_but_for_case
 from logitlab.design.expressions import Evaluator
 from logitlab.design.formula import INTERCEPT, Term
 from logitlab.design.sample import Sample, used_columns
@@ -34,13 +34,15 @@ class Separated(SeparationError):
         return Separated, (self.found,), vars(self)
 
 
-def explain_separation(found: Separation, spec: DesignSpec, sample: Sample, frame: pd.DataFrame) -> SeparationError:
+def explain_separation(
+    found: Separation, spec: DesignSpec, sample: Sample, frame: pd.DataFrame, advice: str | None = None
+) -> SeparationError:
     """Name the levels whose rows all share one outcome, or else the terms that separate together."""
     rows = used_columns(spec, sample, frame)
     separated = np.zeros(sample.rows, dtype=bool)
     separated[found.rows] = True
     tally = tally_cells(cell_variables(found.infinite, spec, rows), spec, rows, sample, separated)
-    return explain_tally(found.infinite, spec, tally)
+    return explain_tally(found.infinite, spec, tally, advice)
 
 
 def _unbounded_terms(unbounded: Mask, spec: DesignSpec) -> list[Term]:
@@ -70,8 +72,8 @@ def tally_cells(nodes: list[Node], spec: DesignSpec, rows: Rows, sample: Sample,
     return pd.DataFrame(counts).groupby(keys).sum()
 
 
-def explain_tally(unbounded: Mask, spec: DesignSpec, tally: pd.DataFrame) -> SeparationError:
-    """The error for the separation that `tally_cells` counted."""
+def explain_tally(unbounded: Mask, spec: DesignSpec, tally: pd.DataFrame, advice: str | None = None) -> SeparationError:
+    """The error for the separation that `tally_cells` counted. `advice` replaces the method that it suggests."""
     infinite = [name for name, marked in zip(spec.names, unbounded, strict=True) if marked]
     terms, total = _unbounded_terms(unbounded, spec), tally["rows"].sum()
     unexplained = tally["separated"].to_numpy(copy=True)
@@ -90,9 +92,11 @@ def explain_tally(unbounded: Mask, spec: DesignSpec, tally: pd.DataFrame) -> Sep
         f"the coefficient {listing(infinite)} is" if len(infinite) == 1 else f"the coefficients {listing(infinite)} are"
     )
     remedy = "merge that level with another" if cells else "remove a term"
-    method = keyword("method", "bayes" if spec.formula.groups else "firth")
+    method = advice or keyword("method", "bayes" if spec.formula.groups else "firth")
+    slip = _likely_slip(cells, terms, spec)
+    lead = "Use" if slip is None else f"{slip} If they differ, use"
     return SeparationError(
-        f"{cause}, so {consequence} infinite (separation). Use {method}, or {remedy}.",
+        f"{cause}, so {consequence} infinite (separation). {lead} {method}, or {remedy}.",
         infinite,
         int(tally["separated"].sum()),
         columns=dict.fromkeys(name for term in terms for name in term.columns),
@@ -103,6 +107,16 @@ def explain_tally(unbounded: Mask, spec: DesignSpec, tally: pd.DataFrame) -> Sep
 class _Cell(NamedTuple):
     sentence: str
     levels: list[str]
+
+
+def _likely_slip(cells: list[_Cell], terms: list[Term], spec: DesignSpec) -> str | None:
+    """A sentence on a separated level that is another level in other capitals, as one mistyped cell would be."""
+    separated = {level for cell in cells for level in cell.levels}
+    for node in (node for term in terms for node in term.variables):
+        for spellings in alike_but_for_case(spec.shapes[node.label].suffixes):
+            if separated.intersection(spellings):
+                return f"If {listing(map(quoted, spellings))} mean the same, spell them alike."
+    return None
 
 
 def _one_sided_cells(term: Term, spec: DesignSpec, tally: pd.DataFrame, unexplained: Ints) -> list[_Cell]:
