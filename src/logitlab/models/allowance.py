@@ -18,6 +18,14 @@ class Directions(NamedTuple):
     moves: Floats
 
 
+class VarianceError(NamedTuple):
+    """Roots (q × q) of two matrices for one group term. In any combination of its effects, one gives the `shortfall`
+    by which the estimated variance is likely to be too small, and the other that variance's standard `error`."""
+
+    shortfall: Floats
+    error: Floats
+
+
 class Allowance(ABC):
     """It holds no rows, so that a saved model gives the same limits."""
 
@@ -28,6 +36,15 @@ class Allowance(ABC):
     @abstractmethod
     def jointly(self, quantities: Directions) -> Reference:
         """For the test that all these quantities are zero. None is missing, or a combination of the others."""
+
+    def profile_critical(self, quantities: Directions, level: float) -> Floats:
+        """For each quantity, the root of the likelihood-ratio statistic at its profile limits."""
+        critical: Floats = self.of_each(quantities).critical(level)
+        return critical
+
+    def of_term(self, term: int) -> VarianceError | None:
+        """What it says of the covariance of one group term, if anything."""
+        return None
 
     @abstractmethod
     def suits(self, coefficients: int, directions: int) -> bool:

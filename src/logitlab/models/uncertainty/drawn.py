@@ -45,6 +45,7 @@ class DrawnUncertainty(Uncertainty):
     spread_name = "posterior SD"
     has_tests = False
     averages_parameters = True
+    rests_on_one_estimate = False
 
     def __init__(self, estimate: Estimate, link: Link) -> None:
         super().__init__(estimate, link)

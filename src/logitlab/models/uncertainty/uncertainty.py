@@ -98,6 +98,8 @@ class Uncertainty(ABC):
     has_tests: ClassVar[bool]
     # Whether a prediction is a mean over the parameters, so that sampling them is centred on it.
     averages_parameters: ClassVar[bool]
+    # Whether all its answers follow from the estimate's coefficients, so that rows may be merged by linear predictor.
+    rests_on_one_estimate: ClassVar[bool] = True
 
     def __init__(self, estimate: Estimate, link: Link) -> None:
         self.estimate, self.link = estimate, link
@@ -144,6 +146,11 @@ class Uncertainty(ABC):
     def reference(self, quantities: Uncertain) -> Reference:
         """What each quantity over its standard error is compared with, in its limits and its test."""
         return Reference(self.estimate.df)
+
+    def p_values(self, quantities: Uncertain) -> Floats:
+        """Those of the tests that each is zero."""
+        se = np.linalg.norm(self.covariance_root(quantities), axis=1)
+        return np.asarray(self.reference(quantities).p(quantities.value / np.where(se > 0, se, np.nan)))
 
     def joint_reference(self, quantities: Uncertain) -> Reference:
         """The same for one test that all of them are zero. None may be missing, or a combination of the others."""
