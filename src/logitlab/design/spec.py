@@ -24,7 +24,7 @@ from logitlab.design.dates import read_day_of_year
 from logitlab.design.expressions import Evaluator, read_columns
 from logitlab.design.formula import Formula, GroupTerm, Term, columns_of, read_formula
 from logitlab.design.syntax import Call, Name, Node
-from logitlab.errors import DataError, FormulaError, Note
+from logitlab.errors import DataError, FormulaError, NotApplicableError, Note
 from logitlab.messages import ROWS, THOSE_ROWS
 from logitlab.numerics.arrays import Codes, Floats, Ints, Mask, RowIndex, take_optional
 from logitlab.numerics.linalg.matrix import Design
@@ -33,6 +33,8 @@ from logitlab.wording import listing, quoted, suggestion
 
 # Sums of squares of larger values would overflow.
 _LARGEST = 1e100
+# The work on the groups' covariance grows with at least the fourth power of this.
+MOST_EFFECTS = 20
 
 
 @dataclass(frozen=True)
@@ -223,9 +225,19 @@ def learn(
     )
     if not spec.coding.names:
         raise FormulaError("The formula leaves nothing to estimate. Add a predictor, or keep the intercept.")
+    _require_few_effects(spec)
     doubts = [doubt for _, doubt in described] + [case_doubt(name, labels) for name, labels in rows.labels.items()]
     codes = {name: codes for name, (_, codes) in groups.items()}
     return spec, assemble(spec, values, codes, rows.count), [doubt for doubt in doubts if doubt]
+
+
+def _require_few_effects(spec: DesignSpec) -> None:
+    count = sum(len(spec.effect_names(group)) for group in spec.formula.groups)
+    if count > MOST_EFFECTS:
+        raise NotApplicableError(
+            f"The group terms have {count:,} effects, and at most {MOST_EFFECTS} can be fitted. For the levels of a "
+            "factor f within groups g, write (1 | g/f) in place of (f | g)."
+        )
 
 
 def _describe(name: str, evaluator: Evaluator) -> tuple[Measured | Labelled, Note | None]:
