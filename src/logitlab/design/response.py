@@ -25,8 +25,8 @@ from logitlab.wording import listing, quoted, suggestion
 
 # Each pair is (the other outcome, the event).
 _USUAL_PAIRS = (("0", "1"), ("false", "true"), ("f", "t"), ("no", "yes"), ("n", "y"), ("absent", "present"))
-# A few units in the last place of 1.
-_ROUNDING = 1e-15
+# The error that arithmetic in a spreadsheet may leave in a share.
+_ROUNDING = 1e-12
 # A word of a column's name that says it holds percentages, in the languages of most spreadsheets.
 _PERCENT_WORD = re.compile(r"%|(?<![a-z])(?:perc|pcnt|prct)(?![a-z])|pct|(?:per|por|pour|pro)_?[cz]ent")
 
@@ -199,7 +199,7 @@ def _percent_hint(node: Node, values: Floats) -> str:
 
 
 def _require_counts_to_be_meant(node: Node, values: Floats, trials: Floats, trials_name: str) -> None:
-    """Whole percentages pass for counts wherever they do not exceed the trials. Only the column's name gives them away."""
+    """Whole percentages pass for counts where they do not exceed the trials. Only the name gives them away."""
     if not isinstance(node, Name) or not 1 < values.max() <= 100 or (trials == 100).all() or (values > trials).any():
         return
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", node.name).casefold()
@@ -267,8 +267,8 @@ def _measured_shares(node: Node, evaluator: Evaluator, sizes: Sizes, event: obje
         )
     _refuse("event", event, node, "gives proportions")
     shares = _percentages(node, evaluator, learning) if is_call(node, "percent") else _numbers(node, evaluator)
-    # A share that was computed, such as a sum of the covers of several species, may miss an end by rounding.
-    shares = np.where(np.abs(shares - 1) < _ROUNDING, 1.0, np.where(np.abs(shares) < _ROUNDING, 0.0, shares))
+    # A share that was computed, such as a sum of the covers of several species, may pass an end by rounding.
+    shares = np.where(np.abs(shares - 0.5) < 0.5 + _ROUNDING, shares.clip(0, 1), shares)
     _require_proportions(node, shares, evaluator)
     return Response(ResponseSpec("proportions"), shares, np.ones(len(shares)), sizes.weights)
 

@@ -160,7 +160,7 @@ def _ratios(fitted: Fitted, steps: Mapping[str, float], settings: Settings) -> I
         if (
             spec.has_gaps
             and len(node.columns) == 1
-            and node.columns[0] in fitted.typical.nested().columns
+            and node.columns[0] in fitted.typical.nested().uniquely_labelled
             and _stands_alone(spec, node)
         ):
             yield from _of_nested(fitted, node, settings)
@@ -259,7 +259,7 @@ def _of_variable(fitted: Fitted, node: Node, step: float | None, settings: Setti
 
 def _of_nested(fitted: Fitted, node: Node, settings: Settings) -> Iterator[_Ratios]:
     """For a factor that holds others or lies within them, each level is the mean over its own cells."""
-    (name,), nested = node.columns, fitted.typical.nested().columns
+    (name,), nested = node.columns, fitted.typical.nested().uniquely_labelled
     values = {other: own for other, own in _moderators(fitted, (name,), settings).items() if other not in nested}
     reference, *others = levels_of(fitted.spec, name) or []
     base = Grid.crossing(fitted, values | {name: [reference]}, "equal")

@@ -11,13 +11,11 @@ from logitlab.models.multilevel.terms import ALIASED, orthonormalize, require_re
 from logitlab.models.problem import Problem
 from logitlab.numerics.arrays import Floats, Ints
 from logitlab.numerics.groups.cells import compacted, dot, find_cells, lies_within
-from logitlab.numerics.groups.effects import arrange_effects
+from logitlab.numerics.groups.effects import Effects, arrange_effects
 from logitlab.numerics.groups.marginal import Marginal
 from logitlab.numerics.linalg.sparse import MOST_DENSE, TooDenseError
 from logitlab.wording import counted, listing
 
-# The cost of a row grows with the square of its effects, and the parameters with it.
-MOST_EFFECTS = 20
 # Up to this SD on the link scale, a change of 1 is neither huge nor negligible.
 _ORDINARY_SD = 10.0
 
@@ -96,21 +94,29 @@ def suits_quadrature(groups: tuple[Grouping, ...]) -> bool:
     return intercepts and (lies_within(first, second) or lies_within(second, first))
 
 
-def lay_out(problem: Problem) -> Layout:
-    """Sort the rows and order the effects, the factor with the most first."""
-    terms, design, outcome = problem.sample.groups, problem.basis.design, problem.outcome
-    count = sum(len(term.effects) for term in terms)
-    if count > MOST_EFFECTS:
-        raise NotApplicableError(
-            f"The group terms have {count} effects, and at most {MOST_EFFECTS} can be fitted. For the levels of a "
-            "factor f within groups g, write (1 | g/f) in place of (f | g)."
-        )
+def arrange_groups(terms: tuple[Grouping, ...]) -> tuple[dict[str, Ints], Effects]:
+    """The groups in use of each factor, the one with most effects first, and the numbering of all their effects."""
     factors = {name: compacted(term.codes, term.size) for name, term in {term.name: term for term in terms}.items()}
-    used = {name: groups for name, (groups, _) in factors.items()}
     widths = {name: sum(len(term.effects) for term in terms if term.name == name) for name in factors}
-    names = sorted(factors, key=lambda name: -len(used[name]) * widths[name])
+    names = sorted(factors, key=lambda name: -len(factors[name][0]) * widths[name])
+    used = {name: factors[name][0] for name in names}
     sizes = [len(used[name]) for name in names]
     cells = find_cells([factors[name][1] for name in names], sizes)
+    try:
+        return used, arrange_effects(cells, sizes, [widths[name] for name in names])
+    except TooDenseError:
+        raise NotApplicableError(
+            f"The crossed groups {listing(f'{name} ({len(used[name]):,})' for name in names)} are too many. Beside the "
+            f"largest factor, about {MOST_DENSE:,} crossed effects can be fitted. Leave out a group term, merge "
+            "groups, or fit a part of the data."
+        ) from None
+
+
+def lay_out(problem: Problem, likelihood: type[Marginal] = Marginal) -> Layout:
+    """Sort the rows and order the effects, the factor with the most first."""
+    terms, design, outcome = problem.sample.groups, problem.basis.design, problem.outcome
+    used, effects = arrange_groups(terms)
+    names, cells, count = list(used), effects.cells, sum(len(term.effects) for term in terms)
     in_order = slice(None) if cells.order is None else cells.order
     counts = [np.add.reduceat(part[in_order], cells.starts[:-1]) for part in (outcome.events, outcome.trials)]
     covariates, blocks = np.empty((count, design.rows)), {}
@@ -125,15 +131,7 @@ def lay_out(problem: Problem) -> Layout:
         blocks[place] = Block(term, mixing, own, places, used[term.name], groups, mixed)
         entries += [(covariate, effect) for covariate in own for effect in own]
         first = own.stop
-    try:
-        effects = arrange_effects(cells, sizes, [widths[name] for name in names])
-    except TooDenseError:
-        raise NotApplicableError(
-            f"The crossed groups {listing(f'{name} ({len(used[name]):,})' for name in names)} are too many. Beside the "
-            f"largest factor, about {MOST_DENSE:,} crossed effects can be fitted. Leave out a group term, merge "
-            "groups, or fit a part of the data."
-        ) from None
-    marginal = Marginal(design, outcome, effects, covariates, np.array(entries), cells.order)
+    marginal = likelihood(design, outcome, effects, covariates, np.array(entries), cells.order)
     return Layout(marginal, tuple(blocks[place] for place in range(len(terms))))
 
 

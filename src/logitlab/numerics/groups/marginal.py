@@ -53,7 +53,8 @@ class Marginal:
             if design.dense.nbytes <= _MOST_COPIED:
                 design, self.offset, order = design.take(order), outcome.offset, None
         self.design, self.effects, self.covariates, self.entries = design, effects, covariates, entries
-        self._order, self._outcome = order, replace(outcome, offset=None).arrays
+        self.outcome = replace(outcome, offset=None)
+        self._order, self._outcome = order, self.outcome.arrays
         self._search = ModeSearch(self._outcome, effects, covariates, entries)
         self._entries_of = [np.flatnonzero(entries[:, 1] == effect) for effect in range(len(covariates))]
         self._by_predictor = np.empty(design.rows)
