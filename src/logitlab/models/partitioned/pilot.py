@@ -85,7 +85,16 @@ def settle(passes: Passes, plan: ReadingPlan, options: Options, learn: Callable[
             basis = find_basis(sample.design, sample.intercept)
         reader = Reader(plan, spec, response)
         settled_options(spec, response, sample, options)
-        problem = Problem(sample, basis, options.family, options.link, options.roles.quasi, None, spec)
+        problem = Problem(
+            sample,
+            basis,
+            options.family,
+            options.link,
+            options.roles.quasi,
+            None,
+            spec,
+            small_sample=options.small_sample,
+        )
         try:
             return Pilot(reader, problem, finite_optimum(problem).point, notes)
         except Separated as error:
