@@ -78,13 +78,17 @@ class InferenceCalls(Fields):
         return warned(odds_ratios(self._fitted, per, at, level, kind))
 
     def tests(self, kind: str = "type2", *, test: str | None = None) -> pd.DataFrame:
-        """Test each term: `statistic`, `df` and `p`. The statistic is F under quasi dispersion or clustered errors.
+        """Test each term or each predictor: `statistic`, `df` and `p`.
+
+        The table's corner names the statistic. If that is F, its second degrees of freedom are in `df_denominator`.
 
         Parameters
         ----------
-        kind : {"type2", "drop1", "sequential"}
-            Each term after all that do not contain it; only the terms that no other contains; or each after
-            those before it.
+        kind : {"type2", "type3", "predictors", "drop1", "sequential"}
+            "type2" tests each term after all that do not contain it. "type3" tests it after all others, averaged
+            equally over the factors that it interacts with, and at zero of the numbers. "predictors" drops each
+            predictor with all the terms that hold it. "drop1" tests only the terms that no other contains, and
+            "sequential" each after those before it.
         test : {"ratio", "wald"}, optional
             By default the likelihood ratio (penalized for Firth), and Wald's test where `confint` uses Wald's limits.
 
@@ -199,7 +203,8 @@ class InferenceCalls(Fields):
         x : str
             A column of the data.
         by : str, optional
-            One curve for each level of this predictor, or for each of its quartiles.
+            One curve for each level of this predictor, or for each of its quartiles. With a grouping, as in
+            (x | plot), each group's own curve; `at` may choose the groups.
         kind : {"marginal", "adjusted", "average"}
             "marginal" holds other numeric predictors at their means and mixes each factor's levels by their
             shares, on the link scale (R's ggeffect). "adjusted" uses the reference levels (ggpredict).
@@ -207,8 +212,9 @@ class InferenceCalls(Fields):
         at : dict, optional
             The values of `x` and `by`, or one value for any other predictor.
         scale : {"probability", "link"}
-        target : {"population", "typical"}, optional
-            With group terms; the population's average by default.
+        target : {"population", "typical", "group"}, optional
+            With group terms; the population's average by default. "group" makes `by` the grouping where a column is
+            both that and a predictor.
         interval : float, optional
             The time over which to give the probability.
         level : float
@@ -225,6 +231,7 @@ class InferenceCalls(Fields):
         self,
         variables: Sequence[str] | str | None = None,
         *,
+        by: str | None = None,
         scale: str = "probability",
         target: str | None = None,
         interval: float | None = None,
@@ -232,7 +239,8 @@ class InferenceCalls(Fields):
     ) -> MarginalEffects:
         """The change in probability per unit of each predictor, or from its first level, averaged over all trials.
 
-        The options are those of `effect`.
+        With `by`, a factor or a grouping, the average is over the rows of each level or group in turn. A group has
+        its own effects, and limits from a fixed set of random draws. The other options are those of `effect`.
 
         Examples
         --------
@@ -240,7 +248,7 @@ class InferenceCalls(Fields):
         >>> fit.marginal_effects().table["contrast"].tolist()
         ['dY/dX', '2022 - 2021', '2023 - 2021']
         """
-        return warned(marginal_effects(self._fitted, variables, scale, target, interval, level))
+        return warned(marginal_effects(self._fitted, variables, scale, target, interval, level, by))
 
     def equation(self, format: str = "text") -> str:
         """The model and its assumptions, with each symbol tied to its estimate.

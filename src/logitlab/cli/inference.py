@@ -38,14 +38,12 @@ def tests(
     out: PicturedOutput = PicturedOutput(),
 ) -> None:
     """Test each term, or each predictor with all its terms."""
-    from logitlab.present.results.inference import blocks_of_tests
-
     out.guard(data)
     table = model.fit(formula, data).tests(kind, test=test)
     if table.empty:
         raise ll.NotApplicableError("There is nothing to test, since the model has no predictors.")
-    named = table.assign(test=table.attrs["test"])
-    out.show(named, blocks=None if out.chosen() == "csv" else blocks_of_tests(table))
+    # These formats have no heading to name the statistic.
+    out.show(table.assign(test=table.columns.name) if out.chosen() in ("csv", "json") else table)
 
 
 def means(
@@ -123,11 +121,11 @@ def effect(
 ) -> None:
     """Show the probability along a predictor."""
     out.guard(data)
-    if x is None and (by or at):
-        raise ll.OptionError("--by and --at need the predictor to vary. Give it after the formula.")
+    if x is None and at:
+        raise ll.OptionError("--at needs the predictor to vary. Give it after the formula.")
     fit = model.fit(formula, data)
     if x is None:
-        out.show(fit.marginal_effects(scale=scale, target=target, level=level))
+        out.show(fit.marginal_effects(by=by, scale=scale, target=target, level=level))
     else:
         out.show(fit.effect(x, by, kind, assignments("at", at), scale=scale, target=target, level=level))
 

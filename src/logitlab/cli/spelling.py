@@ -24,6 +24,7 @@ _OPTIONS = frozenset(
         "direction",
         "dispersion",
         "draws",
+        "encoding",
         "event",
         "expansion",
         "groups",
@@ -71,6 +72,8 @@ class CommandSpelling(Spelling):
         name = name.replace("_", "-")
         if value is None or value is True:
             return f"--{name}"
+        if value == []:
+            return f'--{name} ""'
         if value is False:
             return f"--no-{name}"
         if isinstance(value, dict):

@@ -51,6 +51,12 @@ class NestedCells:
         one, other = self.columns.index(inner), self.columns.index(outer)
         return len({(cell[one], cell[other]) for cell in self.labels}) == len({cell[one] for cell in self.labels})
 
+    def holding(self, inner: str) -> list[dict[str, str]]:
+        """For each outer column that this one determines, the level that holds each of its own."""
+        place = self.columns.index(inner)
+        outers = (at for at, outer in enumerate(self.columns[:place]) if self.determines(inner, outer))
+        return [{cell[place]: cell[outer] for cell in self.labels} for outer in outers]
+
     @property
     def uniquely_labelled(self) -> set[str]:
         """The columns whose nesting shows in their labels, unlike that of sites numbered 1, 2, 3 in each treatment."""
@@ -182,7 +188,7 @@ class Typical:
             both = [factors[inner], factors[outer]]
             if outer in holders_of(spec, inner):
                 occurring = len(distinct_rows(both, rows.sample.rows)[0])
-                return occurring < math.prod(np.count_nonzero(factor.counts()) for factor in both)
+                return occurring < math.prod(int(np.count_nonzero(factor.counts())) for factor in both)
             return lies_within(*(factor.codes for factor in both))
 
         pairs = [pair for pair in permutations(names, 2) if is_nested(*pair)]

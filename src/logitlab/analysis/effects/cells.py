@@ -116,7 +116,7 @@ def cells_of(fitted: Fitted, factors: Names, by: Names | None, at: Mapping[str, 
         raise OptionError(f"Name at least one factor, and name none twice, counting those in {keyword('by')}.")
     names += _needed_holders(fitted, names, [*within, *settings])
     compared = {name: _levels_to_compare(fitted, name, settings.pop(name, None)) for name in names}
-    strata = {name: settings.pop(name, None) or typical_values(fitted, name) for name in within}
+    strata = {name: settings.pop(name, []) or typical_values(fitted, name) for name in within}
     if any(len(values) > 1 for values in settings.values()):
         raise OptionError(f"{keyword('at')} may give several values only to the factors and to {keyword('by')}.")
     mixing: Mixing = "equal" if weights == "equal" else "proportional"

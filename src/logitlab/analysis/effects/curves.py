@@ -1,18 +1,20 @@
 """The probability along one predictor, with the others held or averaged."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from logitlab.analysis.effects.groupings import Groups, at_modes, groups_named, whose_words
 from logitlab.analysis.engine.answers import DROPPED, NOT_ESTIMABLE, each_row, flag_columns
 from logitlab.analysis.engine.averages import Averager
-from logitlab.analysis.engine.grid import Grid
+from logitlab.analysis.engine.grid import MOST_GRID_ROWS, Grid
 from logitlab.analysis.engine.question import Question
 from logitlab.analysis.engine.settings import (
     Settings,
+    as_column,
     as_shown,
     beside,
     describe_held,
@@ -69,29 +71,24 @@ def effect(
     level: float = 0.95,
 ) -> Effect:
     require_choice("kind", kind, ("marginal", "adjusted", "average"))
+    if (groups := groups_named(fitted, by, target, at)) is not None:
+        question = replace(Question.read(fitted, scale, None, interval), target="group")
+        return _of_groups(fitted, x, str(by), groups, kind, at, question, require_fraction("level", level))
     spec, settings = fitted.spec, read_settings(fitted.spec, at)
     averager = Averager(fitted, question := Question.read(fitted, scale, target, interval))
     x, by = predictor_named(spec, x, "x"), None if by is None else predictor_named(spec, by, keyword("by"))
-    varied = {x: settings.pop(x, None) or levels_of(spec, x) or values_along(spec, x, _POINTS).tolist()}
+    varied = {x: _values_of_x(fitted, x, settings)}
     if by is not None:
         varied |= {by: settings.pop(by, []) or typical_values(fitted, by)}
-    if x == by or any(len(values) > 1 for values in settings.values()):
-        raise OptionError(
-            f"Only x and {keyword('by')} may take several values, and they must differ. Give the others one value each."
-        )
+    _require_single_values(x, by, settings)
     level = require_fraction("level", level)
     grid = Grid.crossing(fitted, varied | settings, "shares" if kind == "marginal" else "reference")
     figures = _averaged(averager, grid, level) if kind == "average" else _at_grid(question, grid, level)
-    if x in spec.idle_columns:
-        figures = {name: np.full(grid.count, np.nan) for name in figures}
-    flags = flag_columns(
-        spec, grid.outside, ~np.isnan(figures["link"]), DROPPED if x in spec.idle_columns else NOT_ESTIMABLE
-    )
     observed = smoother = None
     if fitted.data is not None and not question.on_link and is_comparable_with_data(fitted, interval):
         observed, smoother = observations(fitted, x, by if by and levels_of(spec, by) else None)
     return Effect(
-        beside(grid.frame(varied), figures | flags),
+        beside(grid.frame(varied), _flagged(grid, x, figures)),
         x,
         by,
         kind,
@@ -102,8 +99,90 @@ def effect(
         is_logarithmic(spec, x),
         observed,
         smoother,
-        notes=(*averager.notes, *_range_notes(fitted, varied | settings)),
+        notes=(*averager.notes, *_range_notes(fitted, varied | settings), *_mixing_notes(grid, x, kind)),
     )
+
+
+def _of_groups(
+    fitted: Fitted, x: str, by: str, groups: Groups, kind: str, at: Any, question: Question, level: float
+) -> Effect:
+    """One curve for each group, with its own effects and those of the groups that it lies within."""
+    if kind == "average":
+        raise OptionError(f'A curve for each {by} holds the other predictors. Use kind="marginal" or "adjusted".')
+    spec, x = fitted.spec, predictor_named(fitted.spec, x, "x")
+    chosen = {name: own for name, own in at.items() if name not in groups.labels} if isinstance(at, Mapping) else at
+    settings = read_settings(spec, chosen)
+    along, labels = _values_of_x(fitted, x, settings), groups.with_holders(fitted)
+    _require_single_values(x, x if x in labels else by, settings)
+    if len(along) * len(groups.codes) > MOST_GRID_ROWS:
+        raise OptionError(f"That makes more than {MOST_GRID_ROWS:,} rows. Choose some of {by} in {keyword('at')}.")
+    group, point = np.indices((len(groups.codes), len(along))).reshape(2, -1)
+    also_predictors = {
+        name: as_column(spec, name, read_settings(spec, {name: np.take(own.levels, own.codes)})[name])[group]
+        for name, own in labels.items()
+        if name in spec.sources and name not in settings
+    }
+    curve = Grid.crossing(fitted, {x: along} | settings, "shares" if kind == "marginal" else "reference")
+    grid = replace(curve.take(point, **also_predictors), labels={name: own[group] for name, own in labels.items()})
+    scenario = grid.scenario(question.exposure(grid.count))
+    answer = each_row(fitted, scenario, "group", level)
+    figures = answer.figures
+    if question.on_link:
+        ends = {end: fitted.link.of_both(figures[end], 1 - figures[end]) for end in ("lower", "upper")}
+        eta = np.where(answer.estimable, at_modes(fitted, scenario.predictors), np.nan)
+        figures = {"link": eta, **ends, "link_se": answer.link_se}
+    observed = None
+    if fitted.data is not None and not question.on_link and is_comparable_with_data(fitted, question.interval):
+        observed, _ = observations(fitted, x, None)
+        codes = fitted.sample.groups[groups.place].codes[evenly(fitted.sample.rows, _MOST_SHOWN)]
+        shown = np.isin(codes, groups.codes)
+        observed = observed[shown].assign(by=groups.shown()[np.searchsorted(groups.codes, codes[shown])])
+    return Effect(
+        beside(grid.frame([x]).assign(**{by: groups.shown()[group]}), _flagged(grid, x, figures)),
+        x,
+        by,
+        kind,
+        question.scale_words(fitted),
+        fitted.event_label,
+        _conditions(question, grid, kind, {name: values[0] for name, values in settings.items()}),
+        levels_of(spec, x) is not None,
+        is_logarithmic(spec, x),
+        observed,
+        None,
+        notes=tuple(_range_notes(fitted, {x: along} | settings)),
+    )
+
+
+def _values_of_x(fitted: Fitted, x: str, settings: Settings) -> list[Any]:
+    """Those in the settings, which then lose them; or else its levels, or points across its range."""
+    return settings.pop(x, None) or levels_of(fitted.spec, x) or values_along(fitted.spec, x, _POINTS).tolist()
+
+
+def _require_single_values(x: str, by: str | None, settings: Settings) -> None:
+    if x == by or any(len(values) > 1 for values in settings.values()):
+        raise OptionError(
+            f"Only x and {keyword('by')} may take several values, and they must differ. Give the others one value each."
+        )
+
+
+def _flagged(grid: Grid, x: str, figures: dict[str, Floats]) -> dict[str, Any]:
+    spec, reason = grid.fitted.spec, NOT_ESTIMABLE
+    if x in spec.idle_columns:
+        figures, reason = {name: np.full(grid.count, np.nan) for name in figures}, DROPPED
+    return figures | flag_columns(spec, grid.outside, ~np.isnan(figures["link"]), reason)
+
+
+def _mixing_notes(grid: Grid, x: str, kind: str) -> list[Note]:
+    """Why the levels of a factor are not in the ratios that `contrasts` gives."""
+    spec = grid.fitted.spec
+    related = {name for term in spec.live_terms if x in term.columns for name in term.columns}
+    if kind != "marginal" or levels_of(spec, x) is None or not (partners := [n for n in grid.mixed if n in related]):
+        return []
+    text = (
+        f"{x} interacts with {listing(partners)}, whose levels count here by their shares of the data. means() and "
+        "contrasts() count them equally, and so give other odds ratios."
+    )
+    return [Note(text, "interaction", columns=[x, *partners])]
 
 
 def _at_grid(question: Question, grid: Grid, level: float) -> dict[str, Floats]:
@@ -112,7 +191,7 @@ def _at_grid(question: Question, grid: Grid, level: float) -> dict[str, Floats]:
     if not question.on_link:
         return answer.figures
     limits = fitted.uncertainty.limits(grid.linear_rows().values(fitted), level)
-    return {"link": answer.link, "lower": limits.lower, "upper": limits.upper, "link_se": answer.link_se}
+    return {"link": answer.link, "lower": limits.lower, "upper": limits.upper, "link_se": limits.se}
 
 
 def _averaged(averager: Averager, grid: Grid, level: float) -> dict[str, Floats]:
@@ -140,7 +219,7 @@ def _conditions(question: Question, grid: Grid, kind: str, fixed: Mapping[str, A
     else:
         held, mixed = {**fixed, **grid.held}, grid.mixed
     parts = [f"at {describe_held(held)}" if held else "", f"averaged over {listing(mixed)}" if mixed else ""]
-    return joined([*parts, *question.words(grid.fitted)], "; ")
+    return joined([*parts, *whose_words(grid.fitted, question)], "; ")
 
 
 def _range_notes(fitted: Fitted, settings: Settings) -> list[Note]:

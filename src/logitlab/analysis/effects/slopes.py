@@ -1,37 +1,52 @@
 """Average marginal effects: the mean change in probability for each predictor."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from logitlab.analysis.effects.group_slopes import GroupSlopes
+from logitlab.analysis.effects.groupings import groups_named, whose_words
 from logitlab.analysis.engine.answers import DROPPED, NOT_ESTIMABLE, p_values
 from logitlab.analysis.engine.averages import Averager
 from logitlab.analysis.engine.grid import Grid
 from logitlab.analysis.engine.question import Question
-from logitlab.analysis.engine.settings import predictor_named, two_values
+from logitlab.analysis.engine.settings import as_shown, beside, predictor_named, two_values
 from logitlab.analysis.engine.slopes import mean_slopes
 from logitlab.analysis.result import Result
 from logitlab.arguments import require_fraction, require_names
+from logitlab.design.columns import Factor, factor_of
 from logitlab.design.derivatives import has_step
 from logitlab.design.spec import levels_of
-from logitlab.errors import Note
+from logitlab.errors import Note, OptionError
+from logitlab.messages import keyword
 from logitlab.models.fitted import Fitted
 from logitlab.models.uncertainty.uncertainty import Uncertain
 from logitlab.reading.cells import label
 from logitlab.wording import joined
 
+# Each level takes a pass over the rows, and each group keeps all its draws.
+MOST_LEVELS = 2000
+_SLOPE = "dY/dX"
+_COLUMNS = ["variable", "contrast", "estimate", "se", "lower", "upper", "p", "remark"]
+# For each predictor, the levels to compare; None for one that has a slope.
+_Levels = dict[str, list[Any] | None]
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class MarginalEffects(Result):
-    """`table` has `variable`, `contrast` ("dY/dX", or two levels), `estimate`, `se`, `lower`, `upper` and `p`."""
+    """`table` has `variable`, `contrast` ("dY/dX", or two levels), `estimate`, `se`, `lower`, `upper` and `p`.
+
+    With `by`, its level comes first. A group's own changes have no `p`.
+    """
 
     table: pd.DataFrame
     scale: str
     event: str
     conditions: str
+    by: str | None = None
 
 
 def marginal_effects(
@@ -41,37 +56,81 @@ def marginal_effects(
     target: str | None,
     interval: float | None,
     level: float,
+    by: str | None = None,
 ) -> MarginalEffects:
-    spec, question = fitted.spec, Question.read(fitted, scale, target, interval)
-    in_terms = [name for name in spec.sources if any(name in term.columns for term in spec.terms)]
+    spec, groups, level = fitted.spec, groups_named(fitted, by, target), require_fraction("level", level)
+    question = Question.read(fitted, scale, None if groups else target, interval)
+    by = by if by is None or groups else predictor_named(spec, by, keyword("by"))
+    in_terms = [name for name in spec.sources if any(name in term.columns for term in spec.terms) and name != by]
     asked = None if variables is None else require_names("variables", variables)
     names = in_terms if asked is None else [predictor_named(spec, name, "variables=") for name in asked]
-    averager, level = Averager(fitted, question), require_fraction("level", level)
-    levels = {name: _levels(fitted, name) for name in names}
-    numeric = [name for name in levels if levels[name] is None]
-    slopes, reasons = mean_slopes(averager, numeric) if numeric else (None, [])
-    changes = []
-    for name in names:
-        if (own := levels[name]) is not None:
-            changes.append(_between_levels(averager, name, own))
-        elif slopes is not None:
-            place = numeric.index(name)
-            changes.append(_Change(name, ["dY/dX"], slopes.take(slice(place, place + 1)), reasons[place]))
-    notes = [
+    levels, notes = {name: _levels(fitted, name) for name in names}, list[Note]()
+    if by is None:
+        averager = Averager(fitted, question)
+        table, notes = _table(averager, levels, level), list(averager.notes)
+    elif groups is None:
+        table, notes = _within_levels(fitted, question, by, levels, level)
+    else:
+        question = replace(question, target="group")
+        table = _within_groups(GroupSlopes(fitted, question, groups, level), by, levels)
+    notes += [
         Note(f"{node.label} has a step, which a slope does not see. effect() shows it.", "step")
         for node in spec.formula.fixed.variables
-        if any(has_step(node, name) for name in numeric)
+        if any(has_step(node, name) for name in names if levels[name] is None)
     ]
-    table = _table(fitted, changes, level) if changes else pd.DataFrame(columns=_COLUMNS)
     if not (spec.has_gaps or table["estimate"].isna().any()):
         table = table.drop(columns="remark")
-    conditions = joined(question.words(fitted), "; ")
-    return MarginalEffects(
-        table, question.scale_words(fitted), fitted.event_label, conditions, notes=(*averager.notes, *notes)
-    )
+    conditions = joined([f"over the rows of each {by}" if by else "", *whose_words(fitted, question)], "; ")
+    return MarginalEffects(table, question.scale_words(fitted), fitted.event_label, conditions, by, notes=tuple(notes))
 
 
-_COLUMNS = ["variable", "contrast", "estimate", "se", "lower", "upper", "p", "remark"]
+def _within_levels(
+    fitted: Fitted, question: Question, by: str, levels: _Levels, level: float
+) -> tuple[pd.DataFrame, list[Note]]:
+    """The table for the rows at each level of a predictor in turn."""
+    column = fitted.used_columns([by]).columns[by]
+    strata = levels_of(fitted.spec, by) or fitted.typical.few_values(by)
+    if not strata:
+        raise OptionError(
+            f"{keyword('by')} needs a factor or a grouping, and {by} is a number. Write factor({by}) in the formula, "
+            "or see its curves with effect()."
+        )
+    _require_few(by, len(strata))
+    codes = (column if isinstance(column, Factor) else factor_of(column)).on_levels(tuple(map(label, strata))).codes
+    tables, notes = [], list[Note]()
+    for code, shown in enumerate(as_shown(strata)):
+        averager = Averager(fitted, question, within=codes == code)
+        table = _table(averager, levels, level)
+        tables.append(beside(pd.DataFrame({by: [shown] * len(table)}), dict(table.items())))
+        notes = notes or [note.within(f"Where {by} is {label(shown)}: ") for note in averager.notes]
+    return _by_variable(pd.concat(tables)), notes
+
+
+def _within_groups(slopes: GroupSlopes, by: str, levels: _Levels) -> pd.DataFrame:
+    shown, tables = pd.DataFrame({by: slopes.shown()}), []
+    _require_few(by, len(shown))
+    for name, own in levels.items():
+        if own is None:
+            limits, reason = slopes.along(name)
+            changes = {_SLOPE: limits}
+        else:
+            each, reason = slopes.between(name, own)
+            changes = dict(zip(_contrast_names(own), each, strict=True))
+        for contrast, (estimate, se, lower, upper) in changes.items():
+            figures = {"estimate": estimate, "se": se, "lower": lower, "upper": upper}
+            remarks = np.where(np.isnan(estimate), reason, "")
+            tables.append(beside(shown, {"variable": name, "contrast": contrast, **figures, "remark": remarks}))
+    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=[by, *_COLUMNS])
+
+
+def _require_few(by: str, count: int) -> None:
+    if count > MOST_LEVELS:
+        raise OptionError(f"{by} has {count:,} levels, and {keyword('by')} takes at most {MOST_LEVELS:,} here.")
+
+
+def _by_variable(tables: pd.DataFrame) -> pd.DataFrame:
+    """Tables of the same rows, one after another, in the order that puts each row's versions together."""
+    return tables.sort_index(kind="stable", ignore_index=True)
 
 
 class _Change(NamedTuple):
@@ -95,12 +154,29 @@ def _between_levels(averager: Averager, name: str, levels: list[Any]) -> _Change
         name in averager.fitted.spec.idle_columns,
     )
     sizes = means.take(slice(1, None)).minus(means.take(slice(1))).missing_where(np.full(len(levels) - 1, idle))
-    contrasts = [f"{label(level)} - {label(levels[0])}" for level in levels[1:]]
-    return _Change(name, contrasts, sizes, DROPPED if idle else NOT_ESTIMABLE)
+    return _Change(name, _contrast_names(levels), sizes, DROPPED if idle else NOT_ESTIMABLE)
 
 
-def _table(fitted: Fitted, changes: list[_Change], level: float) -> pd.DataFrame:
-    figures = []
+def _contrast_names(levels: list[Any]) -> list[str]:
+    return [f"{label(level)} - {label(levels[0])}" for level in levels[1:]]
+
+
+def _changes(averager: Averager, levels: _Levels) -> list[_Change]:
+    numeric, changes = [name for name in levels if levels[name] is None], []
+    slopes, reasons = mean_slopes(averager, numeric) if numeric else (None, [])
+    for name, own in levels.items():
+        if own is not None:
+            changes.append(_between_levels(averager, name, own))
+        elif slopes is not None:
+            place = numeric.index(name)
+            changes.append(_Change(name, [_SLOPE], slopes.take(slice(place, place + 1)), reasons[place]))
+    return changes
+
+
+def _table(averager: Averager, levels: _Levels, level: float) -> pd.DataFrame:
+    if not levels:
+        return pd.DataFrame(columns=_COLUMNS)
+    fitted, changes, figures = averager.fitted, _changes(averager, levels), []
     for change in changes:  # Each may rest on its own number of draws.
         limits = fitted.uncertainty.limits(change.sizes, level)
         own = {"estimate": change.sizes.value, "se": limits.se, "lower": limits.lower, "upper": limits.upper}

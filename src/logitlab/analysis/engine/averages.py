@@ -80,16 +80,21 @@ class _Mean:
 
 @dataclass
 class Averager:
-    """Each trial counts once, so counts give the answer of the rows written out. `notes` gathers any short cuts."""
+    """Each trial counts once, so counts give the answer of the rows written out. `notes` gathers any short cuts.
+
+    The average is over all the fitted rows, or over those `within`.
+    """
 
     fitted: Fitted
     question: Question
     notes: tuple[Note, ...] = ()
+    within: Mask | None = None
 
     @cached_property
     def weights(self) -> Floats:
         """Each row's share of the population."""
         trials = self.fitted.population.trial_weights(self.fitted.sample)
+        trials = trials if self.within is None else trials * self.within
         return np.asarray(trials / trials.sum())
 
     @property
@@ -118,18 +123,19 @@ class Averager:
             most = sample.rows
         else:
             most = max(_MOST_EXACT // settings // (10 if self.over_groups else 1), _FEWEST_ROWS)
-        if sample.rows <= most:
-            return None, self.weights
+        count = sample.rows if self.within is None else int(self.within.sum())
+        if count <= most:
+            return self.within, self.weights if self.within is None else self.weights[self.within]
         order = np.argsort(sample.design.times(fitted.estimate.coef, sample.offset), kind="stable")
         places = np.searchsorted(np.cumsum(self.weights[order]), (np.arange(most) + 0.5) / most)
         drawn = np.bincount(order[places], minlength=sample.rows)
-        text = f"The average is over {most:,} rows, spread evenly among the {sample.rows:,}."
+        text = f"The average is over {most:,} rows, spread evenly among the {count:,}."
         self.notes = (Note(text, "averaged_over_sample"),)
         return drawn > 0, drawn[drawn > 0] / most
 
     def at_each(self, grid: Grid) -> Uncertain:
         """The average with every row set to each row of the grid in turn."""
-        if self.fitted.sample.rows > 5 * _BINS and self._is_additive(set(grid.given)):
+        if self.within is None and self.fitted.sample.rows > 5 * _BINS and self._is_additive(set(grid.given)):
             return self._at_each_binned(grid)
         return self.at_each_exactly(grid)
 

@@ -1,25 +1,47 @@
-"""Tests of terms: type II, drop1 and sequential, by likelihood ratio or by Wald's method."""
+"""Tests of terms and of whole predictors, by likelihood ratio or by Wald's method."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from logitlab.analysis.engine.settings import values_along
 from logitlab.analysis.inference.limits import require_rows_to_profile, uses_likelihood
+from logitlab.analysis.inference.spans import Spans
 from logitlab.arguments import require_choice
-from logitlab.design.formula import Term
-from logitlab.errors import NotApplicableError
+from logitlab.design.expressions import Evaluator
+from logitlab.design.formula import Term, columns_of
+from logitlab.design.spec import ANY_VALUE, DesignSpec, levels_of
+from logitlab.design.syntax import Node
+from logitlab.errors import DataError, NotApplicableError, Note, warn
+from logitlab.messages import keyword
 from logitlab.models.fitted import Fitted
 from logitlab.models.fitting import problem_of
 from logitlab.models.methods.family_parameters import joint_criterion
 from logitlab.models.methods.method import Criterion
 from logitlab.models.problem import Problem
 from logitlab.numerics.arrays import Floats
-from logitlab.numerics.statistics.distributions import chi_squared_p
+from logitlab.numerics.statistics.distributions import Reference
+from logitlab.wording import listing
 
-# A combination of coefficients with no more than this share of its length outside a span lies within it.
-_IN_SPAN = 1e-8
+KINDS = ("type2", "type3", "predictors", "drop1", "sequential")
+# A singular value below this share of the largest is rounding.
+_ROUNDING = 1e-12
+# A variable's range is found from this many values of its predictor.
+_PROBES = 51
+_NOT_ESTIMABLE = "not estimable: the data cannot tell this from the other terms"
+_IN_PART = "tests only the comparisons that need no empty cell"
+_TOO_FEW = "no test: there are too few clusters for so many degrees of freedom"
+
+
+class TermTests(pd.DataFrame):  # type: ignore[misc]
+    """The table that `tests` gives. It is an ordinary frame, which `plot` can tell from others."""
+
+    @property
+    def _constructor(self) -> type:
+        return TermTests
 
 
 class Restrictions:
@@ -27,44 +49,44 @@ class Restrictions:
 
     def __init__(self, fitted: Fitted, wald: bool) -> None:
         self.fitted, self.wald = fitted, wald
-        self._known: dict[frozenset[Term], tuple[float, int]] = {}
+        self._scales = Spans(fitted).scales
+        self._losses: dict[tuple[int, bytes], float] = {}
 
-    def with_only(self, terms: Iterable[Term]) -> tuple[float, int]:
-        """The loss and the rank of the model with these terms."""
-        key = frozenset(terms)
-        if key not in self._known:
-            span = self._span(key)
-            self._known[key] = self.loss(span), span.shape[1]
-        return self._known[key]
-
-    def _span(self, terms: frozenset[Term]) -> Floats:
-        """Their own coefficients, and the combinations that stand for their aliased columns."""
-        spec, se = self.fitted.spec, self.fitted.estimate.se
-        own = sorted(column for term in terms for column in spec.columns_of(term))
-        span = np.eye(len(se))[:, [0, *own] if spec.coding.intercept else own]
-        names = [
-            spec.coding.names[column] for coded in spec.coding.terms if coded.term in terms for column in coded.columns
-        ]
-        for combination in (np.array(spec.aliased[name]) for name in names if name in spec.aliased):
-            units, scaled = np.linalg.qr(span / se[:, None]).Q, combination / se
-            if np.linalg.norm(scaled - units @ (scaled @ units)) > _IN_SPAN * np.linalg.norm(scaled):
-                span = np.column_stack([span, combination])
-        return span
+    def held(self, span: Floats) -> Floats:
+        """The combinations of coefficients, one a row, that are zero throughout the span."""
+        complete = np.linalg.qr(span / self._scales[:, None], mode="complete").Q
+        return np.asarray(complete[:, span.shape[1] :].T / self._scales)
 
     def loss(self, span: Floats) -> float:
         """The rise in deviance, or Wald's statistic, from confining the coefficients to the columns of `span`."""
-        estimate, rank = self.fitted.estimate, span.shape[1]
-        if rank == len(estimate.coef):
+        if span.shape[1] == len(span):
             return 0.0
-        se = np.where(estimate.se > 0, estimate.se, 1.0)
-        held = np.linalg.qr(span / se[:, None], mode="complete").Q[:, rank:].T / se
-        shift, _, found, _ = np.linalg.lstsq(held @ estimate.root, held @ estimate.coef, rcond=1e-12)
+        key = (span.shape[1], span.tobytes())
+        if key not in self._losses:
+            self._losses[key] = self._loss(span)
+        return self._losses[key]
+
+    def _loss(self, span: Floats) -> float:
+        estimate, held = self.fitted.estimate, self.held(span)
+        shift, _, found, _ = np.linalg.lstsq(held @ estimate.root, held @ estimate.coef, rcond=_ROUNDING)
         if self.wald:
             return float(shift @ shift) if found == len(held) else np.nan
         basis = self._problem.basis
         free = np.linalg.qr(basis.to_working(span)).Q
         start = basis.to_working(estimate.coef - estimate.root @ shift)
         return max(2 * (self._best - self._criterion(free @ (start @ free), free).value), 0.0)
+
+    def reference(self, smaller: Floats, larger: Floats) -> Reference:
+        """What the difference between the losses of two nested spans is compared with."""
+        uncertainty, root, scales = self.fitted.uncertainty, self.fitted.estimate.root, self._scales[:, None]
+        if self.fitted.estimate.allowance is None:  # Then it is the same for every hypothesis.
+            return uncertainty.joint_reference(uncertainty.linear(np.empty((0, len(root)))))
+        within = np.linalg.qr(larger / scales).Q
+        beyond = np.linalg.qr(within.T @ (smaller / scales), mode="complete").Q[:, smaller.shape[1] :]
+        tested, assumed = (within @ beyond / scales).T, self.held(larger)
+        # What the larger span takes to be zero says something of the tested combinations, and that is taken out.
+        tested -= np.linalg.lstsq((assumed @ root).T, (tested @ root).T, rcond=_ROUNDING)[0].T @ assumed
+        return uncertainty.joint_reference(uncertainty.linear(tested))
 
     @cached_property
     def _problem(self) -> Problem:
@@ -80,41 +102,151 @@ class Restrictions:
         return self._criterion(self._problem.basis.to_working(coef), np.eye(len(coef))).value
 
 
-def term_tests(fitted: Fitted, kind: str = "type2", test: str | None = None) -> pd.DataFrame:
-    """One row a term. The statistic is chi-squared, or F where limits use t; `attrs["test"]` names it."""
-    require_choice("kind", kind, ("type2", "drop1", "sequential"))
-    restrictions, estimate = Restrictions(fitted, _is_wald(fitted, test)), fitted.estimate
-    scale = 1.0 if restrictions.wald else estimate.dispersion
+class _Hypothesis(NamedTuple):
+    """That the `smaller` span does as well as the `larger`. `full_df` is its size if no cell were empty."""
+
+    name: str
+    smaller: Floats
+    larger: Floats
+    full_df: int = 0
+
+
+class SpanTest(NamedTuple):
+    """`loss` is that of the smaller span. `df_denominator` is None unless the statistic is F."""
+
+    statistic: float
+    df: int
+    df_denominator: float | None
+    p: float
+    loss: float
+    remark: str
+
+
+def term_tests(fitted: Fitted, kind: str = "type2", test: str | None = None) -> TermTests:
+    """One row a term or predictor. The statistic is chi-squared, or F where there is a column `df_denominator`.
+
+    The name of the columns names the statistic, and `attrs["test"]` says it at more length.
+    """
+    require_choice("kind", kind, KINDS)
+    restrictions = Restrictions(fitted, _is_wald(fitted, test))
+    scale = 1.0 if restrictions.wald else fitted.estimate.dispersion
     if kind == "drop1" and fitted.options.roles.quasi and not restrictions.wald:
         scale = (fitted.statistics.deviance or 0.0) / fitted.statistics.df_residual  # As R's drop1 has it.
-    rows = {}
-    # A term without a column of its own is not in the model, and takes no part in the tests of the others.
-    terms = [term for term in fitted.spec.terms if len(fitted.spec.columns_of(term))]
-    for term, others in _comparisons(terms, kind):
-        (loss, rank), (smaller_loss, smaller_rank) = (
-            restrictions.with_only([*others, term]),
-            restrictions.with_only(others),
-        )
-        df = rank - smaller_rank
-        rows[term.label] = (max(smaller_loss - loss, 0.0) / scale if df else np.nan, df, smaller_loss)
-    absent = {term.label: (np.nan, 0, 0.0) for term in fitted.spec.terms if term not in terms}
-    rows = {term.label: found for term in fitted.spec.terms if (found := (rows | absent).get(term.label))}
-    frame = pd.DataFrame.from_dict(rows, "index", columns=["statistic", "df", "loss"]).rename_axis("term").astype(float)
-    loss, df = frame.pop("loss"), frame["df"].where(frame["df"] > 0)
-    frame = frame.astype({"df": int}).assign(p=chi_squared_p(frame["statistic"], df, estimate.df))
-    if estimate.df is not None:
-        frame["statistic"] /= df
+    tests = {own.name: _tested(restrictions, own, scale) for own in _hypotheses(fitted, kind)}
+    index = pd.Index(list(tests), dtype="str", name="predictor" if kind == "predictors" else "term")
+    found = pd.DataFrame(list(tests.values()), index, SpanTest._fields).astype({"df": int, "df_denominator": float})
+    denominators = found["df_denominator"].dropna()
+    columns = ["statistic", "df", "df_denominator", "p"] if len(denominators) else ["statistic", "df", "p"]
+    table = TermTests(found[columns].astype({"statistic": float, "p": float}))
     if kind == "drop1" and not restrictions.wald and not fitted.method.penalized:
-        frame["deviance"] = fitted.statistics.deviance + loss
+        if fitted.statistics.deviance is not None:
+            table["deviance"] = fitted.statistics.deviance + found["loss"]
         if fitted.statistics.aic is not None:
-            frame["aic"] = fitted.statistics.aic + loss - 2 * frame["df"]
-    frame.attrs["test"] = name_of_test(fitted, restrictions.wald)
-    return frame
+            table["aic"] = fitted.statistics.aic + found["loss"] - 2 * found["df"]
+    if kind == "type3" and (outside := _zeros_outside(fitted.spec)):
+        table["extrapolated"] = table.index.isin(outside)
+        warn([_zero_doubt(outside)])
+    # A term that was dropped as aliased is plain from its 0 degrees of freedom, and the fit has said why.
+    remarks = found["remark"] if kind in ("type3", "predictors") else found["remark"].replace(_NOT_ESTIMABLE, "")
+    if remarks.astype(bool).any():
+        table["remark"] = remarks
+    table.columns.name = _name_of_statistic(fitted, restrictions.wald, is_f=len(denominators) > 0)
+    table.attrs = {"kind": kind, "test": table.columns.name}
+    if denominators.nunique() == 1:
+        table.attrs["test"] += f" on {denominators.iloc[0]:,.6g} denominator degrees of freedom"
+    return table
 
 
-def name_of_test(fitted: Fitted, wald: bool) -> str:
-    if fitted.estimate.df is not None:
-        return f"{'Wald F' if wald else 'F'} on {fitted.estimate.df:,.10g} denominator degrees of freedom"
+def span_test(fitted: Fitted, span: Floats) -> tuple[str, SpanTest]:
+    """The fit's usual test that its coefficients lie in the columns of `span`, after the name of its statistic."""
+    restrictions, whole = Restrictions(fitted, not uses_likelihood(fitted)), np.eye(len(span))
+    scale = 1.0 if restrictions.wald else fitted.estimate.dispersion
+    found = _tested(restrictions, _Hypothesis("", span, whole), scale)
+    return _name_of_statistic(fitted, restrictions.wald, is_f=found.df_denominator is not None), found
+
+
+def _hypotheses(fitted: Fitted, kind: str) -> Iterator[_Hypothesis]:
+    spec, spans = fitted.spec, Spans(fitted)
+    whole = np.eye(len(spec.names))
+    if kind == "predictors":
+        for name in columns_of(spec.formula.fixed.variables):
+            others = [term for term in spec.live_terms if name not in term.columns]
+            yield _Hypothesis(name, spans.of_cells(others, centred=False), whole)
+        return
+    # A term without a column of its own is not in the model, and takes no part in the tests of the others.
+    present = [term for term in spec.terms if len(spec.columns_of(term))]
+    for coded in spec.coding.terms:
+        term = coded.term
+        if kind == "type3":
+            others = [other for other in spec.live_terms if other != term]
+            full_df = spans.size_without_gaps(coded) if spec.has_gaps else 0
+            yield _Hypothesis(term.label, spans.of_cells(others, centred=True), whole, full_df)
+        elif term not in present:
+            yield _Hypothesis(term.label, whole, whole)
+        elif (before := _standing_in_both(term, present, kind)) is not None:
+            yield _Hypothesis(term.label, spans.of_columns(before), spans.of_columns([*before, term]))
+
+
+def _standing_in_both(term: Term, terms: list[Term], kind: str) -> list[Term] | None:
+    """The terms after which this one is tested; None if it is not tested."""
+    if kind == "sequential":
+        return terms[: terms.index(term)]
+    others = [other for other in terms if other != term and not other.contains(term)]
+    return others if kind == "type2" or len(others) == len(terms) - 1 else None
+
+
+def _tested(restrictions: Restrictions, hypothesis: _Hypothesis, scale: float) -> SpanTest:
+    smaller, larger = hypothesis.smaller, hypothesis.larger
+    df, loss = larger.shape[1] - smaller.shape[1], restrictions.loss(smaller)
+    if not df:
+        return SpanTest(np.nan, 0, None, np.nan, loss, _NOT_ESTIMABLE)
+    statistic = float(np.maximum(loss - restrictions.loss(larger), 0.0)) / scale
+    reference = restrictions.reference(smaller, larger)
+    p, shown = float(reference.joint_p(statistic, df)), statistic / reference.widening**2
+    remark = _IN_PART if df < hypothesis.full_df else ""
+    return SpanTest(
+        shown if reference.df is None else shown / df, df, reference.df, p, loss, _TOO_FEW if np.isnan(p) else remark
+    )
+
+
+def _zeros_outside(spec: DesignSpec) -> dict[str, list[str]]:
+    """The terms whose type III test is at a zero that the data do not reach, each with the variables concerned."""
+    far = {node for node in spec.formula.fixed.variables if not _reaches_zero(spec, node)}
+    found = {}
+    for term in spec.live_terms:
+        partners = (node for other in spec.live_terms if other.contains(term) for node in other.variables)
+        if names := [node.label for node in partners if node in far and node not in term.variables]:
+            found[term.label] = names
+    return found
+
+
+def _reaches_zero(spec: DesignSpec, node: Node) -> bool:
+    """Whether a numeric variable is zero somewhere within its predictors' ranges, as far as that can be told."""
+    if spec.shapes[node.label].is_factor:
+        return True
+    if any(levels_of(spec, name) or spec.sources[name] == ANY_VALUE for name in node.columns):
+        return True
+    random = np.random.default_rng(0)  # Each predictor's values meet the others' in a mixed order.
+    columns = {name: random.permutation(values_along(spec, name, _PROBES)) for name in node.columns}
+    try:
+        values = np.atleast_2d(np.asarray(Evaluator(columns, _PROBES, constants=spec.constants).variable(node)))
+    except DataError:
+        return True
+    return bool(np.all((values.min(axis=1) <= _ROUNDING) & (values.max(axis=1) >= -_ROUNDING)))
+
+
+def _zero_doubt(outside: dict[str, list[str]]) -> Note:
+    variables = listing(dict.fromkeys(name for names in outside.values() for name in names))
+    text = (
+        f"Type III tests {listing(outside)} at a value of zero for {variables}, which is outside the data. Centre "
+        f"each number with scale() in the formula, or use {keyword('kind', 'type2')}."
+    )
+    return Note(text, "type3_at_zero", doubt=True)
+
+
+def _name_of_statistic(fitted: Fitted, wald: bool, is_f: bool) -> str:
+    if is_f:
+        return "Wald F" if wald else "F"
     if wald:
         return "Wald chi-squared"
     return "penalized likelihood-ratio chi-squared" if fitted.method.penalized else "likelihood-ratio chi-squared"
@@ -134,11 +266,3 @@ def _is_wald(fitted: Fitted, test: str | None) -> bool:
     if test != "wald":
         require_rows_to_profile(fitted, "test")
     return test == "wald" or not uses_likelihood(fitted)
-
-
-def _comparisons(terms: Sequence[Term], kind: str) -> list[tuple[Term, list[Term]]]:
-    """Each term to test, with the terms that stand in both models."""
-    if kind == "sequential":
-        return [(term, list(terms[:place])) for place, term in enumerate(terms)]
-    pairs = [(term, [other for other in terms if other != term and not other.contains(term)]) for term in terms]
-    return pairs if kind == "type2" else [(term, others) for term, others in pairs if len(others) == len(terms) - 1]

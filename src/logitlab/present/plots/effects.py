@@ -11,9 +11,11 @@ from matplotlib.ticker import FuncFormatter
 from logitlab.analysis.effects.curves import Effect
 from logitlab.present.document import cell
 from logitlab.present.results.inference import sentence_case
-from logitlab.present.style import BAND, GREY, add_legend, name_axes, panels, picture, plain, series_style
+from logitlab.present.style import BAND, BLUE, GREY, add_legend, name_axes, panels, picture, plain, series_style
 
 _JITTER = 0.035
+# More curves than this cannot be told apart by a legend.
+_MOST_NAMED = 14
 
 
 @picture(Effect, "curve")
@@ -24,7 +26,9 @@ def _effect(result: Effect, ax: Any, data: bool = True) -> Figure:
     top = _top(result, data) if value == "probability" else 1.0
     places = {level: place for place, level in enumerate(dict.fromkeys(x))} if result.discrete else None
     strata = [("", table)] if result.by is None else list(table.groupby(table.columns[1], sort=False))
-    for position, (level, rows) in enumerate(strata):
+    if is_crowd := len(strata) > _MOST_NAMED:
+        _draw_crowd(ax, result, [rows for _, rows in strata], value, places, top if data else None)
+    for position, (level, rows) in enumerate([] if is_crowd else strata):
         style = series_style(position)
         dodge = 0.5 * ((position + 0.5) / len(strata) - 0.5) if places else 0.0
         across = _across(rows.iloc[:, 0], places) + dodge
@@ -36,18 +40,19 @@ def _effect(result: Effect, ax: Any, data: bool = True) -> Figure:
         else:
             ax.fill_between(across, rows["lower"], rows["upper"], color=style["color"], alpha=BAND, linewidth=0)
             (entries[level_words(level)],) = ax.plot(across, rows[value], linewidth=2, zorder=4, **style)
-        if data and result.observed is not None and result.smoother is not None:
+        if data and result.observed is not None:
             split = (result.observed["by"] != "").any()
             if split or position == 0:
-                points, means = (
-                    own[own["by"] == level] if split else own for own in (result.observed, result.smoother)
-                )
+                both = (result.observed, result.observed[:0] if result.smoother is None else result.smoother)
+                points, means = (own[own["by"] == level] if split else own for own in both)
                 _draw_data(ax, points, means, places, dodge if split else 0.0, style["color"] if split else GREY, top)
     entries = {} if result.by is None else entries
-    if data and result.smoother is not None:
+    if data and result.smoother is not None and not is_crowd:
         shape = {"marker": "x", "linestyle": ""} if places else {"linestyle": "--", "linewidth": 1}
         (entries["observed" if places else "data, smoothed"],) = ax.plot([], [], color=GREY, **shape)
-    if result.by:
+    if is_crowd:
+        entries = {f"one line for each {result.by}": ax.lines[0]}
+    if result.by and not is_crowd:
         add_legend(ax, entries, result.by, loc="center left", bbox_to_anchor=(1, 0.5))
     elif entries:
         add_legend(ax, entries, loc="upper right", bbox_to_anchor=(1, -0.08), borderaxespad=0.3, fontsize=8)
@@ -64,6 +69,15 @@ def _effect(result: Effect, ax: Any, data: bool = True) -> Figure:
         ax.set_ylim(-0.05 * top, 1.05 * top)
     name_axes(ax, result.x, f"{sentence_case(result.scale)} of {result.event}", sentence_case(result.conditions))
     return figure
+
+
+def _draw_crowd(ax: Axes, result: Effect, curves: list[pd.DataFrame], value: str, places: Any, top: Any) -> None:
+    """Too many curves to tell apart, as thin lines without limits. The data are drawn if there is a `top`."""
+    alpha = float(np.clip(3 / np.sqrt(len(curves)), 0.1, 0.7))
+    for rows in curves:
+        ax.plot(_across(rows.iloc[:, 0], places), rows[value], color=BLUE, linewidth=0.8, alpha=alpha, zorder=4)
+    if top is not None and result.observed is not None:
+        _draw_data(ax, result.observed, result.observed[:0], places, 0.0, GREY, top)
 
 
 def level_words(level: Any) -> str:
@@ -104,9 +118,10 @@ def use_log_axis(ax: Axes) -> None:
 def _top(result: Effect, data: bool) -> float:
     """1, unless the event is so rare that the curve would lie flat along the bottom."""
     drawn = [result.table["upper"], result.table["probability"]]
-    if data and result.observed is not None and result.smoother is not None:
-        shares = result.observed["share"]
+    if data and result.smoother is not None:
         drawn.append(result.smoother["share"])
+    if data and result.observed is not None:
+        shares = result.observed["share"]
         if not shares.isin((0, 1)).all():
             drawn.append(shares)
     highest = float(pd.concat(drawn).max())

@@ -14,13 +14,15 @@ from logitlab.analysis.effects.ratios import OddsRatios
 from logitlab.analysis.effects.slopes import MarginalEffects
 from logitlab.analysis.engine.settings import describe_values
 from logitlab.analysis.inference.summary import Summary
+from logitlab.analysis.inference.term_tests import TermTests
 from logitlab.analysis.selection.search import Selection
 from logitlab.errors import NotApplicableError
-from logitlab.present.document import percent
-from logitlab.present.results.inference import LIMIT_WORDS, criterion_words, sentence_case
+from logitlab.present.document import p_value, percent
+from logitlab.present.results.inference import LIMIT_WORDS, criterion_words, sentence_case, title_of_tests
 from logitlab.present.style import BLUE, FAINT, GREY, INK, draw, name_axes, panels, picture, plain
 
 _MOST_ROWS = 40
+_USUAL_P, _LEAST_P = 0.05, 1e-16
 _MOST_MODELS = 15
 
 
@@ -87,8 +89,25 @@ def _contrasts(result: Contrasts, ax: Any) -> Figure:
 def _marginal_effects(result: MarginalEffects, ax: Any) -> Figure:
     table = result.table
     labels = table["variable"] + " " + table["contrast"].replace("dY/dX", "+ 1")
-    figure, ax = forest(ax, list(labels), table, "estimate", 0.0)
+    figure, ax = forest(ax, _at_levels(labels, table, "variable"), table, "estimate", 0.0)
     name_axes(ax, f"Average change in the {result.scale} of {result.event}")
+    return figure
+
+
+@picture(TermTests, "tests")
+def _tests(result: TermTests, ax: Any) -> Figure:
+    """Each p-value on a log scale, with the stronger evidence to the right."""
+    if "p" not in result:
+        raise NotApplicableError("This part of a table of tests has no column p to draw.")
+    shown = np.maximum(result["p"], _LEAST_P)
+    table = pd.DataFrame({"p": shown, "lower": shown, "upper": 1.0})
+    figure, ax = forest(ax, list(result.index), table, "p", _USUAL_P)
+    ax.set_xscale("log")
+    ax.set_xlim(1.5, min(shown.min(), _USUAL_P) / 100 if shown.notna().any() else _LEAST_P)
+    for row, (p, place) in enumerate(zip(result["p"][:_MOST_ROWS], shown, strict=False)):
+        if not np.isnan(p):
+            ax.annotate(p_value(p), (place, row), (6, 0), textcoords="offset points", va="center", size=8, color=INK)
+    name_axes(ax, f"p, with a line at {_USUAL_P}", title=title_of_tests(result))
     return figure
 
 

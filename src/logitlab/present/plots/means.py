@@ -38,7 +38,7 @@ def _means(result: Means, ax: Any, data: bool = True, caption: bool = True) -> F
     most = max(len(rows) for _, rows in sets)
     width = float(np.clip(1.2 + 0.42 * most, 4.6 if len(sets) == 1 else 3.0, 14 / columns))
     figure, axes = panels(ax, len(sets), columns, (width, 4.0 if len(sets) <= 3 else 3.0), sharey=True)
-    series, entries = list(dict.fromkeys(cells["series"])), {}
+    series, entries = list(dict.fromkeys(cells["series"])), dict[str, Any]()
     shown = [cells["upper"], cells["probability"], *([] if replicates is None else [replicates["share"]])]
     highest = float(pd.concat(shown).max())
     top = 1.15 * highest if 0 < highest < 0.4 else 1.0
@@ -88,7 +88,7 @@ def _draw_panel(
             # They stand to the left of their mean, so that neither hides the other.
             aside = room * np.random.default_rng(0).uniform(0.18, 0.4, len(points))
             alpha = float(np.clip(2 / np.sqrt(len(points) / len(rows)), 0.15, 0.5))
-            ax.scatter(rows["x"][points["cell"]] - aside, points["share"], 12, colour, marker, alpha=alpha, lw=0)
+            ax.scatter(rows["x"][points["cell"]] - aside, points["share"], 12, colour, marker=marker, alpha=alpha, lw=0)
     if replicates is not None:
         tops = np.fmax(tops, replicates.groupby("cell")["share"].max().reindex(cells.index))
     for cell, top in zip(cells.itertuples(), tops, strict=True):
@@ -100,7 +100,7 @@ def _draw_panel(
     lengths = np.array([max(map(len, text.split("\n"))) for text in labels])
     widest_pair = np.max((lengths[1:] + lengths[:-1]) / 2, initial=0)
     crowded = _TICK_CHARACTER * widest_pair * len(labels) > inches - 0.4
-    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
     ax.set_xticks(range(len(levels)), labels, **slant)
     ax.set_xlim(-0.6, len(levels) - 0.4)
     ax.grid(False, axis="x")

@@ -7,12 +7,20 @@ from logitlab.analysis.effects.curves import Effect
 from logitlab.analysis.effects.means import Means
 from logitlab.analysis.effects.ratios import OddsRatios
 from logitlab.analysis.effects.slopes import MarginalEffects
+from logitlab.analysis.inference.term_tests import TermTests
 from logitlab.analysis.selection.search import Selection
 from logitlab.present.document import Block, Heading, TableBlock, describe, in_parentheses, percent
 from logitlab.studies.reports.overview import Overview
 from logitlab.wording import listing
 
 LIMIT_WORDS = {"profile": "profile-likelihood", "wald": "Wald", "posterior": "credible"}
+_TEST_TITLES = {
+    "type2": "Tests of terms",
+    "type3": "Type III tests of terms",
+    "predictors": "Tests of each predictor with all its terms",
+    "drop1": "Tests of the terms that can be dropped",
+    "sequential": "Tests of each term after those before it",
+}
 
 
 def sentence_case(text: str) -> str:
@@ -88,7 +96,16 @@ def _marginal_effects(result: MarginalEffects) -> list[Block]:
 
 
 def blocks_of_tests(tests: pd.DataFrame) -> list[Block]:
-    return [Heading(f"Tests of terms ({tests.attrs['test']})"), TableBlock(tests, most=200)] if len(tests) else []
+    return [Heading(title_of_tests(tests)), TableBlock(tests, most=200)] if len(tests) else []
+
+
+def title_of_tests(tests: pd.DataFrame) -> str:
+    return f"{_TEST_TITLES[tests.attrs['kind']]} ({tests.attrs['test']})"
+
+
+@describe.register
+def _tests(result: TermTests) -> list[Block]:
+    return blocks_of_tests(result)
 
 
 @describe.register

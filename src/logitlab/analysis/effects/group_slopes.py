@@ -1,0 +1,130 @@
+"""Each group's own change in probability, averaged over its own rows.
+
+The estimate is the change in what `predict` gives for the group. The limits come from joint draws of the parameters
+and the group effects, with a fixed seed.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from logitlab.analysis.effects.groupings import Groups, at_modes
+from logitlab.analysis.engine.answers import DROPPED, NOT_ESTIMABLE
+from logitlab.analysis.engine.question import Question
+from logitlab.analysis.engine.settings import as_column, range_of
+from logitlab.analysis.engine.slopes import Tangent, tangent_of
+from logitlab.design.formula import columns_of
+from logitlab.design.spec import Predictors, build
+from logitlab.models.fitted import Fitted
+from logitlab.models.uncertainty.sampling import Replicates, Sampler
+from logitlab.models.uncertainty.uncertainty import Limits, tails
+from logitlab.numerics.arrays import Floats
+from logitlab.numerics.runtime.replicates import run_replicates
+
+# So many draws put a 95% limit within about a twentieth of a standard error.
+_DRAWS = 4000
+# Rows times draws that are held at once.
+_MOST_CELLS = 1_000_000
+# Predictions are differenced along the exact tangent, over at most this distance on the link scale. That errs by 1e-7.
+_STEP = 1e-3
+
+
+class _Difference(NamedTuple):
+    """The fitted rows in two states, and the `distance` between them. Over a tiny one the change is a slope."""
+
+    before: Predictors
+    after: Predictors
+    distance: float
+
+
+@dataclass(frozen=True)
+class GroupSlopes:
+    """Each method gives figures for the groups that have rows, and the reason for any that are missing."""
+
+    fitted: Fitted
+    question: Question
+    groups: Groups
+    level: float
+
+    @cached_property
+    def _weights(self) -> Any:
+        """Groups × rows: each row's share of its group's trials."""
+        sample = self.fitted.sample
+        codes, trials = sample.groups[self.groups.place].codes, self.fitted.population.trial_weights(sample)
+        shares = trials / np.bincount(codes, trials)[codes]
+        return sparse.csr_array((shares, (np.unique(codes, return_inverse=True)[1], np.arange(sample.rows))))
+
+    def shown(self) -> Any:
+        return self.groups.shown()[np.unique(self.fitted.sample.groups[self.groups.place].codes)]
+
+    def along(self, name: str) -> tuple[Limits, str]:
+        """The slope in a numeric predictor."""
+        tangent, span = tangent_of(self.fitted, name, None), range_of(self.fitted.spec, name)
+        rows = self.fitted.sample.predictors
+        steepest = np.abs(at_modes(self.fitted, _moved(rows, tangent, 1.0)) - at_modes(self.fitted, rows)).max()
+        step = _STEP / max(steepest, 1 / ((span.high - span.low) or 1.0))
+        limits = self._limits(_Difference(_moved(rows, tangent, -step), _moved(rows, tangent, step), 2 * step))
+        return _missing_where(limits, bool(tangent.reason)), tangent.reason
+
+    def between(self, name: str, levels: Sequence[Any]) -> tuple[list[Limits], str]:
+        """The change from a factor's first level to each other one."""
+        is_idle, first, found = name in self.fitted.spec.idle_columns, self._with_level(name, levels[0]), []
+        for level in levels[1:]:
+            other = self._with_level(name, level)
+            gaps = sum(rows.inestimable for rows in (first, other) if rows.inestimable is not None)
+            has_gap = self._weights @ np.broadcast_to(gaps, first.design.rows) > 0
+            found.append(_missing_where(self._limits(_Difference(first, other, 1.0)), has_gap | is_idle))
+        return found, DROPPED if is_idle else NOT_ESTIMABLE
+
+    def _with_level(self, name: str, level: Any) -> Predictors:
+        spec, rows, own = self.fitted.spec, self.fitted.used_columns(), self.fitted.sample.groups
+        column = as_column(spec, name, [level])[np.zeros(rows.count, np.intp)]
+        built = build(spec, replace(rows, columns={**rows.columns, name: column}))
+        if name not in columns_of(node for group in spec.formula.groups for node in group.effects.variables):
+            return replace(built, groups=own)
+        return replace(
+            built, groups=tuple(replace(a, effects=b.effects) for a, b in zip(own, built.groups, strict=True))
+        )
+
+    def _predicted(self, rows: Predictors) -> Floats:
+        if self.question.on_link:
+            return at_modes(self.fitted, rows)
+        return self.fitted.uncertainty.each_row(rows, "group", self.question.exposure(rows.design.rows), None)[0]
+
+    def _limits(self, change: _Difference) -> Limits:
+        estimate = self._weights @ (self._predicted(change.after) - self._predicted(change.before)) / change.distance
+        sampler = self.fitted.uncertainty.sampler(self.fitted.sample.groups, "group", with_errors=True)
+        batch = int(np.clip(_MOST_CELLS // self.fitted.sample.rows, 1, _DRAWS))
+        batches = run_replicates(_drawn, (self, sampler, change), _DRAWS, 0, batch=batch, title="Each group's slope")
+        draws = np.hstack(list(batches))
+        return Limits(estimate, draws.std(axis=1, ddof=1), *np.quantile(draws, tails(self.level), axis=1))
+
+
+def _drawn(shared: tuple[GroupSlopes, Sampler, _Difference], random: np.random.Generator, count: int) -> Floats:
+    """Groups × draws."""
+    slopes, sampler, change = shared
+    replicates, question = Replicates(sampler, sampler.parameters(random, count), random), slopes.question
+    before, after = replicates.linear_predictors(change.before), replicates.linear_predictors(change.after)
+    if not question.on_link:
+        before, after = (slopes.fitted.link.probability(eta, question.interval) for eta in (before, after))
+    return np.asarray(slopes._weights @ (after - before).T / change.distance)
+
+
+def _moved(rows: Predictors, tangent: Tangent, step: float) -> Predictors:
+    """The rows after a straight step along the tangent."""
+    design, groups = rows.design, rows.groups
+    places, dense = np.searchsorted(design.positions, tangent.columns), design.dense.copy()
+    dense[places] += step * tangent.changes / design.scale[places, None]
+    offset = np.zeros(design.rows) + step * tangent.offset + (0.0 if rows.offset is None else rows.offset)
+    if tangent.effects is not None:
+        changes = zip(groups, tangent.effects, strict=True)
+        groups = tuple(replace(own, effects=own.effects + step * change) for own, change in changes)
+    return Predictors(replace(design, dense=dense), offset, groups)
+
+
+def _missing_where(limits: Limits, missing: Any) -> Limits:
+    return Limits(*(np.where(missing, np.nan, figures) for figures in limits))

@@ -1,0 +1,149 @@
+"""Smaller models, each as the span of some combinations of a fit's coefficients."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy import linalg
+
+from logitlab.design.coding import CodedTerm, with_intercept, written_out
+from logitlab.design.formula import Term
+from logitlab.design.syntax import Name, is_call
+from logitlab.errors import NotApplicableError
+from logitlab.models.fitted import Fitted
+from logitlab.models.typical import NestedCells
+from logitlab.numerics.arrays import Floats
+
+# A combination of coefficients with no more than this share of its length outside a span lies within it.
+_IN_SPAN = 1e-8
+
+
+class Spans:
+    """A span is a matrix of full rank, with a row for each coefficient. Each holds the intercept, if there is one."""
+
+    def __init__(self, fitted: Fitted) -> None:
+        self._fitted, self._spec = fitted, fitted.spec
+        self.scales = np.where(fitted.estimate.se > 0, fitted.estimate.se, 1.0)
+        self._recoded: dict[tuple[Term, bool], Floats] = {}
+
+    def of_columns(self, terms: Iterable[Term]) -> Floats:
+        """The terms' own coefficients, and the combinations that stand for their aliased columns."""
+        spec, chosen, se = self._spec, set(terms), self.scales
+        own = sorted(column for term in chosen for column in spec.columns_of(term))
+        span = np.eye(len(se))[:, [0, *own] if spec.coding.intercept else own]
+        names = [
+            spec.coding.names[column] for coded in spec.coding.terms if coded.term in chosen for column in coded.columns
+        ]
+        for combination in (np.array(spec.aliased[name]) for name in names if name in spec.aliased):
+            units, scaled = np.linalg.qr(span / se[:, None]).Q, combination / se
+            if np.linalg.norm(scaled - units @ (scaled @ units)) > _IN_SPAN * np.linalg.norm(scaled):
+                span = np.column_stack([span, combination])
+        return span
+
+    def of_cells(self, terms: Iterable[Term], centred: bool) -> Floats:
+        """The terms with a column for each of their cells, so that no level is a reference.
+
+        If `centred`, the effects of a factor that had a reference sum to zero instead, as type III tests need.
+        """
+        spec, chosen = self._spec, set(terms)
+        if not self._has_references_that_matter:
+            return self.of_columns(chosen)
+        parts = [self.of_columns([])]
+        for coded in (coded for coded in spec.coding.terms if coded.term in chosen):
+            if (coded.term, centred) not in self._recoded:
+                self._recoded[coded.term, centred] = self._as_coefficients(coded.term, self._cells(coded, centred))
+            parts.append(self._recoded[coded.term, centred])
+        return self._independent(np.hstack(parts))
+
+    @property
+    def _has_references_that_matter(self) -> bool:
+        spec = self._spec
+        interacting = (node for term in spec.terms if len(term.variables) > 1 for node in term.variables)
+        return spec.has_gaps or not spec.coding.intercept or any(spec.shapes[n.label].is_factor for n in interacting)
+
+    @cached_property
+    def _probes(self) -> tuple[dict[str, Floats], Floats]:
+        """Made-up values of each variable, and the formula's columns at them. A factor's values sum to 1, as its
+        indicators do, so any linear relation that holds among the probes holds for all data."""
+        spec, random, values = self._spec, np.random.default_rng(0), {}
+        count = 2 * len(spec.coding.names) + 10
+        for node in spec.formula.fixed.variables:
+            shape = spec.shapes[node.label]
+            drawn = random.uniform(-1, 1, (len(shape.suffixes), count))
+            values[node.label] = drawn - drawn.mean(axis=0) + 1 / len(drawn) if shape.is_factor else drawn
+        return values, with_intercept(spec.coding, values, count)
+
+    @cached_property
+    def _onto_columns(self) -> Floats:
+        return np.asarray(linalg.pinv(self._probes[1], rtol=_IN_SPAN))
+
+    def _cells(self, coded: CodedTerm, centred: bool) -> Floats:
+        """Cells × probes."""
+        values, columns = self._probes
+        cells = written_out([self._with_every_level(coded)], values, columns.shape[1])
+        return self._centred(coded, cells) if centred else cells
+
+    def size_without_gaps(self, coded: CodedTerm) -> int:
+        """The degrees of freedom that a term would have if no cell were empty, but for those that nesting rules out."""
+        count = len(self._with_every_level(coded).columns)
+        return round(float(np.sum(self._centred(coded, np.eye(count)) ** 2)))  # The trace of a projection.
+
+    def _with_every_level(self, coded: CodedTerm) -> CodedTerm:
+        shapes = (self._spec.shapes[node.label] for node in coded.term.variables)
+        return replace(coded, choices=tuple(range(len(shape.suffixes)) for shape in shapes))
+
+    def _centred(self, coded: CodedTerm, of_cells: Floats) -> Floats:
+        """Rows for the cells of a term, less their means along each factor that had a reference.
+
+        A nested factor has only the cells that occur, and is centred within what holds it.
+        """
+        spec, cells, whole = self._spec, pd.DataFrame(of_cells), self._with_every_level(coded)
+        shapes = [spec.shapes[node.label] for node in coded.term.variables]
+        keys = pd.DataFrame(
+            [[shape.suffixes[at] for shape, at in zip(shapes, cell, strict=True)] for cell in whole.cells()],
+            columns=[node.label for node in coded.term.variables],
+        )
+        nested = self._fitted.typical.nested() if spec.has_gaps else NestedCells()
+        plain = (
+            node for node in coded.term.variables if isinstance(node, Name) or is_call(node, "factor", "as.factor")
+        )
+        in_nest = {node.label: node.columns[0] for node in plain if node.columns[0] in nested.columns}
+        in_nest = {title: name for title, name in in_nest.items() if spec.shapes[title].is_factor}
+        if in_nest:
+            existing = pd.DataFrame(nested.labels, columns=list(nested.columns))[list(in_nest.values())]
+            occurs = pd.MultiIndex.from_frame(keys[list(in_nest)]).isin(pd.MultiIndex.from_frame(existing))
+            keys, cells = keys[occurs], cells[occurs]
+        for node, choices in zip(coded.term.variables, coded.choices, strict=True):
+            if choices.start > 0:
+                siblings = [keys[other] for other in keys.columns.drop(node.label)]
+                if node.label in in_nest:
+                    siblings += [keys[node.label].map(own) for own in nested.holding(in_nest[node.label])]
+                cells = cells - (cells.groupby(siblings).transform("mean") if siblings else cells.mean())
+        return np.asarray(cells)
+
+    def _as_coefficients(self, term: Term, cells: Floats) -> Floats:
+        """The combinations of the kept columns that equal these cells."""
+        spec, (_, columns) = self._spec, self._probes
+        whole = cells @ self._onto_columns
+        if np.abs(whole @ columns - cells).max() > np.sqrt(_IN_SPAN):
+            raise NotApplicableError(
+                f"The formula has {term.label} without all its lower terms, so this test would depend on which level "
+                'is the reference. Add them by writing * for :, or use tests("drop1").'
+            )
+        whole[np.abs(whole) < _IN_SPAN] = 0.0
+        identity = dict(zip(spec.names, np.eye(len(spec.names)), strict=True))
+        standing_for = np.array([spec.aliased.get(name) or identity[name] for name in spec.coding.names])
+        kept = whole @ standing_for
+        kept[np.abs(kept) < _IN_SPAN * (np.abs(whole) @ np.abs(standing_for))] = 0.0
+        return np.asarray(kept.T)
+
+    def _independent(self, columns: Floats) -> Floats:
+        """As many of the columns as are needed to span them all."""
+        columns = columns[:, columns.any(axis=0)]
+        if not columns.size:
+            return columns
+        scaled = columns / self.scales[:, None]
+        triangle, order = linalg.qr(scaled / np.linalg.norm(scaled, axis=0), mode="r", pivoting=True)
+        return columns[:, np.sort(order[: np.count_nonzero(np.abs(np.diag(triangle)) > _IN_SPAN)])]
