@@ -1,24 +1,30 @@
 """A model written out in symbols and words, as text or LaTeX."""
 
 import math
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from logitlab.arguments import require_choice
 from logitlab.design.formula import INTERCEPT
 from logitlab.models.fitted import Fitted
+from logitlab.present import latex
 from logitlab.present.document import number
 from logitlab.wording import listing, printable
 
-_ESCAPES = {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}", "|": r"\textbar{}"}
-_ESCAPES |= {"<": r"\textless{}", ">": r"\textgreater{}", "`": r"\textasciigrave{}", '"': "''"}
 _LINKS = {
     "logit": ("logit", r"\operatorname{logit}", "the log of the odds p/(1 - p)"),
     "probit": ("probit", r"\Phi^{-1}", "the normal quantile of p"),
     "cloglog": ("cloglog", r"\operatorname{cloglog}", "log(-log(1 - p))"),
 }
 _TERMS_A_LINE = 3
+# In ems. LaTeX's standard page is 30 wide at 12 points and 34.5 at 10, and the left side of an equation takes 8.
+_LINE_WIDTH = 22.0
+_PLUS_WIDTH = 1.3
+# A wider name gets a symbol, so that a term with a name and a group still fits on a line.
+_WIDEST_NAME = 12.0
+# A longer equation may go on to the next page.
+_LINES_KEPT_TOGETHER = 8
+_EFFECTS_LISTED = 3
 
 
 class Written(str):
@@ -30,18 +36,16 @@ class Written(str):
 
 @dataclass(frozen=True)
 class _Notation:
-    """The two spellings of each piece."""
+    """The two spellings of each piece. `shortened` gathers the names that are too wide for LaTeX, with symbols."""
 
-    latex: bool
+    in_latex: bool
+    shortened: dict[str, str] = field(default_factory=dict)
 
-    def pick(self, text: str, latex: str) -> str:
-        return latex if self.latex else text
+    def pick(self, text: str, markup: str) -> str:
+        return markup if self.in_latex else text
 
     def words(self, text: str) -> str:
-        text = printable(text)
-        return (
-            re.sub(r"""[\\^~|<>`"#$%&_{}]""", lambda c: _ESCAPES.get(c[0], "\\" + c[0]), text) if self.latex else text
-        )
+        return latex.breakable(printable(text)) if self.in_latex else printable(text)
 
     def inline(self, symbol: str) -> str:
         return self.pick(symbol, f"${symbol}$")
@@ -50,7 +54,12 @@ class _Notation:
         return self.pick(f"{symbol}[i]", f"{symbol}_i")
 
     def column(self, name: str) -> str:
-        return self.row(self.pick(self.words(name), rf"\text{{{self.words(name)}}}"))
+        if not self.in_latex:
+            return self.row(self.words(name))
+        markup = rf"\text{{{latex.escaped(printable(name))}}}"
+        if latex.width(markup) <= _WIDEST_NAME:
+            return self.row(markup)
+        return self.shortened.setdefault(name, f"x_{{{len(self.shortened) + 1},i}}")
 
     def greek(self, letter: str, index: object = "") -> str:
         name = {"β": "beta", "σ": "sigma", "φ": "phi", "Σ": "Sigma"}[letter]
@@ -66,10 +75,22 @@ class _Notation:
         )
 
     def equals(self, left: str, terms: Sequence[str]) -> str:
-        lines = [" + ".join(terms[start : start + _TERMS_A_LINE]) for start in range(0, len(terms), _TERMS_A_LINE)]
-        return self.pick(
-            f"{left} = " + f"\n{' ' * len(left)} + ".join(lines), f"{left} &= " + " \\\\\n&\\quad + ".join(lines)
-        )
+        lines = [[terms[0]]]
+        for term in terms[1:]:
+            if self._fit_on_a_line([*lines[-1], term]):
+                lines[-1].append(term)
+            else:
+                lines.append([term])
+        sums = [" + ".join(line) for line in lines]
+        if not self.in_latex:
+            return f"{left} = " + f"\n{' ' * len(left)} + ".join(sums)
+        ending = r" \displaybreak[0] \\" if len(lines) > _LINES_KEPT_TOGETHER else r" \\"
+        return f"{left} &= " + f"{ending}\n&\\quad + ".join(sums)
+
+    def _fit_on_a_line(self, terms: Sequence[str]) -> bool:
+        if self.in_latex:
+            return sum(latex.width(term) + _PLUS_WIDTH for term in terms) <= _LINE_WIDTH
+        return len(terms) <= _TERMS_A_LINE
 
 
 def equation(fitted: Fitted, format: str = "text") -> str:
@@ -77,10 +98,14 @@ def equation(fitted: Fitted, format: str = "text") -> str:
     notation = _Notation(format == "latex")
     lines, symbols = _lines(fitted, notation), _symbols(fitted, notation)
     meaning, assumed = _meaning(fitted, notation), [notation.words(sentence) for sentence in assumptions(fitted)]
-    if notation.latex:
-        parts = [_environment("align*", [" \\\\\n".join(lines)]), meaning]
-        parts += [_environment("itemize", [rf"\item ${symbol}$ = {value}: {what}" for symbol, value, what in symbols])]
-        return Written("\n\n".join([*parts, " ".join(assumed)]))
+    if notation.in_latex:
+        items = [rf"\item ${symbol}$ = {value.replace('-', '$-$')}: {what}" for symbol, value, what in symbols]
+        items += [rf"\item ${symbol}$: {notation.words(name)}" for name, symbol in notation.shortened.items()]
+        parts = [
+            _environment("align*", [" \\\\\n".join(lines)]),
+            _environment("flushleft", [meaning, _environment("itemize", items), " ".join(assumed)]),
+        ]
+        return Written(latex.with_definitions("\n\n".join(parts)))
     widths = [max(len(row[column]) for row in symbols) for column in (0, 1)]
     legend = [f"{symbol:<{widths[0]}} = {value:<{widths[1]}}  {what}" for symbol, value, what in symbols]
     return Written(
@@ -136,7 +161,10 @@ def _lines(fitted: Fitted, n: _Notation) -> list[str]:
         whose = n.column(group.name)
         symbols = [n.pick(f"u{index}[{whose}]", f"u_{{{index},{whose}}}") for index, _ in effects]
         terms += [n.times(symbol, name) for symbol, (_, name) in zip(symbols, effects, strict=True)]
-        names = ", ".join(n.pick(f"u{index}", f"u_{{{index}}}") for index, _ in effects)
+        listed = [n.pick(f"u{index}", f"u_{{{index}}}") for index, _ in effects]
+        if n.in_latex and len(listed) > _EFFECTS_LISTED:
+            listed = [listed[0], r"\dots", listed[-1]]
+        names = ", ".join(listed)
         spread = n.greek("σ", effects[0][0]) + n.pick("²", "^2") if len(effects) == 1 else n.greek("Σ", place)
         spreads.append(n.drawn(names if len(effects) == 1 else f"({names})", "Normal", f"0, {spread}"))
     return [*lines, n.equals(f"{n.pick(*_LINKS[fitted.link.name][:2])}({p})", terms), *spreads]
