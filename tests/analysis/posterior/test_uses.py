@@ -128,13 +128,27 @@ def test_loo_matches_arviz_and_prefers_the_true_model():
     fits = [bayes(formula, simulated(80), trials="n", weights="w") for formula in ("k ~ 1", "k ~ x")]
     found = attempt(lambda: compare_loo([fit._fitted for fit in fits]))[0]
     exported = {place: fit.to_arviz() for place, fit in enumerate(fits)}
-    expected = library("arviz").compare(exported).sort_index()
-    close(found[["elpd", "se", "p_loo", "se_diff"]], expected[["elpd_loo", "se", "p_loo", "dse"]], rtol=1e-3, atol=0.02)
+    arviz = library("arviz")
+    if arviz.__version__.startswith("0."):
+        expected = arviz.compare(exported).rename(columns={"elpd_loo": "elpd", "p_loo": "p"}).sort_index()
+    else:
+        expected = arviz.compare(exported, round_to="none").sort_index()
+        # Since 1.0 the variance behind this one error is divided by n - 1.
+        expected["se"] *= np.sqrt(1 - 1 / simulated(80)["w"].sum())
+    close(found[["elpd", "se", "p_loo", "se_diff"]], expected[["elpd", "se", "p", "dse"]], rtol=1e-3, atol=0.02)
     close(found["weight"], expected["weight"], atol=0.005)
     assert found["elpd_diff"][0] < found["elpd_diff"][1] == 0
     rows = repeated(simulated(80), "w")
     chances = special.expit(pooled(fits[1].draws) @ [np.ones(len(rows)), rows["x"]])
     close(pooled(exported[1].log_likelihood["(response)"].values), stats.binom.logpmf(rows["k"], rows["n"], chances))
+
+
+def test_arviz_takes_names_with_a_slash():
+    fit = bayes("k ~ I(x/2) + (1 | `a/b`)", plots().rename(columns={"a": "a/b"}), trials="n")
+    posterior = fit.to_arviz().posterior
+    names = {name.replace("\u2215", "/"): name for name in posterior.data_vars}
+    close(posterior[names["I(x/2)"]], fit.draws[..., 1], 0, 0)
+    assert posterior[names["(Intercept) | a/b"]].shape == (*fit.draws.shape[:2], plots()["a"].nunique())
 
 
 def test_loo_warns_of_a_row_that_rules_the_fit():
@@ -171,7 +185,11 @@ def test_the_table_and_the_curves():
         "sd((Intercept) | b)",
     ]
     close(sampling.table[["mean", "lower", "upper"]], summed_up(pooled(sampling.values).T, 0.9))
-    expected = library("arviz").summary(multilevel().to_arviz(), list(sampling.table.index), round_to="none")
+    arviz, exported, names = library("arviz"), multilevel().to_arviz(), list(sampling.table.index)
+    expected = arviz.summary(exported, names, round_to="none")
+    # The tails are those of Vehtari et al. (2021), which are not the default of every ArviZ.
+    tails = arviz.ess(exported, var_names=names, method="tail", prob=(0.05, 0.95))
+    expected["ess_tail"] = [float(tails[name]) for name in names]
     columns = ["mean", "sd", "r_hat", "ess_bulk", "ess_tail"]
     close(sampling.table[columns], expected[columns], rtol=1e-3)
     curves, divisor = sampling.densities.set_index("term"), sampling.priors.loc["x", "divisor"]

@@ -14,6 +14,8 @@ from logitlab.models.fitted import Fitted
 
 _MOST_VALUES_UNASKED = 25_000_000
 _AXES = ("chain", "draw")
+# A DataTree takes "/" for a path, so a name such as I(x/10) gets this sign, which looks the same.
+_DIVISION_SLASH = "\u2215"
 
 
 def as_arviz(fitted: Fitted, log_likelihood: bool | None) -> Any:
@@ -34,7 +36,24 @@ def as_arviz(fitted: Fitted, log_likelihood: bool | None) -> Any:
         groups["log_likelihood"] = {"(response)": loglik.T.reshape(*draws.coef.shape[:2], -1)}
         groups["observed_data"] = {"(response)": fitted.sample.events[rows]}
         dims["(response)"] = ["(row)"]
-    return library("arviz").from_dict(**groups, coords=coords, dims=dims)
+    return _converted(groups, coords, dims)
+
+
+def _converted(groups: dict[str, dict[str, Any]], coords: dict[str, Any], dims: dict[str, list[str]]) -> Any:
+    """Python 3.11 can have only ArviZ 0.x, with its InferenceData. From 1.0 on ArviZ uses xarray's DataTree."""
+    arviz = library("arviz")
+    if arviz.__version__.startswith("0."):
+        return arviz.from_dict(**groups, coords=coords, dims=dims)
+    return arviz.from_dict(
+        {group: _for_a_tree(variables) for group, variables in groups.items()},
+        sample_dims=_AXES,
+        coords=_for_a_tree(coords),
+        dims={name: [axis.replace("/", _DIVISION_SLASH) for axis in axes] for name, axes in _for_a_tree(dims).items()},
+    )
+
+
+def _for_a_tree(named: dict[str, Any]) -> dict[str, Any]:
+    return {name.replace("/", _DIVISION_SLASH): value for name, value in named.items()}
 
 
 def _suits_by_default(fitted: Fitted, draws: int) -> bool:
