@@ -67,6 +67,8 @@ def test_options_reach_the_library_and_notes_go_to_standard_error(command):
         ('fit d.csv "y ~ x" -o no/out.txt', "Could not write"),
         ("predict d.csv d.csv", "not a logitlab model"),
         ("example kelp -o kelp.xlsx", "Use .csv"),
+        ('fit d.csv "y ~ x" -o x.docx', 'cannot write ".docx" files'),
+        ('fit d.csv "y ~ x" -o x.PDF --format text', 'cannot write ".PDF" files'),
     ],
 )
 def test_bad_input_exits_with_2_and_harms_no_file(command, line, words):

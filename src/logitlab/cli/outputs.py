@@ -16,6 +16,7 @@ import logitlab as ll
 from logitlab.cli.spelling import tell
 from logitlab.errors import Note, OptionError
 from logitlab.files import as_path, refuse_overwrite, writing
+from logitlab.wording import printable, quoted
 
 Format = Literal["text", "json", "csv", "html"]
 _FORMAT_OF_SUFFIX: dict[str, Format] = {".json": "json", ".csv": "csv", ".txt": "text", ".html": "html", ".htm": "html"}
@@ -35,8 +36,11 @@ class Output:
             refuse_overwrite(path, [as_path(source) for source in inputs if source])
         if len({os.path.realpath(as_path(path)) for path in targets}) < len(targets):
             raise OptionError("Two outputs have the same name. Give each its own.")
-        if self.output and self.output.suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet"):
-            raise OptionError(f"logitlab does not write {self.output.suffix} files. Use .csv, which spreadsheets open.")
+        if self.output and self.output.suffix and self.output.suffix.lower() not in _FORMAT_OF_SUFFIX:
+            raise OptionError(
+                f"-o cannot write {quoted(self.output.suffix)} files. Use .csv, which spreadsheets open, .html, which "
+                "has the pictures too, .txt or .json."
+            )
         if self.format == "html" and self.output is None:
             raise OptionError("A web page needs a file. Give its name with -o, as in -o result.html.")
 
@@ -64,8 +68,10 @@ class Output:
 
     def _write(self, content: bytes, form: Format) -> None:
         if self.output is None:
-            if form == "text":  # For a reader, in the terminal's own encoding. The other forms are always UTF-8.
-                content = content.decode().encode(sys.stdout.encoding or "utf-8", "backslashreplace")
+            # What is for a reader must not steer the terminal, and is in its encoding. Programs always get UTF-8.
+            if form == "text" or sys.stdout.isatty():
+                lines = map(printable, content.decode().split("\n"))
+                content = "\n".join(lines).encode(sys.stdout.encoding or "utf-8", "backslashreplace")
             sys.stdout.flush()
             sys.stdout.buffer.write(content)
             return

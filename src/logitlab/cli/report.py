@@ -26,8 +26,8 @@ def report(
     from logitlab.numerics.runtime.seeds import read_seed
     from logitlab.present.report.page import check_path
 
-    Output(output=output).guard(data, also=[save])
     check_path(output)
+    Output(output=output).guard(data, also=[save])
     seed = read_seed(model.fitting.seed)
     command = f"{command_line()} --seed {seed}" if model.fitting.seed is None else command_line()
     fit = replace(model, fitting=replace(model.fitting, seed=seed)).fit(formula, data)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from logitlab.analysis.engine.answers import DROPPED, NOT_ESTIMABLE
-from logitlab.analysis.engine.crossings import Crossings, Curves
+from logitlab.analysis.engine.crossings import MOST_CURVES, Crossings, Curves
 from logitlab.analysis.engine.grid import Grid
 from logitlab.analysis.engine.question import Question, read_target
 from logitlab.analysis.engine.settings import (
@@ -101,9 +101,13 @@ def solve(
     curves = curves_along(
         fitted, name, factors | two_valued(fitted, {name, *settings}) | settings, groups, target, interval
     )
-    shares = [
-        require_fraction("probability", share) for share in (probability if np.ndim(probability) else [probability])
-    ]
+    asked = probability if np.ndim(probability) else [probability]
+    if len(asked) * curves.others.count > MOST_CURVES:
+        raise OptionError(
+            f"With {len(asked):,} probabilities that makes {len(asked) * curves.others.count:,} combinations, and the "
+            f"limit is {MOST_CURVES:,}. Ask for fewer probabilities, or fix some predictors in {keyword('at')}."
+        )
+    shares = [require_fraction("probability", share) for share in asked]
     if not shares:
         raise OptionError("Give at least one probability, such as 0.5.")
     table = pd.concat([_roots(curves, share, require_fraction("level", level)) for share in shares], ignore_index=True)
