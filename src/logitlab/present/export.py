@@ -60,7 +60,7 @@ def as_csv(frame: pd.DataFrame) -> bytes:
 def _column(values: pd.Series) -> Any:
     if values.dtype.kind in "iufb":
         return pa.array(values)
-    return _defused(pa.array(values.astype("str")).cast(pa.string()))
+    return _defused(pa.array(values.astype("string")).cast(pa.string()))
 
 
 def _defused(texts: Any) -> Any:

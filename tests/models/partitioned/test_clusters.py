@@ -3,6 +3,7 @@
 import os
 import socket
 import time
+from concurrent.futures import Executor
 from pathlib import Path
 
 import dask
@@ -102,6 +103,19 @@ STUDIES = {
 @pytest.mark.parametrize("name", STUDIES)
 def test_results_equal_local_ones(name, client):
     pd.testing.assert_frame_equal(STUDIES[name](executor=client.get_executor()), STUDIES[name](), check_exact=True)
+
+
+class _PublicOnly(Executor):
+    """Dask's executor as it would be after its private names had changed."""
+
+    def __init__(self, executor):
+        self.submit = executor.submit
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_results_need_no_private_name_of_dask(name, client):
+    remote = STUDIES[name](executor=_PublicOnly(client.get_executor()))
+    pd.testing.assert_frame_equal(remote, STUDIES[name](), check_exact=True)
 
 
 @pytest.mark.parametrize("name", STUDIES)

@@ -38,7 +38,7 @@ def predict(
                 np.ones(scenario.count) if scenario.exposure is None else scenario.exposure
             )
         if fitted.spec.has_gaps:
-            columns["remark"] = pd.array([NOT_ESTIMABLE, ""], "str").take(
+            columns["remark"] = pd.Series([NOT_ESTIMABLE, ""]).array.take(
                 rows.in_place(answer.estimable, True).astype(np.intp)
             )
     if threshold is not None:
@@ -50,7 +50,7 @@ def _targets(rows: GivenRows, chosen: str) -> Any:
     codes = np.full(rows.scenario.count, TARGETS.index(chosen))
     if chosen == "group":
         codes[~in_known_group(rows.scenario.predictors)] = TARGETS.index("population")
-    return pd.array(TARGETS, "str").take(rows.in_place(codes, -1), allow_fill=True)
+    return pd.Series(TARGETS).array.take(rows.in_place(codes, -1), allow_fill=True)
 
 
 def labelled(fitted: Fitted, events: Any) -> Any:

@@ -90,16 +90,17 @@ def _run_on_worker(work: Callable[[S, T], R], job: T, parcel: _Parcel) -> R:
 
 
 def _submitter(work: Callable[[S, T], R], shared: S, pool: Executor) -> Callable[[T], Future[R]]:
-    client = getattr(pool, "_client", None)  # Dask's executor keeps its client here.
+    # Dask's executor has no public name for its client. Without it every job carries the data, which only costs time.
+    client = getattr(pool, "_client", None)
     if client is None or not hasattr(client, "scatter"):
-        return lambda job: pool.submit(work, shared, job)
+        # Within a partial, Dask does not take a job apart in search of its own objects.
+        return lambda job: pool.submit(partial(work, shared, job))
     # As a task's result, the data reach each worker once, and the scheduler can make them again. Scattered data
     # would be lost with a worker, since the scheduler drops copies that are not in use.
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
         parcel = client.submit(_Parcel, pickle.dumps(shared, pickle.HIGHEST_PROTOCOL), pure=False)
     submit: Any = pool.submit
-    # Within a partial, Dask does not take a job apart in search of its own objects.
     return lambda job: submit(partial(_run_on_worker, work, job), parcel, pure=False)
 
 
