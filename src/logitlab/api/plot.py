@@ -9,7 +9,7 @@ from logitlab.present.style import draw
 
 
 def plot(result: Any, kind: str | None = None, *, ax: Any = None, **options: Any) -> Figure:
-    """Draw a result. Save the figure with its `savefig`; a notebook shows it by itself.
+    """Draw a result. Save the figure with its `savefig`, or open it with its `show`. A notebook shows it by itself.
 
     Parameters
     ----------

@@ -1,13 +1,17 @@
-"""The one style of all plots, applied to each figure and never to matplotlib's global state."""
+"""The one style of all plots. matplotlib's global settings are always left as the user had them."""
 
 import inspect
 import math
 import textwrap
-from collections.abc import Callable, Mapping
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
+import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 from logitlab.errors import NotApplicableError, OptionError
 from logitlab.wording import listing, printable, quoted
@@ -24,9 +28,58 @@ Drawing = Callable[..., Figure]
 D = TypeVar("D", bound=Drawing)
 _PICTURES: dict[type, dict[str, Drawing]] = {}
 
+# A picture follows the user's settings, such as fonts, but for these. TeX would take a column's name for commands,
+# and our dark ink needs light paper.
+_NEEDED_SETTINGS: dict[str, Any] = {
+    "text.usetex": False,
+    "text.parse_math": True,
+    "text.color": "black",
+    "axes.labelcolor": "black",
+    "xtick.color": "black",
+    "ytick.color": "black",
+    "legend.labelcolor": None,
+    "figure.facecolor": "white",
+    "axes.facecolor": "white",
+    "savefig.facecolor": "auto",
+}
+# The settings are global, so only one thread at a time may change and restore them.
+_SETTINGS_LOCK = threading.RLock()
+
+
+@contextmanager
+def _settings(*styles: Any) -> Iterator[None]:
+    with _SETTINGS_LOCK, matplotlib.style.context(styles):
+        yield
+
+
+@contextmanager
+def page_style() -> Iterator[None]:
+    """For the figures of a web page, which look the same on every computer and keep their text as text."""
+    with _settings("default", {"svg.fonttype": "none", "svg.hashsalt": "logitlab"}):
+        yield
+
 
 class Picture(Figure):
-    """A figure that shows itself in a notebook without pyplot."""
+    """A figure that needs no pyplot until it is shown in a window. A notebook shows it by itself."""
+
+    def show(self, warn: bool = True) -> None:
+        """Open it as `pyplot.show()` does. A script waits until the window is closed."""
+        from matplotlib import pyplot
+
+        manager = self.canvas.manager
+        if manager is None or not pyplot.fignum_exists(manager.num):
+            this_figure: Any = lambda *_, **__: self  # noqa: E731
+            pyplot.figure(FigureClass=this_figure)
+        pyplot.show()
+
+    # Ticks and their labels are made only when the figure is drawn.
+    def draw(self, renderer: Any) -> None:
+        with _settings(_NEEDED_SETTINGS):
+            super().draw(renderer)
+
+    def savefig(self, fname: Any, **options: Any) -> None:
+        with _settings(_NEEDED_SETTINGS):
+            super().savefig(fname, **options)
 
     def _repr_png_(self) -> bytes:
         import io
@@ -64,7 +117,8 @@ def draw(result: Any, kind: str | None = None, ax: Any = None, **options: Any) -
         inspect.signature(drawing).bind(result, ax, **options)
     except TypeError as error:
         raise OptionError(f"This picture does not take {listing(f'{name}=' for name in options)}.") from error
-    return drawing(result, ax, **options)
+    with _settings(_NEEDED_SETTINGS):
+        return drawing(result, ax, **options)
 
 
 def panels(
@@ -92,12 +146,22 @@ def panels(
     for spare in axes[count:]:
         spare.set_axis_off()
     for own in axes[:count]:
+        if ax is not None:
+            _without_tex(own)
         own.spines[["top", "right"]].set_visible(False)
         own.spines[["left", "bottom"]].set_color(GREY)
         own.tick_params(color=GREY, labelcolor=INK, labelsize=9)
         own.grid(color=FAINT, linewidth=0.6)
         own.set_axisbelow(True)
     return figure, axes[:count]
+
+
+def _without_tex(given: Axes) -> None:
+    """The user's own axes were made under the user's settings."""
+    unset_titles = [child for child in given.get_children() if isinstance(child, Text) and not child.get_text()]
+    # Ticks that are made later copy those that exist.
+    for text in (*given.xaxis.findobj(Text), *given.yaxis.findobj(Text), *unset_titles):
+        text.set(usetex=False, parse_math=True)
 
 
 def plain(text: object, width: int = 200) -> str:
