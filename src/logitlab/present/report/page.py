@@ -2,7 +2,6 @@
 
 import base64
 import io
-import threading
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -10,7 +9,6 @@ from importlib.metadata import version
 from platform import python_version
 from typing import Any
 
-import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.collections import Collection
@@ -23,15 +21,13 @@ from logitlab.files import PathLike, as_path, writing
 from logitlab.present.document import Block, describe, with_notes
 from logitlab.present.export import as_csv
 from logitlab.present.html import templates
-from logitlab.present.style import draw, panels, pictures_of
+from logitlab.present.style import draw, page_style, panels, pictures_of
 from logitlab.version import __version__
 
 PANEL = (4.6, 3.3)
 # More marks than this are embedded as an image, which keeps the page small and holds no exact values.
 _MOST_VECTOR_MARKS = 250
 _MOST_CSV_ROWS = 2000
-# matplotlib has only a global setting for how SVG text is written, which is changed and restored under this lock.
-_SVG_SETTINGS = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -85,15 +81,11 @@ class Section:
     parts: Sequence[Part]
 
 
-def image(figure: Figure, caption: str) -> Image:
+def _image(figure: Figure, caption: str) -> Image:
     for marks in figure.findobj(Collection):
         marks.set_rasterized(max(np.size(marks.get_offsets()) // 2, len(marks.get_paths())) > _MOST_VECTOR_MARKS)
     out = io.BytesIO()
-    with (
-        _SVG_SETTINGS,
-        matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "logitlab"}),
-        warnings.catch_warnings(),
-    ):
+    with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure.savefig(
             out, format="svg", dpi=150, metadata={"Date": None, "Creator": None, "Type": None, "Format": None}
@@ -101,16 +93,23 @@ def image(figure: Figure, caption: str) -> Image:
     return Image(out.getvalue(), caption, figure.get_figwidth())
 
 
+@page_style()
+def whole_picture(result: Any, kind: str | None, caption: str) -> Image:
+    """One of a result's pictures at its own size."""
+    return _image(draw(result, kind), caption)
+
+
+@page_style()
 def panel(result: Any, kind: str | None, caption: str, size: tuple[float, float] = PANEL) -> Image:
     """One of a result's pictures at a size that stays legible on a phone."""
-    return image(draw(result, kind, panels(None, size=size)[1][0]), caption)
+    return _image(draw(result, kind, panels(None, size=size)[1][0]), caption)
 
 
 def all_pictures(result: Any) -> list[Image]:
     images = []
     for kind in pictures_of(result):
         try:
-            images += [image(draw(result, kind), "")] if kind != "overview" else []
+            images += [whole_picture(result, kind, "")] if kind != "overview" else []
         except NotApplicableError:
             continue
     return images

@@ -16,15 +16,14 @@ from logitlab.present.report.page import (
     Section,
     Slider,
     all_pictures,
-    image,
     panel,
+    whole_picture,
     write_page,
 )
 from logitlab.present.report.wording import methods_paragraph, performance_sentence, python_code, ratio_sentences
 from logitlab.present.results.checking import measure_words, tests_of_fit
 from logitlab.present.results.inference import blocks_of_tests, sentence_case
 from logitlab.present.results.summary import model_facts
-from logitlab.present.style import draw
 from logitlab.studies.reports.content import MOST_CURVES, Content, Groups
 from logitlab.wording import counted, listing
 
@@ -104,7 +103,7 @@ def _ratios(content: Content) -> list[Part]:
         sentences = ratio_sentences(ratios)
         lead = "These are associations in the data, with the other predictors held equal; they need not be causes."
         caption = "A line that crosses 1 means that the data leave the direction open."
-        parts = [lead, Bullets(sentences), Gallery([image(draw(ratios), caption)]), *parts]
+        parts = [lead, Bullets(sentences), Gallery([whole_picture(ratios, None, caption)]), *parts]
     if tests is None:
         parts.append("There are no tests of terms for this kind of fit. Judge each by its limits.")
     else:
@@ -226,7 +225,10 @@ def _groups(groups: Groups) -> list[Part]:
             if pd.notna(ratio := row.get("median_odds_ratio")):
                 text += f" Between two of them taken at random, the odds differ by a median factor of {ratio:.2g}."
             parts.append(text)
-    return [*parts, Gallery([image(draw(groups.effects), "Each group's predicted departure from the typical one.")])]
+    return [
+        *parts,
+        Gallery([whole_picture(groups.effects, None, "Each group's predicted departure from the typical one.")]),
+    ]
 
 
 def _rare(table: pd.DataFrame) -> list[Part]:
