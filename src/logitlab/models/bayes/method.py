@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from logitlab.arguments import require_count
+from logitlab.design.spec import Grouping
 from logitlab.errors import ConvergenceError, Note, OptionError
 from logitlab.messages import keyword
 from logitlab.models.bayes.density import Density
@@ -24,6 +25,7 @@ from logitlab.models.draws import MOST_VALUES, Draws, Run, shorten
 from logitlab.models.estimate import Estimate
 from logitlab.models.methods.method import Citation, Method
 from logitlab.models.methods.ml import MaximumLikelihood, finite_optimum
+from logitlab.models.multilevel.layout import arrange_groups
 from logitlab.models.multilevel.likelihood import Laplace
 from logitlab.models.priors.distributions import Distribution, Prior, read_prior
 from logitlab.models.priors.scaling import PriorsUsed, match_priors
@@ -31,6 +33,7 @@ from logitlab.models.problem import Problem
 from logitlab.models.separation import Separated
 from logitlab.numerics.arrays import Floats, Mask
 from logitlab.numerics.likelihood.separation import Separation
+from logitlab.numerics.linalg.sparse import MOST_DENSE
 from logitlab.numerics.runtime.seeds import read_seed
 from logitlab.wording import listing
 
@@ -119,6 +122,7 @@ class Bayes(Method):
                 f"{keyword('dispersion', 'quasi')} has no likelihood, so it has no posterior. For extra-binomial "
                 "variation in a Bayesian fit, add a column that numbers the rows, and the term (1 | row)."
             )
+        _require_few_crossed(problem.sample.groups)
         priors = match_priors(read_prior(self.prior), problem.sample, problem.spec)
         density, separation = Density.of(problem, priors), _separation(problem)
         unbounded = separation.infinite
@@ -159,6 +163,12 @@ class Bayes(Method):
         for own, factor in zip(draws.effects, draws.factors, strict=True):
             shorten(own, factor)
         return replace(draws, run=run), run
+
+
+def _require_few_crossed(groups: tuple[Grouping, ...]) -> None:
+    """The limit of the other methods, whose Laplace fit stands in for this one in a check."""
+    if len(groups) > 1 and sum(group.size * len(group.effects) for group in groups) > MOST_DENSE:
+        arrange_groups(groups)
 
 
 def _more_careful(settings: SamplerSettings, run: Run) -> SamplerSettings:
