@@ -106,6 +106,7 @@ def linear_vs_logistic(
     method: Any = None,
     event: object = None,
     weights: str | None = None,
+    family: str = "binomial",
     link: str = "logit",
 ) -> percent.LinearVsLogistic:
     """Fit a straight line and a logistic model with the same terms, and compare them by five methods.
@@ -121,7 +122,7 @@ def linear_vs_logistic(
     reduced : str or bool, optional
         The formula of a smaller logistic model to set against the full linear one. By default `select` finds it,
         if there are up to 30 terms.
-    method, event, weights, link
+    method, event, weights, family, link
         As in `fit`. Data that are nearly all 0 or 100% may need `method="firth"`.
 
     Examples
@@ -130,7 +131,7 @@ def linear_vs_logistic(
     >>> result.table.loc["deviation"].idxmin()
     'logistic'
     """
-    options = read_options(event=event, trials=trials, weights=weights, link=link, method=method)
+    options = read_options(event=event, trials=trials, weights=weights, family=family, link=link, method=method)
     return with_public_fits(percent.linear_vs_logistic(formula, as_table(data), options, holdout, reduced))
 
 

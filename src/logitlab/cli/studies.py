@@ -51,6 +51,7 @@ def percent(
     *,
     holdout: Annotated[str | None, Parameter(help='Score apart the rows that meet a condition: "temp == 19".')] = None,
     reduced: Annotated[str | None, Parameter(help="A smaller logistic model; by default found stepwise.")] = None,
+    family: Annotated[str, Parameter(help="That of the logistic model: binomial, betabinomial or beta.")] = "binomial",
     method: PlainMethod = "ml",
     reading: Reading = Reading(),
     response: Response = Response(),
@@ -58,7 +59,7 @@ def percent(
 ) -> None:
     """Compare linear and logistic regression of percentages."""
     out.guard(data)
-    options: dict[str, Any] = _without_interval(response)
+    options: dict[str, Any] = _without_interval(response) | {"family": family}
     out.show(
         ll.linear_vs_logistic(formula, reading.read(data), holdout=holdout, reduced=reduced, method=method, **options)
     )
