@@ -1,6 +1,7 @@
 """The pieces of wording that messages share."""
 
 import difflib
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,7 +10,12 @@ def printable(text: str) -> str:
     """Spell out control characters, so that users' text cannot steer a terminal."""
     if text.isprintable():
         return text
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+    return "".join(char if _is_harmless(char) else repr(char)[1:-1] for char in text)
+
+
+def _is_harmless(char: str) -> bool:
+    """Python counts no space as printable but the plain one."""
+    return char.isprintable() or unicodedata.category(char) == "Zs"
 
 
 def quoted(value: object) -> str:

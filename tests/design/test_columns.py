@@ -75,23 +75,18 @@ def test_numbers_held_as_text_are_numbers():
     close(ll.fit("y ~ x", typed).coef, ll.fit("y ~ x", frame).coef)
 
 
-@pytest.mark.parametrize(
-    ("frame", "words"),
-    [
-        (with_column(["low", "Low", "high"]), 'differ only by case: "Low" / "low"'),
-        (with_column([*range(30), -999]), "holds -999 in 12 rows"),
-        (with_column([*range(30), 9999]), "holds 9999"),
-    ],
-)
-def test_likely_slips_bring_one_warning(frame, words):
-    with pytest.warns(ll.LogitlabWarning, match=words) as caught:
-        fit = ll.fit("y ~ v", frame)
+def test_levels_that_differ_only_by_case_bring_one_warning():
+    with pytest.warns(ll.LogitlabWarning, match='differ only by case: "Low" / "low"') as caught:
+        fit = ll.fit("y ~ v", with_column(["low", "Low", "high"]))
     assert [str(warning.message) for warning in caught] == fit.notes
     assert caught[0].filename == __file__
 
 
-def test_a_real_99_brings_no_warning():
-    assert ll.fit("y ~ v", with_column(range(0, 100, 9))).notes == []
+def test_a_slip_of_capitals_that_separates_is_named_before_any_method():
+    frame = simulated()
+    frame.loc[7, "f"] = "B"
+    with pytest.raises(ll.SeparationError, match='If "B" and "b" mean the same, spell them alike. If they differ, use'):
+        ll.fit("y ~ f", frame)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from logitlab.analysis.scoring.validation import Validation, validate
 from logitlab.api.fields import Fields
 from logitlab.errors import warned
 from logitlab.reading.partitions import as_partitions
-from logitlab.reading.table import optional_table
+from logitlab.reading.table import without_missing
 
 
 class CheckingCalls(Fields):
@@ -88,7 +88,8 @@ class CheckingCalls(Fields):
             from logitlab.analysis.partitioned.evaluation import evaluate_partitions
 
             return warned(evaluate_partitions(self._fitted, partitions, threshold, by, target, level))
-        return warned(evaluate(self._fitted, optional_table(new), threshold, by, target, level))
+        table = None if new is None else without_missing(new, self._fitted.options.missing)
+        return warned(evaluate(self._fitted, table, threshold, by, target, level))
 
     def validate(
         self,

@@ -9,7 +9,9 @@ import pandas as pd
 
 from logitlab.errors import OptionError, warn
 from logitlab.files import PathLike
+from logitlab.reading.missing import NOTHING_ELSE, read_codes
 from logitlab.reading.table import read_file
+from logitlab.reading.types import settled_frame
 from logitlab.wording import quoted
 
 
@@ -18,6 +20,7 @@ def read_table(
     sheet: str | int | None = None,
     missing: Iterable[object] | None = None,
     decimal: str | None = None,
+    encoding: str | None = None,
 ) -> pd.DataFrame:
     """Read a table from delimited text, a workbook (xlsx, xls, ods) or Parquet.
 
@@ -30,6 +33,8 @@ def read_table(
         The texts or numbers that mean missing, in place of NA and NaN. Empty cells always do.
     decimal : {".", ","}, optional
         The decimal mark, where the file leaves it in doubt.
+    encoding : str, optional
+        That of a text file, such as "cp1251" or "shift_jis". UTF-8, UTF-16 and Windows-1252 are found without it.
 
     Examples
     --------
@@ -37,9 +42,12 @@ def read_table(
     >>> ll.read_table("assay.csv").to_dict("list")
     {'dose': [0.5, 1.5], 'dead': [0.25, 0.6]}
     """
-    table = read_file(path, sheet, missing, decimal)
+    codes = read_codes(missing)
+    table = read_file(path, sheet, () if codes is None else (*codes, NOTHING_ELSE), decimal, encoding)
+    if table.faults:
+        raise table.faults[0]
     warn(table.notes)
-    return table.frame
+    return settled_frame(table.frame)
 
 
 def _numbers(values: Any) -> Any:

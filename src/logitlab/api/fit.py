@@ -17,6 +17,7 @@ from logitlab.api.inference import InferenceCalls
 from logitlab.api.inverse import InverseCalls
 from logitlab.api.multilevel import MultilevelCalls
 from logitlab.api.variances import VarianceCalls
+from logitlab.arguments import require_flag
 from logitlab.design.columns import has_column
 from logitlab.design.formula import updated_formula
 from logitlab.design.syntax import CONSTANTS
@@ -26,6 +27,7 @@ from logitlab.models.fitted import Fitted
 from logitlab.models.fitting import fit_table
 from logitlab.models.options import Options, read_options
 from logitlab.models.saving.file import save_model
+from logitlab.present.export import side_by_side
 from logitlab.reading.partitions import Partitions, as_partitions
 from logitlab.reading.table import Table, as_table, optional_table
 from logitlab.wording import quoted, suggestion
@@ -71,7 +73,7 @@ class Fit(InferenceCalls, InverseCalls, CheckingCalls, VarianceCalls, Multilevel
             raise OptionError(f"ll.fit has no option {quoted(strangers[0])}.{suggestion(strangers[0], known)}")
         arguments = fitted.options.as_arguments() | options
         chosen = read_options(**{name: value for name, value in arguments.items() if value is not None})
-        rows = fitted.given_rows if data is None else as_partitions(data) or as_table(data)
+        rows = fitted.given_rows if data is None else as_partitions(data) or as_table(data, chosen.missing)
         if formula is None:
             return fit_rows(fitted.spec.text, rows, chosen)
         frame = rows.header if isinstance(rows, Partitions) else rows.frame
@@ -85,6 +87,8 @@ class Fit(InferenceCalls, InverseCalls, CheckingCalls, VarianceCalls, Multilevel
         interval: str | float | None = None,
         threshold: float | None = None,
         level: float | None = 0.95,
+        *,
+        with_data: bool = False,
     ) -> pd.DataFrame:
         """Predict the probability of the event, one row for each row given.
 
@@ -102,6 +106,9 @@ class Fit(InferenceCalls, InverseCalls, CheckingCalls, VarianceCalls, Multilevel
             Adds the column `class`: the event where the probability is at least this.
         level : float or None
             The level of the limits. None gives `probability` alone.
+        with_data : bool
+            Put the rows' own columns first, unchanged. From a text file or a workbook each cell is the text that was
+            typed there. A name of ours that they have already gets `predicted_` before it.
 
         Returns
         -------
@@ -116,11 +123,15 @@ class Fit(InferenceCalls, InverseCalls, CheckingCalls, VarianceCalls, Multilevel
         >>> fit.predict({"voc": [50, 120]})["extrapolated"].tolist()
         [False, True]
         """
-        if (partitions := self._fitted.partitions if new is None else as_partitions(new)) is not None:
+        fitted, with_data = self._fitted, require_flag("with_data", with_data)
+        if (partitions := fitted.partitions if new is None else as_partitions(new)) is not None:
             from logitlab.analysis.partitioned.predict import predict_partitions
 
-            return predict_partitions(self._fitted, partitions, target, interval, threshold, level)
-        return predict(self._fitted, optional_table(new), target, interval, threshold, level)
+            lazy = predict_partitions(fitted, partitions, target, interval, threshold, level)
+            return partitions.frame.map_partitions(side_by_side, lazy, enforce_metadata=False) if with_data else lazy
+        table = optional_table(new, fitted.options.missing, keep_codes=True, as_typed=with_data)
+        result = predict(fitted, table, target, interval, threshold, level)
+        return side_by_side(fitted.given_cells if table is None else table.cells, result) if with_data else result
 
     def simulate(
         self, new: Any = None, n: int = 1, seed: int | None = None, target: str = "population"
@@ -140,7 +151,7 @@ class Fit(InferenceCalls, InverseCalls, CheckingCalls, VarianceCalls, Multilevel
         >>> ll.fit("observed ~ voc", ll.example("sightability")).simulate(n=3, seed=1).shape
         (150, 3)
         """
-        return simulate(self._fitted, optional_table(new), n, seed, target)
+        return simulate(self._fitted, optional_table(new, self._fitted.options.missing), n, seed, target)
 
     def report(
         self,

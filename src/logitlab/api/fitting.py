@@ -1,6 +1,6 @@
 """The calls that make a fit."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from logitlab.api.fit import Fit, fit_rows
@@ -9,7 +9,7 @@ from logitlab.files import PathLike
 from logitlab.models.options import read_options
 from logitlab.models.saving.file import load_model
 from logitlab.reading.partitions import as_partitions
-from logitlab.reading.table import as_table, optional_table
+from logitlab.reading.table import as_table
 
 
 def fit(
@@ -20,6 +20,7 @@ def fit(
     trials: str | float | None = None,
     weights: str | None = None,
     subset: str | None = None,
+    missing: Iterable[object] | None = None,
     family: str = "binomial",
     link: str = "logit",
     method: Any = None,
@@ -48,6 +49,9 @@ def fit(
         The column that says how many times each row occurred.
     subset : str, optional
         The rows to use, as a condition in the formula's language, such as `"dose > 0"`.
+    missing : list, optional
+        Numbers or texts that stand for a missing value, such as `[-999, "n.d."]`, here and in any rows given later.
+        Without it a code such as -999, far from a predictor's other values, is an error. `[]` keeps such values.
     family : {"binomial"}
     link : {"logit", "probit", "cloglog"}
     method : str or method object, optional
@@ -85,6 +89,7 @@ def fit(
         trials=trials,
         weights=weights,
         subset=subset,
+        missing=missing,
         family=family,
         survival=survival,
         link=link,
@@ -95,7 +100,7 @@ def fit(
         robust=robust,
         small_sample=small_sample,
     )
-    return fit_rows(formula, as_partitions(data) or as_table(data), options)
+    return fit_rows(formula, as_partitions(data) or as_table(data, options.missing), options)
 
 
 def load(path: PathLike, data: Any = None) -> Fit:
@@ -113,7 +118,7 @@ def load(path: PathLike, data: Any = None) -> Fit:
     >>> ll.load("model.json").nobs
     150
     """
-    return Fit(load_model(path, optional_table(data)))
+    return Fit(load_model(path, data))
 
 
 def from_coefficients(

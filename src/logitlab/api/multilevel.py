@@ -5,7 +5,7 @@ from typing import Any, Self
 from logitlab.api.fields import Fields
 from logitlab.errors import warn
 from logitlab.models.calibration import calibrate
-from logitlab.reading.table import as_table
+from logitlab.reading.table import without_missing
 
 
 class MultilevelCalls(Fields):
@@ -33,6 +33,6 @@ class MultilevelCalls(Fields):
         >>> local.predict(tree)["probability"].item() < fit.predict(tree)["probability"].item()
         True
         """
-        fitted = calibrate(self._fitted, as_table(history), interval)
+        fitted = calibrate(self._fitted, without_missing(history, self._fitted.options.missing), interval)
         warn(fitted.notes[len(self._fitted.notes) :])
         return type(self)(fitted)

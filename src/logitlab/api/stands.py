@@ -9,7 +9,7 @@ import pandas as pd
 from logitlab.api.fields import fitted_of
 from logitlab.api.fit import Fit
 from logitlab.errors import warn, warned
-from logitlab.reading.table import as_table
+from logitlab.reading.table import as_table, without_missing
 from logitlab.studies.stands import metrics, projection
 
 
@@ -81,7 +81,9 @@ def project(
     ['stand', 'period', 'survivors', 'lower', 'upper']
     """
     options = (periods, grow, mode, interval, expansion, count, by, target, level, replicates, seed, executor)
-    return warned(projection.project(fitted_of(fit), as_table(trees), projection.Request(*options)))
+    fitted = fitted_of(fit)
+    table = without_missing(trees, fitted.options.missing)
+    return warned(projection.project(fitted, table, projection.Request(*options)))
 
 
 def stand_metrics(

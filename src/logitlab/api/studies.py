@@ -1,13 +1,13 @@
 """The public calls that run a whole study."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
 from typing import Any
 
 from logitlab.api.fit import with_public_fits
 from logitlab.errors import warned
 from logitlab.models.options import read_options
-from logitlab.reading.table import as_table
+from logitlab.reading.table import as_table, without_missing
 from logitlab.studies import methods as comparing
 from logitlab.studies.balance import balancing
 from logitlab.studies.balance import study as balance_shares
@@ -62,6 +62,7 @@ def balance_study(
     trials: str | float | None = None,
     weights: str | None = None,
     link: str = "logit",
+    missing: Iterable[object] | None = None,
     executor: Executor | None = None,
 ) -> balance_shares.BalanceStudy:
     """Learn what the share of zeros does to a model, taking the data as the population and their fit as the truth.
@@ -81,7 +82,7 @@ def balance_study(
         Shift each fit's intercept back to the population, or weight its classes (Manski and Lerman).
     threshold : float
     method : {"ml", "firth"}, optional
-    event, trials, weights, link
+    event, trials, weights, link, missing
         As in `fit`.
     executor : concurrent.futures.Executor, optional
 
@@ -91,9 +92,9 @@ def balance_study(
     >>> print(study.verdict)
     At a fixed size of 1,000 rows, 50% zeros gives the smallest standard errors...
     """
-    options = read_options(event=event, trials=trials, weights=weights, link=link, method=method)
+    options = read_options(event=event, trials=trials, weights=weights, link=link, missing=missing, method=method)
     settings = (size, zeros, replicates, seed, correction, threshold, executor)
-    return warned(balance_shares.balance_study(formula, as_table(data), options, *settings))
+    return warned(balance_shares.balance_study(formula, without_missing(data, options.missing), options, *settings))
 
 
 def linear_vs_logistic(
@@ -108,6 +109,7 @@ def linear_vs_logistic(
     weights: str | None = None,
     family: str = "binomial",
     link: str = "logit",
+    missing: Iterable[object] | None = None,
 ) -> percent.LinearVsLogistic:
     """Fit a straight line and a logistic model with the same terms, and compare them by five methods.
 
@@ -122,7 +124,7 @@ def linear_vs_logistic(
     reduced : str or bool, optional
         The formula of a smaller logistic model to set against the full linear one. By default `select` finds it,
         if there are up to 30 terms.
-    method, event, weights, family, link
+    method, event, weights, family, link, missing
         As in `fit`. Data that are nearly all 0 or 100% may need `method="firth"`.
 
     Examples
@@ -131,8 +133,12 @@ def linear_vs_logistic(
     >>> result.table.loc["deviation"].idxmin()
     'logistic'
     """
-    options = read_options(event=event, trials=trials, weights=weights, family=family, link=link, method=method)
-    return with_public_fits(percent.linear_vs_logistic(formula, as_table(data), options, holdout, reduced))
+    options = read_options(
+        event=event, trials=trials, weights=weights, family=family, link=link, missing=missing, method=method
+    )
+    return with_public_fits(
+        percent.linear_vs_logistic(formula, without_missing(data, options.missing), options, holdout, reduced)
+    )
 
 
 def compare_methods(
@@ -145,6 +151,7 @@ def compare_methods(
     trials: str | float | None = None,
     weights: str | None = None,
     link: str = "logit",
+    missing: Iterable[object] | None = None,
     interval: str | float | None = None,
     survival: bool | None = None,
 ) -> comparing.MethodComparison:
@@ -159,7 +166,7 @@ def compare_methods(
         "quadrature". The ending "_quasi" frees the scale.
     threshold : float, optional
         By default the share of events.
-    event, trials, weights, link, interval, survival
+    event, trials, weights, link, interval, survival, missing
         As in `fit`.
 
     Examples
@@ -168,5 +175,9 @@ def compare_methods(
     >>> bool(result.measures.loc[("fixed", "relative_bias"), "pql2"] > 0.2)
     True
     """
-    options = read_options(event=event, trials=trials, weights=weights, link=link, interval=interval, survival=survival)
-    return with_public_fits(comparing.compare_methods(formula, as_table(data), options, methods, threshold))
+    options = read_options(
+        event=event, trials=trials, weights=weights, link=link, missing=missing, interval=interval, survival=survival
+    )
+    return with_public_fits(
+        comparing.compare_methods(formula, without_missing(data, options.missing), options, methods, threshold)
+    )

@@ -55,11 +55,12 @@ def predict(
 ) -> None:
     """Write the data's columns, and then the predictions of a saved model."""
     from logitlab.present.document import TableBlock
-    from logitlab.present.export import side_by_side
 
     out.guard(model, data)
-    fitted, table = ll.load(model), reading.read(data, keep_codes=True)
-    rows = side_by_side(table.frame, fitted.predict(table, target, number_or_text(interval), threshold, level))
+    fitted = ll.load(model)
+    # JSON has types of its own, so a number stays a number there.
+    table = reading.for_model(fitted).read(data, keep_codes=True, as_typed=out.chosen("csv") != "json")
+    rows = fitted.predict(table, target, number_or_text(interval), threshold, level, with_data=True)
     out.show(rows, "csv", blocks=[TableBlock(rows, most=len(rows), hides_empty_flags=False)])
 
 

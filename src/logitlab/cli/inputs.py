@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
@@ -37,17 +37,32 @@ class Reading:
     missing: Annotated[
         list[str] | None,
         Parameter(
-            help="A text or number that means missing, in place of NA. May be repeated.", allow_leading_hyphen=True
+            help='A text or number that means missing. May be repeated. "" says that nothing else does, not even NA.',
+            allow_leading_hyphen=True,
         ),
     ] = None
     decimal: Annotated[Literal[".", ","] | None, Parameter(help="The decimal mark, if it is in doubt.")] = None
+    encoding: Annotated[
+        str | None, Parameter(help="That of a text file, if it is not UTF-8, UTF-16 or Windows-1252: cp1251.")
+    ] = None
 
-    def read(self, data: str, keep_codes: bool = False) -> Any:
+    def for_model(self, fit: "ll.Fit") -> "Reading":
+        """For rows that a saved model is used on: if its own data had NA as a label, so do they."""
+        from logitlab.api.fields import fitted_of
+        from logitlab.reading.missing import NOTHING_ELSE
+
+        if NOTHING_ELSE not in (fitted_of(fit).options.missing or ()):
+            return self
+        return replace(self, missing=[*(self.missing or ()), NOTHING_ELSE])
+
+    def read(self, data: str, keep_codes: bool = False, as_typed: bool = False) -> Any:
+        from logitlab.reading.missing import read_codes
         from logitlab.reading.table import Table, read_file
 
         if data.startswith("example:"):
             return Table(ll.example(data.removeprefix("example:")))
-        return read_file(data, self.sheet, self.missing, self.decimal, keep_codes)
+        missing = read_codes(self.missing) or ()
+        return read_file(data, self.sheet, missing, self.decimal, self.encoding, keep_codes, as_typed)
 
 
 @Parameter(name="*", group="The response")
@@ -155,14 +170,20 @@ class Model:
         in_folder = isinstance(data, str) and os.path.isdir(data)
         if self.scheduler is not None and not in_folder:
             raise OptionError("--scheduler applies to a folder of Parquet files. Give one, or leave it out.")
-        if in_folder and self.reading != Reading():
+        if in_folder and self.reading != Reading(missing=self.reading.missing):
             raise OptionError(
-                "--sheet, --missing and --decimal do not apply to a folder of Parquet files. Leave them out."
+                "--sheet, --decimal and --encoding do not apply to a folder of Parquet files. Leave them out."
             )
         table = self.reading.read(data) if isinstance(data, str) and not in_folder else data
         with on_cluster(self.scheduler):
             return ll.fit(
-                formula, table, subset=self.subset, family=self.family, **self.response.options, **self.fitting.options
+                formula,
+                table,
+                subset=self.subset,
+                missing=self.reading.missing,
+                family=self.family,
+                **self.response.options,
+                **self.fitting.options,
             )
 
 

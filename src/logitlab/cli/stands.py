@@ -25,7 +25,8 @@ def calibrate(
 ) -> None:
     """Update groups' effects from their past outcomes, and print them."""
     out.guard(model, history, also=[save])
-    before, table = ll.load(model), reading.read(history, keep_codes=True)
+    before = ll.load(model)
+    table = reading.for_model(before).read(history, keep_codes=True)
     after = before.calibrate(table, number_or_text(interval))
     tell_facts(after.notes[len(before.notes) :])
     if save is None:
@@ -83,9 +84,10 @@ def project(
     out.guard(model, trees)
     if total and by:
         raise OptionError("Give --by or --total, and not both.")
+    fit = ll.load(model)
     result = ll.project(
-        ll.load(model),
-        reading.read(trees, keep_codes=True),
+        fit,
+        reading.for_model(fit).read(trees, keep_codes=True),
         periods,
         _adding(assignments("grow", grow, float)),
         mode,

@@ -40,6 +40,7 @@ def balance(
     options: dict[str, Any] = {"correction": correction, "threshold": threshold, "method": method} | _without_interval(
         response
     )
+    options["missing"] = reading.missing
     options |= {"zeros": numbers("zeros", zeros)} if zeros else {}
     out.show(ll.balance_study(formula, reading.read(data), size, replicates=replicates, seed=seed, **options))
 
@@ -59,7 +60,7 @@ def percent(
 ) -> None:
     """Compare linear and logistic regression of percentages."""
     out.guard(data)
-    options: dict[str, Any] = _without_interval(response) | {"family": family}
+    options: dict[str, Any] = _without_interval(response) | {"family": family, "missing": reading.missing}
     out.show(
         ll.linear_vs_logistic(formula, reading.read(data), holdout=holdout, reduced=reduced, method=method, **options)
     )
@@ -81,4 +82,5 @@ def methods(
     """Fit a multilevel model by every method, side by side."""
     out.guard(data)
     names = methods and ",".join(methods).split(",")
-    out.show(ll.compare_methods(formula, reading.read(data), names, threshold=threshold, **response.options))
+    options: dict[str, Any] = response.options | {"missing": reading.missing}
+    out.show(ll.compare_methods(formula, reading.read(data), names, threshold=threshold, **options))

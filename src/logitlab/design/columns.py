@@ -13,19 +13,37 @@ import pyarrow as pa
 from logitlab.design.syntax import spell_name
 from logitlab.errors import DataError, Note, OptionError
 from logitlab.messages import ROWS, keyword
-from logitlab.numerics.arrays import Codes, Floats, Ints, Mask, RowIndex
-from logitlab.reading.cells import STAND_IN, are_numbers, is_number, label, read_numbers, tidy
-from logitlab.reading.table import PERCENT_COLUMNS, repeated_name
-from logitlab.wording import counted, listing, quoted, suggestion
+from logitlab.numerics.arrays import Codes, Floats, Mask, RowIndex
+from logitlab.reading.cells import NO_MARK, STAND_IN, TRUTH, Marks, are_numbers, is_number, label, read_numbers, tidy
+from logitlab.reading.codes import SHORTEST_IDENTIFIER, is_identifier
+from logitlab.reading.finishing import PERCENT_COLUMNS, marks_of, repeated_name
+from logitlab.reading.texts import EXACT_WHOLE
+from logitlab.reading.types import settled
+from logitlab.wording import listing, quoted, suggestion
 
 TRUTH_LEVELS = ("FALSE", "TRUE")
 # Texts among numbers are labels only if there are this few distinct values, each used about this often.
 _FEW_LABELS = 12
 _OFTEN = 3
 _RANGE_LABEL = re.compile(r"[0-9]+ ?(\+|(-|\u2013|to) ?[0-9]+)|[<>\u2264\u2265]=? ?[0-9]+")
-_MISSING_CODES = frozenset(
-    sign * code for sign in (1, -1) for code in (99, 999, 9999, 99999, 999999, 99.9, 999.9, 999.99)
+_GAP = re.compile(r"[-?.*]+|n\W?a\W?|null|missing|unknown|lost|#[A-Z/]+0?[!?]?", re.IGNORECASE)
+_YEAR, _SMALL = "(1[89]|20)[0-9]{2}", "[0-3]?[0-9]"
+_MONTH = r"(jan|feb|m[aä]r|apr|ma[iy]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]*\.?"
+_DATE_FORMS = (
+    f"{_YEAR}[-/.]{_SMALL}[-/.]{_SMALL}",
+    f"{_SMALL}[-/.] ?{_SMALL}[-/.] ?{_YEAR}",
+    f"{_SMALL}/{_SMALL}/[0-9]{{2}}",
+    f"{_SMALL}[-. ]+{_MONTH}[-, ]+({_YEAR}|[0-9]{{2}})",
+    f"{_MONTH} {_SMALL},? {_YEAR}",
 )
+_DATE_OR_TIME = re.compile(
+    rf"({'|'.join(_DATE_FORMS)})(,?[T ][0-2]?[0-9]:[0-5][0-9].*)?|[0-2][0-9]:[0-5][0-9]:[0-5][0-9](\.[0-9]+)?",
+    re.IGNORECASE,
+)
+# What a column of texts holds is judged from about this many of its levels.
+_LEVELS_SAMPLED = 100
+# Python refuses to read a much longer text as an integer.
+_MOST_DIGITS = 1000
 
 
 @dataclass(frozen=True)
@@ -81,23 +99,26 @@ Column = Floats | Factor
 
 def _loosely(level: str) -> str:
     """One spelling for the ways in which the same number or truth value reaches us from different files."""
+    level = tidy(level)
     if re.fullmatch(r"-?[0-9]{1,15}(\.[0-9]*)?", level):
         return label(float(level))
     return {"true": "1", "false": "0"}.get(level.lower(), level)
 
 
 def find_column(frame: pd.DataFrame, name: str) -> pd.Series:
-    """The column of that name, whatever spaces pad its header."""
+    """The column of that name, whatever spaces pad its header, and with its type settled."""
     if not isinstance(name, str):
         raise OptionError(f"The name of a column is needed here, not {quoted(name)}.")
     try:
         found = frame[name]
     except KeyError:
+        if frame.index.names.count(name) == 1:
+            return settled(frame.index.get_level_values(name).to_series(frame.index))
         wanted = " ".join(name.split())
         found = frame.loc[:, [" ".join(tidy(str(own)).split()) == wanted for own in frame.columns]]
         found = found.iloc[:, 0] if found.shape[1] == 1 else found
     if isinstance(found, pd.Series):
-        return found
+        return settled(found)
     if found.shape[1]:
         raise DataError(repeated_name(name, found.shape[1]))
     names = list(map(str, frame.columns))
@@ -108,12 +129,28 @@ def find_column(frame: pd.DataFrame, name: str) -> pd.Series:
 
 
 def has_column(frame: pd.DataFrame, name: str) -> bool:
-    return name in frame.columns or name in (" ".join(tidy(str(own)).split()) for own in frame.columns)
+    if name in frame.columns or name in frame.index.names:
+        return True
+    return name in (" ".join(tidy(str(own)).split()) for own in frame.columns)
 
 
 def read_labels(frame: pd.DataFrame, name: str) -> Factor:
     """A column as a factor, whatever it holds."""
-    return factor_of(find_column(frame, name), name)
+    series = find_column(frame, name)
+    if series.dtype.kind == "f":
+        _refuse_rounded_identifiers(series.to_numpy(float, na_value=np.nan), name)
+    return factor_of(series, name)
+
+
+def _refuse_rounded_identifiers(values: Floats, name: str) -> None:
+    long = np.unique(values[np.abs(values) >= EXACT_WHOLE]).tolist()
+    if (rounded := next(filter(is_identifier, long), None)) is not None:
+        raise DataError(
+            f"Column {quoted(name)} holds long IDs such as {rounded:.0f}, but as numbers that keep only 15 or 16 "
+            "digits, so different IDs may have become the same. Go back to the source, and store them as text.",
+            "rounded_identifiers",
+            columns=[name],
+        )
 
 
 def factor_of(values: Any, name: str = "") -> Factor:
@@ -125,10 +162,12 @@ def factor_of(values: Any, name: str = "") -> Factor:
         return _factor_of_numbers(np.asarray(values))
     try:
         codes, distinct = pd.factorize(values)
-    except TypeError as error:
+    except (TypeError, NotImplementedError) as error:
         raise DataError(f"Column {quoted(name)} holds lists or other containers. Give one value a cell.") from error
     distinct = distinct.tolist()
     labels = list(map(label, distinct))
+    if set(labels) <= TRUTH.keys():  # As a CSV file or Dask hands them over.
+        labels = [label(TRUTH[text]) for text in labels]
     keys = distinct if all(isinstance(value, int | float) for value in distinct) else labels
     order = sorted(range(len(labels)), key=keys.__getitem__)
     return _merged(Factor(codes, ()), labels, [labels[code] for code in order])
@@ -163,33 +202,55 @@ def read_column(frame: pd.DataFrame, name: str, *, numeric: bool = False) -> Col
 
 
 def column_of(series: pd.Series, name: str, *, numeric: bool = False) -> Column:
+    """The same, for a column that `find_column` gave."""
     kind = (dtype := series.dtype).kind
     if kind in "iuf":
         values = series.values if isinstance(dtype, np.dtype) else series.to_numpy(float, na_value=np.nan)
-        return np.ascontiguousarray(values, np.float64)
-    if kind in "Mmc":
-        raise DataError(
-            f"Column {quoted(name)} holds {'complex numbers' if kind == 'c' else 'dates or times'}. Convert it to "
-            f"a number, such as days since the start, or write factor({spell_name(name)}) for one level each."
-        )
-    if series.dtype == object and pd.api.types.infer_dtype(series) in (
-        "floating",
-        "integer",
-        "mixed-integer-float",
-        "decimal",
-    ):
-        return np.asarray(series.astype("Float64").to_numpy(float, na_value=np.nan))
+        values = np.ascontiguousarray(values, np.float64)
+        if kind == "f" or numeric or not _holds_identifiers(series, values):
+            return values
+        return factor_of(series, name)
+    if kind == "c":
+        raise DataError(f"Column {quoted(name)} holds complex numbers. Give a column of real ones.", columns=[name])
+    if kind in "Mm":
+        raise _dates_error(name, is_day=kind == "M")
     factor = factor_of(series, name)
     if factor.is_logical or (factor.declared and not numeric):
         return numbers_of(factor, name) if numeric else factor
-    return numbers_of(factor, name) if numeric or _holds_measurements(factor) else factor
+    sampled = factor.levels[:: len(factor.levels) // _LEVELS_SAMPLED + 1]
+    dates = list(filter(_DATE_OR_TIME.fullmatch, sampled))
+    if 2 * len(dates) > len(sampled):
+        raise _dates_error(name, is_day=":" not in dates[0][:3])
+    if numeric or _holds_measurements(factor, sampled):
+        return numbers_of(factor, name, marks_of(series, name))
+    return factor
 
 
-def _holds_measurements(factor: Factor) -> bool:
+def _holds_identifiers(whole_numbers: pd.Series, values: Floats) -> bool:
+    """Such as 17-digit IDs, which floats would merge."""
+    if not np.fmax.reduce(values, initial=0) >= SHORTEST_IDENTIFIER:
+        return False
+    return any(map(is_identifier, whole_numbers.dropna().unique().tolist()))
+
+
+def _dates_error(name: str, is_day: bool) -> DataError:
+    spelled = spell_name(name)
+    season = f"Write day_of_year({spelled}) for the day within the year, or" if is_day else "Write"
+    return DataError(
+        f"Column {quoted(name)} holds dates or times. {season} factor({spelled}) for one level each; or convert it to "
+        "a number, such as the days since the start.",
+        "dates",
+        columns=[name],
+    )
+
+
+def _holds_measurements(factor: Factor, sampled: tuple[str, ...]) -> bool:
     """Whether a column of texts is meant as numbers, so that its other texts are slips and not labels."""
     levels = factor.levels
-    if not any(map(is_number, levels[:: len(levels) // 100 + 1])):
+    if not any(map(is_number, sampled)):
         return not levels
+    if any(is_identifier(int(level[:_MOST_DIGITS])) for level in sampled if level.isdecimal()):
+        return False
     numeric = are_numbers(pa.array(levels, pa.string()))
     numbers = [level for level, number in zip(levels, numeric, strict=True) if number]
     texts = [level for level, number in zip(levels, numeric, strict=True) if not number]
@@ -208,22 +269,25 @@ def _holds_measurements(factor: Factor) -> bool:
     return not used_like_labels
 
 
-def numbers_of(factor: Factor, name: str) -> Floats:
+def numbers_of(factor: Factor, name: str, marks: Marks = NO_MARK) -> Floats:
     """The numbers that a factor's labels spell; an error names those that spell none."""
     if factor.is_logical:
         return np.asarray(factor.spread([float(level == "TRUE") for level in factor.levels], np.nan))
     factor = factor.without_unused()
-    numbers = read_numbers(pa.array(factor.levels, pa.string()), name)
+    numbers = read_numbers(pa.array(factor.levels, pa.string()), name, marks)
     stray = np.isnan(numbers.values)
     if stray.any():
-        texts = listing(quoted(factor.levels[code]) for code in np.flatnonzero(stray))
+        texts = [factor.levels[code] for code in np.flatnonzero(stray)]
+        # Dropping the values below a limit of detection would bias the fit, so that is not spelled out as a remedy.
+        are_gaps = len(texts) <= _FEW_LABELS and all(map(_GAP.fullmatch, texts))
+        option = keyword("missing", texts if are_gaps else None)
         raise DataError(
-            f"Column {quoted(name)} should hold numbers, but has {texts} in {ROWS}. Replace such cells with numbers, "
-            f"empty them, or list them in {keyword('missing')} when reading. If the values are categories, write "
-            f"factor({spell_name(name)}).",
+            f"Column {quoted(name)} should hold numbers, but has {listing(map(quoted, texts))} in {ROWS}. Replace such "
+            f"cells with numbers, empty them, or call them missing with {option}. "
+            f"If the values are categories, write factor({spell_name(name)}).",
             "text_among_numbers",
             columns=[name],
-            levels=[factor.levels[code] for code in np.flatnonzero(stray)],
+            levels=texts,
             rows=np.flatnonzero(factor.spread(stray, False)),
         )
     if numbers.mixes_percentages:
@@ -265,29 +329,3 @@ def case_doubt(name: str, factor: Factor) -> Note | None:
     text = f"Column {quoted(name)} has levels that differ only by case: {clashes}. They are kept apart; "
     alike = [level for spellings in sets for level in spellings]
     return Note(text + "if they mean the same, spell them alike.", "case_clash", True, columns=[name], levels=alike)
-
-
-def missing_code_doubt(name: str, values: Floats, low: float, high: float, positions: Ints | None) -> Note | None:
-    """A doubt about an extreme such as -999 that lies far from all other values."""
-    code = suspect_code(values, low, high)
-    if code is None:
-        return None
-    rows = np.flatnonzero(values == code)
-    return code_doubt(name, code, len(rows), int(rows[0] if positions is None else positions[rows[0]]))
-
-
-def suspect_code(values: Floats, low: float, high: float) -> float | None:
-    for code in (low, high):
-        if code in _MISSING_CODES and len(others := values[~np.isin(values, list(_MISSING_CODES))]) > 1:
-            gap = others.min() - code if code == low else code - others.max()
-            if gap > 2 * np.ptp(others) > 0 or (code < 0 <= others.min() and gap > 0):
-                return code
-    return None
-
-
-def code_doubt(name: str, code: float, count: int, first: int) -> Note:
-    text = (
-        f"Column {quoted(name)} holds {label(code)} in {counted(count, 'row')} (first in {ROWS}), far from its other "
-        f"values. If that is a code for a missing value, empty those cells or read with {keyword('missing', [code])}."
-    )
-    return Note(text, "missing_code", doubt=True, columns=[name], rows=[first])

@@ -24,14 +24,16 @@ def read_day_of_year(frame: pd.DataFrame, name: str) -> Floats:
     if series.dtype.kind in "iuf":
         days = np.asarray(column_of(series, name, numeric=True))
         wrong = (days < 1) | (days > 366)
+        remedy = "If that is a spreadsheet's count of days, give the cells the format of a date and save it again."
     else:
         texts = factor_of(series, name)
         days = texts.spread(_days_of_texts(pd.Series(texts.levels, dtype=object)), np.nan)
         wrong = np.isnan(days) & (texts.codes >= 0)
+        remedy = "Write dates with the year first, as in 2024-03-01, since 01/03/2024 could be either of two days."
     if wrong.any():
         raise DataError(
             f"Column {quoted(name)} should hold dates, but has {quoted(label(series.iloc[wrong.argmax()]))} in {ROWS}. "
-            "Write dates with the year first, as in 2024-03-01, since 01/03/2024 could be either of two days.",
+            + remedy,
             "not_a_date",
             columns=[name],
             rows=np.flatnonzero(wrong),

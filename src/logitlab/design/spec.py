@@ -15,7 +15,6 @@ from logitlab.design.columns import (
     Factor,
     case_doubt,
     has_column,
-    missing_code_doubt,
     missing_in,
     read_column,
     read_labels,
@@ -246,9 +245,7 @@ def _describe(name: str, evaluator: Evaluator) -> tuple[Measured | Labelled, Not
         return Labelled(column.levels), case_doubt(name, column)
     low, high = _extremes(name, column, evaluator)
     mean = np.add.reduce(column) / len(column) if weights is None else np.average(column, weights=weights)
-    return Measured(low, high, min(max(float(mean), low), high)), missing_code_doubt(
-        name, column, low, high, evaluator.positions
-    )
+    return Measured(low, high, min(max(float(mean), low), high)), None
 
 
 def _extremes(name: str, column: Floats, evaluator: Evaluator) -> tuple[float, float]:

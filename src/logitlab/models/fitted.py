@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
+import pandas as pd
 
 from logitlab.design.identity import RowIdentity
 from logitlab.design.response import ResponseSpec, event_label
@@ -168,6 +169,14 @@ class Fitted:
         """The table before any `subset=`, and the places in it of the rows that were used."""
         given, places = self._rows.given, self.table.places_of(self.sample.table_rows)
         return given, places if given.places is None else np.searchsorted(given.places, places)
+
+    @property
+    def given_cells(self) -> pd.DataFrame:
+        """The rows within any `subset=` as the user gave them, with their codes for missing values still there."""
+        given, places = self._rows.given, self.table.places
+        if places is None:
+            return given.cells
+        return given.cells.iloc[places if given.places is None else np.searchsorted(given.places, places)]
 
     def identity_of(self, table: Table, sample: Sample) -> RowIdentity:
         response = self.spec.formula.response

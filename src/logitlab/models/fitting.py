@@ -7,6 +7,7 @@ import numpy as np
 
 from logitlab.design.conditions import within_subset
 from logitlab.design.formula import INTERCEPT
+from logitlab.design.missing_codes import refuse_codes
 from logitlab.design.response import ResponseSpec
 from logitlab.design.sample import Sample, learn_sample, used_columns
 from logitlab.design.spec import DesignSpec, Measured
@@ -30,10 +31,11 @@ _NO_PART = 1e-9
 
 def fit_table(formula: str, given: Table, options: Options) -> Fitted:
     """Learn the design, drop what cannot be estimated, and fit."""
-    table, notes = within_subset(given, options.subset)
+    table, notes = within_subset(given.without(options.missing), options.subset)
     with table.numbering_rows(), reporting(notes):
         spec, response, sample, found = learn_sample(formula, table, options.roles)
         notes += found
+        refuse_codes(spec, sample, table.frame, options.missing)
         options = settled_options(spec, response, sample, options)
         spec = with_population_means(spec, response, sample, table, options)
         basis = find_basis(sample.design, sample.intercept)

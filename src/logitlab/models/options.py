@@ -21,6 +21,7 @@ from logitlab.models.robust import SANDWICHES, Cluster
 from logitlab.models.tables import FAMILIES, METHODS
 from logitlab.numerics.likelihood.links import LINKS, Link, link_named
 from logitlab.reading.cells import label
+from logitlab.reading.missing import codes_as_written, read_codes
 from logitlab.wording import listing, quoted
 
 _DEFAULT_METHOD = MaximumLikelihood()
@@ -39,6 +40,7 @@ class Options:
     family: Family = field(default_factory=Binomial)
     survival: bool | None = None
     subset: str | None = None
+    missing: tuple[str, ...] | None = None
     small_sample: bool = True
 
     @property
@@ -72,6 +74,7 @@ class Options:
             "prevalence": self.prevalence,
             "robust": self.robust,
             "subset": self.subset,
+            "missing": None if self.missing is None else codes_as_written(self.missing),
             "small_sample": None if self.small_sample else False,
         }
         return {name: value for name, value in arguments.items() if value is not None}
@@ -91,6 +94,7 @@ def read_options(
     prevalence: float | None = None,
     robust: Any = None,
     subset: Any = None,
+    missing: Any = None,
     small_sample: Any = True,
 ) -> Options:
     """Check the arguments of `fit`."""
@@ -135,6 +139,7 @@ def read_options(
         family=FAMILIES[family](),
         survival=None if survival is None else require_flag("survival", survival),
         subset=subset,
+        missing=read_codes(missing),
         small_sample=require_flag("small_sample", small_sample),
     )
 

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,12 +14,16 @@ from logitlab.numerics.arrays import Floats, Mask
 from logitlab.wording import quoted
 
 MISSING_WORDS = ("NA", "NaN")
+TRUTH = {"TRUE": True, "True": True, "true": True, "FALSE": False, "False": False, "false": False}
 # What people type in a column of numbers where they have none.
 STAND_IN = re.compile(
     r"\W*|n\W?[ad]\W?|nan|null|missing|unknown|lost|b\W?d\W?l\W?|lo[dq]|tr(ace)?|tntc|-?inf|#.*|[<>\u2264\u2265].*",
     re.IGNORECASE,
 )
 _PADDING = " \t\r\n\u00a0\u2007\u2009\u202f\u3000\u200b\ufeff"
+_NO_BREAK_SPACE = re.compile("[\u00a0\u2007\u202f]")
+# As a Japanese or Chinese keyboard types a number.
+_FULL_WIDTH_NUMBER = re.compile("[-+.,%0-9\uff0b-\uff0e\uff05\uff10-\uff19]+")
 _GROUPING = " '\u2019\u00a0\u2009\u202f"
 
 
@@ -30,6 +34,27 @@ def _number_pattern(mark: str, grouping: str) -> str:
 
 _PATTERNS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 _WITH_POINT, _WITH_COMMA = re.compile(_PATTERNS["."]), re.compile(_PATTERNS[","])
+
+
+class Marks(NamedTuple):
+    """What is known of the decimal mark, for a number such as 1,234 that can be read with either.
+
+    A column's other cells settle it, unless they are `mixed`: some typed as text, and some spelled by us. Otherwise
+    `decimal` does. Failing both, 1,234 is an error. So is 1.234 if `doubt_points`, and otherwise it is a decimal.
+    """
+
+    decimal: str | None = None
+    doubt_points: bool = False
+    mixed: bool = False
+
+
+NO_MARK, POINT = Marks(), Marks(".")
+
+
+class AmbiguousNumber(DataError):
+    """A text that is one number with a decimal point, and another with a decimal comma."""
+
+    default_code = "ambiguous_number"
 
 
 class Numbers(NamedTuple):
@@ -45,8 +70,12 @@ class Numbers(NamedTuple):
 
 
 def tidy(text: str) -> str:
-    """Without padding, and with accents in one encoding, so that labels that look the same are the same."""
-    return unicodedata.normalize("NFC", text.strip(_PADDING))
+    """Without padding, and with one kind of accent, space and digit, so that labels that look the same are the same."""
+    text = text.strip(_PADDING)
+    if text.isascii():
+        return text
+    form: Literal["NFC", "NFKC"] = "NFKC" if _FULL_WIDTH_NUMBER.fullmatch(text) else "NFC"
+    return _NO_BREAK_SPACE.sub(" ", unicodedata.normalize(form, text))
 
 
 def tidy_all(texts: pa.Array) -> pa.Array:
@@ -74,8 +103,12 @@ def is_number(text: str) -> bool:
 
 def decimal_mark(texts: Iterable[str]) -> str | None:
     """The decimal mark that these cells prove, if they prove just one."""
-    readings = {(bool(_WITH_POINT.match(text)), bool(_WITH_COMMA.match(text))) for text in texts}
-    point, comma = (True, False) in readings, (False, True) in readings
+    marked = {text for text in texts if "." in text or "," in text}
+    # Only a text with a mark, or with two of the other as in 1,234,567, can prove that mark.
+    for_point = (text for text in marked if "." in text or text.count(",") > 1)
+    for_comma = (text for text in marked if "," in text or text.count(".") > 1)
+    point = any(_WITH_POINT.match(text) and not _WITH_COMMA.match(text) for text in for_point)
+    comma = any(_WITH_COMMA.match(text) and not _WITH_POINT.match(text) for text in for_comma)
     return _proven_mark(point, comma)
 
 
@@ -93,18 +126,14 @@ def are_numbers(texts: pa.Array) -> Mask:
     return matches(texts, "|".join(_PATTERNS.values()))
 
 
-def read_numbers(texts: pa.Array, column: str, decimal: str | None = None, doubt_points: bool = False) -> Numbers:
-    """Read tidy texts as numbers.
-
-    `1,234` takes the decimal mark that the column's other cells prove, or else `decimal`, and is otherwise an
-    error. So does `1.234`, which is otherwise a decimal unless `doubt_points`.
-    """
+def read_numbers(texts: pa.Array, column: str, marks: Marks = NO_MARK) -> Numbers:
+    """Read tidy texts as numbers."""
     point, comma = matches(texts, _PATTERNS["."]), matches(texts, _PATTERNS[","])
-    proves_point, proves_comma = (point & ~comma).any(), (comma & ~point).any()
-    if proves_point or proves_comma:
+    proves_point, proves_comma, decimal = (point & ~comma).any(), (comma & ~point).any(), marks.decimal
+    if (proves_point or proves_comma) and not marks.mixed:
         decimal = _proven_mark(bool(proves_point), bool(proves_comma))
     if decimal is None:
-        doubtful = point & comma & matches(texts, "[.,]" if doubt_points else ",")
+        doubtful = point & comma & matches(texts, "[.,]" if marks.doubt_points else ",")
         if doubtful.any():
             raise _ambiguity(column, texts[int(doubtful.argmax())].as_py())
     as_comma = comma & (~point | (decimal == ","))
@@ -125,11 +154,12 @@ def as_floats(texts: pa.Array) -> Floats:
         return np.array(list(map(float, texts.to_pylist())))
 
 
-def _ambiguity(column: str, text: str) -> DataError:
+def _ambiguity(column: str, text: str) -> AmbiguousNumber:
     mark, name = (",", "comma") if "," in text else (".", "point")
-    return DataError(
+    return AmbiguousNumber(
         f"Column {quoted(column)} holds {quoted(text)}, which is ambiguous: the {name} may be a decimal mark "
         f"({text.replace(mark, '.')}) or a thousands separator ({text.replace(mark, '')}), and no other number "
         'settles it. Give the decimal mark with read_table(path, decimal=".") or decimal=",", '
-        "or --decimal on the command line."
+        "or --decimal on the command line.",
+        columns=[column],
     )

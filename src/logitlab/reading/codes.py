@@ -1,5 +1,6 @@
 """Labels that look like numbers, and that reading them as numbers would merge: plot 1.1 and plot 1.10."""
 
+import math
 import re
 from collections.abc import Sequence
 
@@ -18,6 +19,17 @@ _DOTTED = r"[0-9]+\.[1-9][0-9]?"
 _LETTERED = "[0-9]+[eE][0-9]+"
 _ANY_CODE = re.compile(f"{_LONG}|{_PADDED}|{_LETTERED}|0[xX][0-9a-fA-F]+")
 _DOTTED_CODE = re.compile(_DOTTED)
+# A whole number this long is an identifier, unless it is as round as a measurement of that size would be.
+SHORTEST_IDENTIFIER = 10**15
+_MEASURED_DIGITS = 6
+
+
+def is_identifier(number: float) -> bool:
+    if not SHORTEST_IDENTIFIER <= abs(number) < math.inf:
+        return False
+    if isinstance(number, float):
+        return float(f"{number:.{_MEASURED_DIGITS}g}") != number
+    return len(str(abs(number)).rstrip("0")) > _MEASURED_DIGITS
 
 
 def may_be_codes(cells: Sequence[str]) -> bool:

@@ -1,14 +1,17 @@
 """Finding the table in a sheet: the header below any titles, and the rows without filler."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from logitlab.errors import DataError, Note
-from logitlab.reading.cells import MISSING_WORDS, is_number, tidy
+from logitlab.numerics.arrays import Ints
+from logitlab.reading.cells import MISSING_WORDS, NO_MARK, Marks, is_number, tidy
+from logitlab.reading.types import is_text
 from logitlab.wording import listing
 
 # The layout is decided from this many rows.
@@ -19,13 +22,28 @@ MOST_CELLS = 100_000_000
 
 @dataclass(frozen=True)
 class Sheet:
-    """A table as its file gave it, with what the file shows of its decimal mark (see `read_numbers`)."""
+    """A table as its file gave it.
+
+    `marks` is what the file shows of its decimal mark, and `own_marks` overrides that for some columns. `typed` has
+    each cell as the file spells it, if that was asked for.
+    """
 
     names: list[str]
     columns: list[pa.ChunkedArray]
     notes: tuple[Note, ...] = ()
-    decimal: str | None = None
-    doubt_points: bool = False
+    marks: Marks = NO_MARK
+    own_marks: Mapping[int, Marks] = field(default_factory=dict)
+    typed: list[pa.ChunkedArray] | None = None
+
+
+class NotData(NamedTuple):
+    """The places of some rows that are not data, and what to tell of them."""
+
+    rows: Ints
+    notes: list[Note]
+
+
+ALL_DATA = NotData(np.empty(0, np.intp), [])
 
 
 def find_header(rows: Sequence[Sequence[str]]) -> int:
@@ -78,24 +96,20 @@ def title_notes(rows_above: Sequence[Sequence[str]]) -> tuple[Note, ...]:
     )
 
 
-def column_names(header: Sequence[str], width: int) -> list[str]:
+def column_names(header: Sequence[str]) -> list[str]:
     """One name a column, on one line; empty where the header has none."""
-    return [" ".join(tidy(cell).split()) for cell in header] + [""] * (width - len(header))
+    return [" ".join(tidy(cell).split()) for cell in header]
 
 
-def is_text(column: pa.ChunkedArray) -> bool:
-    return bool(pa.types.is_string(column.type) or pa.types.is_large_string(column.type))
+def empty_rows(table: pa.Table, decimal: str | None) -> NotData:
+    if not all(column.null_count for column in table.columns):
+        return ALL_DATA
+    return NotData(np.flatnonzero(np.all([column.is_null().to_numpy() for column in table.columns], axis=0)), [])
 
 
-def without_filler(table: pa.Table) -> tuple[pa.Table, list[Note]]:
-    """Leave out empty rows and repeats of the header."""
-    notes = []
-    if all(column.null_count for column in table.columns):
-        table = table.filter(np.any([column.is_valid().to_numpy() for column in table.columns], axis=0))
-    if table.num_columns > 1 and all(map(is_text, table.columns)):
-        named = [(name, column) for name, column in zip(table.column_names, table.columns, strict=True) if name]
-        repeats = np.all([pc.equal(column, name).fill_null(False).to_numpy() for name, column in named], axis=0)
-        if named and repeats.any():
-            table = table.filter(~repeats)
-            notes.append(Note("Rows that repeat the header were left out.", "repeated_header"))
-    return table, notes
+def repeated_headers(table: pa.Table, decimal: str | None) -> NotData:
+    named = [(name, column) for name, column in zip(table.column_names, table.columns, strict=True) if name]
+    if table.num_columns < 2 or not named or not all(map(is_text, table.columns)):
+        return ALL_DATA
+    repeats = np.all([pc.equal(column, name).fill_null(False).to_numpy() for name, column in named], axis=0)
+    return NotData(np.flatnonzero(repeats), [Note("Rows that repeat the header were left out.", "repeated_header")])

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -26,10 +27,12 @@ class Partitions:
     # All the rows, if `frame` has only those within a subset.
     whole: "Partitions | None" = None
 
-    @property
+    @cached_property
     def header(self) -> pd.DataFrame:
         """The columns and their types, without rows."""
-        return self.frame._meta
+        from dask.dataframe.utils import make_meta
+
+        return make_meta(self.frame)
 
 
 def as_partitions(data: Any) -> Partitions | None:
@@ -43,10 +46,7 @@ def as_partitions(data: Any) -> Partitions | None:
 
 
 def _open_folder(folder: Path) -> Partitions:
-
-    path = folder.resolve()
-    if not (files := parquet_files(path)):
-        raise DataError(f"{folder} is a folder without Parquet files. Give a file, or a folder of .parquet files.")
+    path, files = folder.resolve(), parquet_files(folder.resolve())
     require_extra("dask.dataframe", "dask", "Reading a folder of Parquet files")
     with reading(str(path)):
         return Partitions(read_lazily(path, files), str(path))

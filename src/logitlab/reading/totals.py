@@ -1,6 +1,7 @@
 """Rows that are not data: totals, subtotals, means, footnotes, and a row of units."""
 
 import re
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -8,8 +9,18 @@ import pyarrow.compute as pc
 
 from logitlab.errors import Note
 from logitlab.numerics.arrays import Floats, Ints
-from logitlab.reading.cells import MISSING_WORDS, STAND_IN, are_numbers, is_number, label, read_numbers
-from logitlab.reading.layout import SAMPLE_ROWS, is_text
+from logitlab.reading.cells import (
+    MISSING_WORDS,
+    STAND_IN,
+    AmbiguousNumber,
+    Marks,
+    are_numbers,
+    is_number,
+    label,
+    read_numbers,
+)
+from logitlab.reading.layout import ALL_DATA, SAMPLE_ROWS, NotData
+from logitlab.reading.types import is_text
 from logitlab.wording import counted, listing, quoted
 
 _MOST_FOOTER_ROWS = 12
@@ -29,14 +40,8 @@ _STATISTIC_LABEL = re.compile(
 _ENDING = "Delete it from the file to end this warning."
 
 
-def only_data(table: pa.Table, decimal: str | None) -> tuple[pa.Table, list[Note]]:
-    """Leave out the rows that describe the others."""
-    notes: list[Note] = []
-    for rule in (_without_units, _without_footer, _without_subtotals):
-        if table.num_rows > 2 and table.num_columns > 1:
-            table, found = rule(table, decimal)
-            notes += found
-    return table, notes
+def _is_too_small(table: pa.Table) -> bool:
+    return bool(table.num_rows < 3 or table.num_columns < 2)
 
 
 def _row(table: pa.Table, at: int) -> dict[int, str | float]:
@@ -59,32 +64,37 @@ def _figures(column: pa.ChunkedArray, decimal: str | None) -> Floats:
     if is_text(column):
         texts = column.fill_null("").combine_chunks()
         numeric = are_numbers(texts)
-        values[numeric] = read_numbers(texts.filter(numeric), "", decimal or ".").values
+        with suppress(AmbiguousNumber):  # A column with both marks gives no figures.
+            values[numeric] = read_numbers(texts.filter(numeric), "", Marks(decimal or ".")).values
     elif pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
         values[:] = column.to_numpy()
     return np.where(np.abs(values) < 1e100, values, np.nan)
 
 
-def _without_units(table: pa.Table, decimal: str | None) -> tuple[pa.Table, list[Note]]:
+def units(table: pa.Table, decimal: str | None) -> NotData:
     """A first row with no number, whose words stand above at least two columns of numbers."""
+    if _is_too_small(table):
+        return ALL_DATA
     cells = _row(table, 0)
     words = _words(cells)
     if len(words) < len(cells):
-        return table, []
+        return ALL_DATA
     below = {at: table.column(at)[1:SAMPLE_ROWS].drop_null().to_pylist() for at in words if is_text(table.column(at))}
     numeric = [at for at, rest in below.items() if rest and all(is_number(c) or c in MISSING_WORDS for c in rest)]
-    units = [words[at] for at in numeric]
+    named = [words[at] for at in numeric]
     # "n.d." twice is a row of data with two gaps, but a row of nothing but dashes is not.
-    are_gaps = all(map(STAND_IN.fullmatch, units)) and any(map(str.isalnum, "".join(words.values())))
-    if len(units) < 2 or are_gaps or any(words[at] in rest for at, rest in below.items()):
-        return table, []
-    text = f"The row below the header ({listing(map(quoted, units))}) was taken for units, and left out. {_ENDING}"
-    return table.slice(1), [Note(text, "units_row", doubt=True)]
+    are_gaps = all(map(STAND_IN.fullmatch, named)) and any(map(str.isalnum, "".join(words.values())))
+    if len(named) < 2 or are_gaps or any(words[at] in rest for at, rest in below.items()):
+        return ALL_DATA
+    text = f"The row below the header ({listing(map(quoted, named))}) was taken for units, and left out. {_ENDING}"
+    return NotData(np.array([0]), [Note(text, "units_row", doubt=True)])
 
 
-def _without_footer(table: pa.Table, decimal: str | None) -> tuple[pa.Table, list[Note]]:
+def footer(table: pa.Table, decimal: str | None) -> NotData:
+    """Footnotes, totals and means below the table."""
     notes: list[Note] = []
-    while table.num_rows > 2 and len(notes) < _MOST_FOOTER_ROWS:
+    end = table.num_rows
+    while not _is_too_small(table) and len(notes) < _MOST_FOOTER_ROWS:
         # SD and N may be a state and a direction, so they go only with a total or a mean above them.
         statistics = _last_statistics(table)
         above = table.slice(0, table.num_rows - len(statistics))
@@ -97,7 +107,7 @@ def _without_footer(table: pa.Table, decimal: str | None) -> tuple[pa.Table, lis
                 Note(f"The rows below it ({listing(map(quoted, statistics[::-1]))}) were left out too.", "summary_rows")
             )
         table = above.slice(0, above.num_rows - 1)
-    return table, notes
+    return NotData(np.arange(table.num_rows, end), notes)
 
 
 def _last_statistics(table: pa.Table) -> list[str]:
@@ -122,7 +132,9 @@ def _footer_note(table: pa.Table, decimal: str | None) -> Note | None:
     is_long = table.num_rows > _SHORT_TABLE
     if titles and figures and len(words) < 3:
         # A place may be called Somme or Suma, so those need the figures or a blank cell to back them.
-        is_plain = is_long and titles[0].casefold().startswith(("total", "grand", "mean", "average"))
+        # So does a word after the figures, which is more likely a note on that row.
+        leads = cells[min(cells)] == titles[0]
+        is_plain = is_long and leads and titles[0].casefold().startswith(("total", "grand", "mean", "average"))
         columns = [_figures(column, decimal) for column in figures]
         towers = len(columns) > 1 and all(values[-1] > np.nan_to_num(values[:-1]).max() for values in columns)
         if not (is_plain or has_gap or towers or any(_is_sum(values, 2) or _is_mean(values) for values in columns)):
@@ -157,10 +169,10 @@ def _is_mean(values: Floats) -> bool:
     return bool(len(above) and abs(above.mean() - values[-1]) < min(0.051, 0.05 * np.ptp(above)))
 
 
-def _without_subtotals(table: pa.Table, decimal: str | None) -> tuple[pa.Table, list[Note]]:
+def subtotals(table: pa.Table, decimal: str | None) -> NotData:
     """Rows called a total, if in half of their columns each adds up the rows above it, those below it, or all."""
-    if table.num_rows > _MOST_ROWS_BY_HAND:
-        return table, []
+    if _is_too_small(table) or table.num_rows > _MOST_ROWS_BY_HAND:
+        return ALL_DATA
     for labels in filter(is_text, table.columns):
         if not pc.any(pc.match_substring_regex(labels.unique(), _SUBTOTAL_LABEL)).as_py():
             continue
@@ -171,10 +183,9 @@ def _without_subtotals(table: pa.Table, decimal: str | None) -> tuple[pa.Table, 
         if 2 * len(rows) < table.num_rows and 2 * adding >= len(columns) > 0 and adding >= min(2, len(columns)):
             names = listing(map(quoted, labels.take(rows).unique().to_pylist()), most=3)
             text = f"Left out {counted(len(rows), 'row')} of totals ({names}), whose figures add up other rows."
-            return table.filter(~marked), [
-                Note(f"{text} Delete them from the file to end this warning.", "summary_rows", doubt=True)
-            ]
-    return table, []
+            text += " Delete them from the file to end this warning."
+            return NotData(rows, [Note(text, "summary_rows", doubt=True)])
+    return ALL_DATA
 
 
 def _adds_up(values: Floats, rows: Ints) -> bool:
@@ -183,4 +194,6 @@ def _adds_up(values: Floats, rows: Ints) -> bool:
     running = np.cumsum(terms)
     blocks = np.diff([0, *running[rows], running[-1]])
     explained = np.isclose(values[rows], [blocks[:-1], blocks[1:], np.full(len(rows), running[-1])], 1e-6, 0)
-    return bool(explained.any(axis=0).all() and np.count_nonzero(terms) >= len(rows))
+    # A 1 below a single 1 adds up by chance.
+    is_a_sum = np.abs(values[rows]).max() > np.abs(terms).max()
+    return bool(explained.any(axis=0).all() and np.count_nonzero(terms) >= len(rows) and is_a_sum)

@@ -2,9 +2,10 @@
 
 import datetime
 import zipfile
-from collections.abc import Sequence
+import zlib
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,24 +13,38 @@ import python_calamine as calamine
 
 from logitlab.errors import DataError, Note
 from logitlab.messages import keyword
-from logitlab.reading.cells import MISSING_WORDS, are_numbers, label, read_numbers, tidy_all
+from logitlab.reading.cells import (
+    MISSING_WORDS,
+    POINT,
+    AmbiguousNumber,
+    Marks,
+    are_numbers,
+    decimal_mark,
+    label,
+    matches,
+    read_numbers,
+    tidy,
+    tidy_all,
+)
 from logitlab.reading.codes import looks_like_codes
 from logitlab.reading.layout import MOST_CELLS, SAMPLE_ROWS, Sheet, column_names, find_header, title_notes
+from logitlab.reading.ods import without_error_cells
 from logitlab.wording import listing, quoted, suggestion
 
 SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 # A full Excel sheet of 1,048,576 rows and 40 columns unpacks to about 1.5 GB.
 MOST_UNPACKED_BYTES = 2_000_000_000
 _GAPS = {"", *MISSING_WORDS}
-_DAMAGE = (calamine.CalamineError, zipfile.BadZipFile, NotImplementedError, OverflowError, ValueError)
+_DAMAGE = (calamine.CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OverflowError, ValueError)
 
 
-def read_workbook(path: Path, sheet: str | int | None, decimal: str | None) -> Sheet:
+def read_workbook(path: Path, sheet: str | int | None, decimal: str | None, as_typed: bool) -> Sheet:
     """Read the sheet of that name or number (from 1), or else the first visible one that holds a table."""
     try:
         _check_size(path)
-        with calamine.CalamineWorkbook.from_path(path) as book:
-            name, rows = _rows_of(book, sheet, merges=path.suffix.lower() != ".ods")
+        is_ods = path.suffix.lower() == ".ods"
+        with calamine.CalamineWorkbook.from_object(without_error_cells(path) if is_ods else path) as book:
+            name, rows = _rows_of(book, sheet, merges=not is_ods)
             others = [other for other in book.sheet_names if other != name]
     except BaseException as error:
         # A panic in the library's Rust code arrives as a class that cannot be imported.
@@ -55,10 +70,26 @@ def read_workbook(path: Path, sheet: str | int | None, decimal: str | None) -> S
                 "sheet",
             ),
         )
-    names = column_names(sample[header], 0)
-    cells = zip(*rows[header:], strict=True)
-    columns = [_column(name, column[1:], decimal) for name, column in zip(names, cells, strict=True)]
-    return Sheet(names, [pa.chunked_array([column]) for column in columns], notes, decimal)
+    names = column_names(sample[header])
+    # A stored number has no decimal mark, so only the cells that were typed as text can show it.
+    texts = (tidy(cell) for row in rows[header + 1 : SAMPLE_ROWS] for cell in row if isinstance(cell, str))
+    marks = Marks(decimal or decimal_mark(texts), doubt_points=True)
+    cells = [column[1:] for column in zip(*rows[header:], strict=True)]
+    columns = [_column(name, own, marks) for name, own in zip(names, cells, strict=True)]
+    return Sheet(
+        names,
+        [pa.chunked_array([column.values]) for column in columns],
+        notes,
+        marks,
+        {at: column.marks for at, column in enumerate(columns)},
+        [pa.chunked_array([list(map(_as_typed, own))], pa.string()) for own in cells] if as_typed else None,
+    )
+
+
+def _as_typed(cell: Any) -> str:
+    if isinstance(cell, str):
+        return cell
+    return repr(cell).removesuffix(".0") if isinstance(cell, float) else label(cell)
 
 
 def _check_size(path: Path) -> None:
@@ -117,22 +148,47 @@ def _are_codes(cells: Sequence[Any]) -> bool:
     return looks_like_codes(pa.array(list(set(map(label, set(cells))) - _GAPS), pa.string()), eager=False)
 
 
-def _column(name: str, cells: Sequence[Any], decimal: str | None) -> pa.Array:
+class _Column(NamedTuple):
+    """`marks` says how to read the values as numbers, if they are texts."""
+
+    values: pa.Array
+    marks: Marks
+
+
+def _column(name: str, cells: Sequence[Any], marks: Marks) -> _Column:
     """Numbers or dates if the cells are, and otherwise their texts."""
     if cells.count("") == len(cells):
-        return pa.nulls(len(cells))
+        return _Column(pa.nulls(len(cells)), marks)
     kinds = set(map(type, cells))
     if kinds <= {float, int}:
-        return pa.array(np.array(cells, dtype=np.float64))
+        return _Column(pa.array(np.array(cells, dtype=np.float64)), marks)
     if kinds <= {float, int, str} and kinds != {str}:
-        # Only the typed-in texts are open to doubt about their decimal mark, so they are read apart.
-        at = [position for position, cell in enumerate(cells) if isinstance(cell, str)]
-        texts = tidy_all(pa.array([cells[position] for position in at]))
-        numeric = are_numbers(texts)
-        if set(texts.filter(~numeric).to_pylist()) <= _GAPS and not (numeric.any() and _are_codes(cells)):
-            values = np.array([0.0 if isinstance(cell, str) else cell for cell in cells], dtype=np.float64)
-            values[at] = read_numbers(texts, name, decimal).values
-            return pa.array(values, from_pandas=True)
+        try:
+            return _Column(_numbers_and_texts(name, cells, marks), POINT)
+        except AmbiguousNumber:
+            return _Column(_labels(cells), Marks(doubt_points=True, mixed=True))
     if kinds - {str} and all(cell == "" or isinstance(cell, datetime.date) for cell in cells):
-        return pa.array(np.array([cell or None for cell in cells], dtype="datetime64[ms]"))
+        return _Column(pa.array(np.array([cell or None for cell in cells], dtype="datetime64[ms]")), marks)
+    return _Column(_labels(cells), marks)
+
+
+def _labels(cells: Iterable[Any]) -> pa.Array:
     return pa.array(list(map(label, cells)), pa.string())
+
+
+def _numbers_and_texts(name: str, cells: Sequence[Any], marks: Marks) -> pa.Array:
+    """Numbers if the texts spell them; or else texts, in which every number has a decimal point and no other mark."""
+    places = [place for place, cell in enumerate(cells) if isinstance(cell, str)]
+    texts = tidy_all(pa.array([cells[place] for place in places]))
+    numeric = are_numbers(texts)
+    if numeric.any() and _are_codes(cells):
+        return _labels(cells)
+    numbers = read_numbers(texts, name, marks)
+    if set(texts.filter(~numeric).to_pylist()) <= _GAPS:
+        values = np.array([0.0 if isinstance(cell, str) else cell for cell in cells], dtype=np.float64)
+        values[places] = numbers.values
+        return pa.array(values, from_pandas=True)
+    respelled = list(cells)
+    for at in np.flatnonzero(numeric & ~numbers.percent & matches(texts, ",|[.][0-9]{3}")):
+        respelled[places[at]] = numbers.values[at]
+    return _labels(respelled)

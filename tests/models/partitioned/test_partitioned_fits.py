@@ -110,7 +110,6 @@ FITS = {
     "texts as the response": ("y ~ x", DATA.assign(y=np.where(DATA.y, "yes", "no"))),
     "numbers as texts": ("y ~ x", DATA.assign(x=DATA.x.round(3).astype(str))),
     "a categorical's own order": ("y ~ f", DATA.assign(f=pd.Categorical(DATA.f, list("cqab")))),
-    "a code for missing": ("y ~ z", at("z", [900, 1700, 2800], -999, at("y", [900], 1))),
     "truth values": ("y ~ t", DATA.assign(t=DATA.x > 0, y=DATA.y > 0)),
 }
 ERRORS = {
@@ -120,6 +119,8 @@ ERRORS = {
     "separation but for ties": ("y ~ n", DATA.assign(y=np.where(DATA.n == 4, DATA.y, DATA.n > 4)), {}),
     "a stray text": ("y ~ x", at("x", [800, 2999], "n.d.", DATA.assign(x=DATA.x.round(3).astype(str))), {}),
     "the log of zero": ("y ~ log(z)", at("z", range(700, ROWS, 100), 0), {}),
+    "a code for missing": ("y ~ z", at("z", [900, 1700, 2800], -999), {}),
+    "a slip of capitals": ("y ~ f", at("f", [2000], "B"), {}),
     "infinity": ("y ~ scale(z)", at("z", [1600], np.inf), {}),
     "a third outcome": ("y ~ x", at("y", [2500], 0.5, at("y", [10], 2, DATA.astype({"y": float}))), {}),
     "a measurement as the response": ("z ~ x", DATA, {}),
@@ -173,7 +174,8 @@ def test_every_form_of_row_list_is_renumbered(count):
 def test_empty_partitions_and_categories_that_differ():
     frames = [DATA[:0], DATA[DATA.f == "c"], DATA[:0], DATA[DATA.f != "c"]]
     parts = dd.from_delayed([dask.delayed(frame) for frame in frames], meta=DATA[:0]).astype({"f": "category"})
-    assert isinstance(same("y ~ x + f", parts.compute(), parts), ll.Fit)
+    # Nobody chose an order for these categories, so the reference must not be the one that happens to come first.
+    assert isinstance(same("y ~ x + f", pd.concat(frames), parts), ll.Fit)
 
 
 def test_a_fair_pilot_spares_passes_and_no_digits(monkeypatch):

@@ -64,6 +64,7 @@ def given_rows(fitted: Fitted, new: Table | None, interval: Any = None) -> Given
     asked = name_or_number("interval", interval)
     if new is None:
         return _fitted_rows(fitted, asked)
+    new = new.without(fitted.options.missing)
     spec, frame, own = fitted.spec, new.frame, own_interval(fitted, new.frame) if asked is None else None
     rows = read_rows(spec, frame) if own is None else read_rows(spec, frame, read_amounts(frame, own))
     predictors, time = build(spec, rows), own if asked is None else asked

@@ -30,6 +30,7 @@ from logitlab.errors import Note
 from logitlab.models.exposure import SPANS
 from logitlab.models.fitted import Fitted
 from logitlab.models.partitioned.passes import Passes
+from logitlab.reading.missing import without_codes
 from logitlab.reading.partitions import Partitions
 from logitlab.reading.table import Table
 
@@ -65,7 +66,9 @@ def evaluate_partitions(
     passes = Passes(
         partitions,
         [*needed, *(name for name in optional if has_column(header, name)), *([by] if by else [])],
-        lambda frame: build_sample(spec, fitted.response, Table(frame), roles, new_groups=is_new),
+        lambda frame: build_sample(
+            spec, fitted.response, Table(frame).without(fitted.options.missing), roles, new_groups=is_new
+        ),
     )
     cut = 0.5 if isinstance(rule, Rule) else rule
     dropped, bins = passes.combined(partial(_count, fitted.without_rows(), is_new, chosen, cut, by), _Counts.plus)
@@ -96,6 +99,7 @@ def evaluate_partitions(
 
 
 def _used_rows(fitted: Fitted, is_new: bool, frame: pd.DataFrame) -> UsedRows:
+    frame = without_codes(frame, fitted.options.missing)
     return UsedRows(fitted.spec.formula, frame, fitted.options.roles, read_known_columns(fitted.spec, frame), is_new)
 
 
@@ -107,7 +111,7 @@ def _count(
         return _Counts(used.dropped, ())
     sample, dropped = estimable_sample(fitted.spec, fitted.response, used)
     groupings = [Factor(np.zeros(sample.rows, np.int32), ("",))]
-    groupings += [] if by is None else [read_labels(frame, by)[sample.table_rows]]
+    groupings += [] if by is None else [read_labels(used.frame, by)[sample.table_rows]]
     scored = score(fitted, sample, target)
     return _Counts(dropped, tuple(Bins.of(scored, groups, threshold) for groups in groupings))
 

@@ -6,11 +6,13 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from logitlab.design.columns import Factor, case_doubt, code_doubt, suspect_code
+from logitlab.design.columns import Factor, case_doubt, find_column
 from logitlab.design.conditions import satisfying
 from logitlab.design.formula import Formula
+from logitlab.design.missing_codes import code_among, code_error, keeps_codes, ordinary
 from logitlab.design.sample import Learned, formula_for, learn_sample, weight_doubts
-from logitlab.design.spec import DesignSpec, Measured
+from logitlab.design.spec import DesignSpec, Measured, Rows
+from logitlab.design.syntax import parse_expression
 from logitlab.errors import LogitlabError, Note, reporting
 from logitlab.messages import keyword
 from logitlab.models.fitted import Fitted
@@ -25,6 +27,8 @@ from logitlab.models.partitioned.survey import ReadingPlan, Survey, survey
 from logitlab.models.robust import with_robust_errors
 from logitlab.models.statistics import statistics_from
 from logitlab.models.typical import FittedRows, Recorded, Typical
+from logitlab.numerics.arrays import Floats, Ints
+from logitlab.reading.missing import without_codes
 from logitlab.reading.partitions import Partitions, needs_memory
 from logitlab.reading.table import Table
 
@@ -33,7 +37,11 @@ def fit_partitions(text: str, given: Partitions, options: Options) -> Fitted:
     """The fit that `fit_table` would give if the rows were all in memory."""
     if options.subset is None:
         return _fit(text, given, options)
-    kept = given.frame.map_partitions(_within, options.subset, meta=_within(given.header, options.subset))
+    # The condition is given only its own columns, so that Dask can still leave the unused ones unread.
+    names = parse_expression(options.subset, given.header.columns).columns
+    own = list(dict.fromkeys(find_column(given.header, name).name for name in names))
+    meets = partial(_meets, options.subset, options.missing)
+    kept = given.frame[given.frame[own].map_partitions(meets, meta=meets(given.header[own]))]
     try:
         fitted = _fit(text, Partitions(kept, given.path, whole=given), options)
     except LogitlabError as error:
@@ -46,8 +54,9 @@ def fit_partitions(text: str, given: Partitions, options: Options) -> Fitted:
     return replace(fitted, notes=(note, *fitted.notes))
 
 
-def _within(frame: pd.DataFrame, subset: str) -> pd.DataFrame:
-    return frame[satisfying(frame, subset, keyword("subset"), whole_table=False)]
+def _meets(subset: str, missing: tuple[str, ...] | None, frame: pd.DataFrame) -> pd.Series:
+    holds = satisfying(without_codes(frame, missing), subset, keyword("subset"), whole_table=False)
+    return pd.Series(holds, frame.index)
 
 
 def _require_plain(formula: Formula, options: Options) -> None:
@@ -65,27 +74,33 @@ def _fit(text: str, partitions: Partitions, options: Options) -> Fitted:
     roles = options.roles
     formula, dot = formula_for(text, partitions.header, roles)
     _require_plain(formula, options)
-    plan = ReadingPlan(text, dot, roles)
+    plan = ReadingPlan(text, dot, roles, options.missing)
     constants: Constants = {}
 
     def learn(frame: pd.DataFrame) -> Learned:
-        return learn_sample(text, Table(frame), roles, constants)
+        return learn_sample(text, Table(frame).without(plan.missing), roles, constants)
 
     plan.used_rows(partitions.header)  # Refuses absent columns before any is read.
     passes = Passes(partitions, plan.columns, learn)
     plan, found = survey(passes, plan)
     notes = found.dropped.notes()
     with reporting(notes):
+        rows_of_pilot = passes.on_pilot(plan.used_rows).rows
+        notes += _case_doubts(rows_of_pilot)
+        if not keeps_codes(plan.missing):
+            _refuse_codes(passes, plan, rows_of_pilot)
         weights = passes.on_pilot(lambda frame: plan.used_rows(frame).response(None)).weights
         constants.update(learn_constants(passes, plan, weights is not None))
         pilot = settle(passes, plan, options, learn)
         spec, sample = _with_means(pilot.reader.spec, found), pilot.problem.sample
-        notes += _doubts(passes, plan, spec) + weight_doubts(roles, weights, found.weight) + pilot.notes
+        notes += weight_doubts(roles, weights, found.weight) + pilot.notes
         whole = len(passes.pilot) == found.dropped.total
         rows = PartitionedRows(passes, pilot, whole)
         optimum = rows.maximize()
         estimate = with_robust_errors(estimate_at(rows, optimum.point, optimum.steps, optimum), rows, options.robust)
-    pilot_rows = FittedRows(passes.pilot, sample, options.population.trial_weights(sample), whole)
+    pilot_rows = FittedRows(
+        without_codes(passes.pilot, plan.missing), sample, options.population.trial_weights(sample), whole
+    )
     return finished(
         replace(pilot.problem, spec=spec),
         pilot.reader.response,
@@ -107,23 +122,28 @@ def _with_means(spec: DesignSpec, found: Survey) -> DesignSpec:
     return replace(spec, sources=sources)
 
 
-def _doubts(passes: Passes, plan: ReadingPlan, spec: DesignSpec) -> list[Note]:
-    """The doubts about the predictors, with the counts of the whole table."""
-    rows, doubts = plan.used_rows(passes.pilot).rows, []
-    for name, column in rows.columns.items():
-        source = spec.sources[name]
-        if isinstance(column, Factor):
-            doubts.append(case_doubt(name, column.without_unused()))
-        elif isinstance(source, Measured) and (code := suspect_code(column, source.low, source.high)) is not None:
-            counts, firsts = np.transpose(passes.each(partial(_count_code, plan, name, code)))
-            doubts.append(code_doubt(name, code, int(counts.sum()), int((passes.starts + firsts)[counts > 0][0])))
-    doubts += [case_doubt(name, labels) for name, labels in rows.labels.items()]
+def _case_doubts(rows: Rows) -> list[Note]:
+    factors = [(name, column.without_unused()) for name, column in rows.columns.items() if isinstance(column, Factor)]
+    doubts = (case_doubt(name, factor) for name, factor in (*factors, *rows.labels.items()))
     return [doubt for doubt in doubts if doubt]
 
 
-def _count_code(plan: ReadingPlan, name: str, code: float, frame: pd.DataFrame, place: int) -> tuple[int, int]:
-    """How many of a partition's used rows hold the code, and the first of them."""
+def _refuse_codes(passes: Passes, plan: ReadingPlan, rows: Rows) -> None:
+    """The pilot has each predictor's extremes, and so any code. Only then are the other rows searched."""
+    for name, values in rows.columns.items():
+        if isinstance(values, Factor) or (code := code_among(values)) is None:
+            continue
+        # The pilot may lack the values next to the extremes, which say how far the code lies from the others.
+        found, ends = zip(*passes.each(partial(_find_code, plan, name, code)), strict=True)
+        if code_among(np.concatenate([[code], *ends])) is not None:
+            places = np.concatenate([start + own for start, own in zip(passes.starts, found, strict=True)])
+            raise code_error(name, code, places, plan.missing)
+
+
+def _find_code(plan: ReadingPlan, name: str, code: float, frame: pd.DataFrame, place: int) -> tuple[Ints, Floats]:
+    """The places of a partition's used rows that hold the code, and the least and greatest of its ordinary values."""
     rows = plan.used_rows(frame).rows
-    found = np.flatnonzero(rows.columns[name] == code)
-    found = found if rows.positions is None else rows.positions[found]
-    return len(found), int(found[0]) if len(found) else 0
+    values = np.asarray(rows.columns[name])
+    found, others = np.flatnonzero(values == code), ordinary(values)
+    ends = np.array([others.min(), others.max()]) if len(others) else others
+    return found if rows.positions is None else rows.positions[found], ends

@@ -15,6 +15,7 @@ from logitlab.errors import LogitlabError
 from logitlab.numerics.arrays import Ints
 from logitlab.numerics.runtime.progress import progress
 from logitlab.reading.partitions import Partitions, reading
+from logitlab.reading.types import stacked_frames
 from logitlab.wording import counted
 
 R = TypeVar("R")
@@ -73,9 +74,7 @@ def slices(frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
 
 def stacked(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
     """Frames that are indexed by their places in the table, as one, in order and with each row once."""
-    from dask.dataframe.dispatch import concat  # Unlike pandas's, it unites categories.
-
-    whole = concat(list(frames))
+    whole = stacked_frames(list(frames))
     if whole.index.is_monotonic_increasing and np.diff(whole.index).all():
         return whole
     return whole.iloc[np.unique(whole.index, return_index=True)[1]]
@@ -90,6 +89,8 @@ class Passes:
 
     def __init__(self, partitions: Partitions, columns: Iterable[str], replay: Callable[[pd.DataFrame], Any]) -> None:
         wanted = {find_column(partitions.header, name).name for name in columns}
+        if not wanted <= set(partitions.header.columns):  # One of them is the index.
+            partitions = Partitions(partitions.frame.reset_index(), partitions.path)
         own = [name for name in partitions.header.columns if name in wanted]
         self.path, self.replay, self.width = partitions.path, replay, len(own)
         with reading(self.path):

@@ -7,7 +7,7 @@ tables in memory learns from it the levels, ranges and kind of response that it 
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import NamedTuple
 
@@ -24,6 +24,7 @@ from logitlab.design.used_rows import Dropped, Roles, UsedRows, read_exposure
 from logitlab.errors import LogitlabError
 from logitlab.models.partitioned.passes import Passes
 from logitlab.numerics.arrays import Floats, Ints
+from logitlab.reading.missing import without_codes
 
 # A fit to this many rows is near enough for three passes to finish it.
 PILOT_ROWS = 400_000
@@ -39,6 +40,7 @@ class ReadingPlan:
     text: str
     dot: tuple[str, ...]
     roles: Roles
+    missing: tuple[str, ...] | None = None
     numeric: Mapping[str, bool] | None = None
 
     @property
@@ -51,7 +53,7 @@ class ReadingPlan:
         return [*(formula.response.columns if formula.response else ()), *formula.predictors, *self.roles.columns]
 
     def used_rows(self, frame: pd.DataFrame) -> UsedRows:
-        formula, numeric = self.formula, self.numeric
+        formula, numeric, frame = self.formula, self.numeric, without_codes(frame, self.missing)
 
         def read(name: str) -> Column:
             if name in formula.date_columns:
@@ -86,9 +88,9 @@ def survey(passes: Passes, plan: ReadingPlan) -> tuple[ReadingPlan, Survey]:
     passes.extend_pilot(chosen)
     if failed := [place for place, result in enumerate(results) if isinstance(result, LogitlabError)]:
         raise passes.explained(results[failed[0]], failed)
-    columns = passes.on_pilot(partial(read_predictors, plan.formula))
+    columns = passes.on_pilot(lambda frame: read_predictors(plan.formula, without_codes(frame, plan.missing)))
     numeric = {name: not isinstance(column, Factor) for name, column in columns.items()}
-    settled = ReadingPlan(plan.text, plan.dot, plan.roles, plan.numeric or numeric)
+    settled = replace(plan, numeric=plan.numeric or numeric)
     if plan.numeric is None and any(set(result.sums) != set(filter(numeric.get, numeric)) for result in results):
         return survey(passes, settled)
     return settled, reduce(Survey.plus, results)

@@ -17,7 +17,7 @@ from logitlab.models.saving.fingerprint import fingerprint_of
 from logitlab.models.saving.schema import MODEL
 from logitlab.models.saving.soundness import require_sound
 from logitlab.models.saving.version_1 import to_version_2
-from logitlab.reading.table import Table
+from logitlab.reading.table import Table, as_table
 from logitlab.version import __version__
 
 FORMAT = "logitlab model"
@@ -43,7 +43,7 @@ def save_model(fitted: Fitted, path: PathLike) -> None:
         draft.write_text(json.dumps(document | {"model": model}, allow_nan=False) + "\n", encoding="utf-8")
 
 
-def load_model(path: PathLike, table: Table | None = None) -> Fitted:
+def load_model(path: PathLike, data: Any = None) -> Fitted:
     document = _read_document(path)
     try:
         record = document["model"]
@@ -55,7 +55,7 @@ def load_model(path: PathLike, table: Table | None = None) -> Fitted:
         require_sound(fitted)
     except (LookupError, TypeError, ValueError, OverflowError, RecursionError, LogitlabError) as error:
         raise _damaged(path, str(error)) from error
-    return fitted if table is None else _with_rows(fitted, table)
+    return fitted if data is None else _with_rows(fitted, as_table(data, fitted.options.missing))
 
 
 def _read_document(path: PathLike) -> dict[str, Any]:
@@ -93,7 +93,7 @@ def _digest(model: Any) -> str:
 
 
 def _with_rows(fitted: Fitted, given: Table) -> Fitted:
-    table, _ = within_subset(given, fitted.options.subset)
+    table, _ = within_subset(given.without(fitted.options.missing), fitted.options.subset)
     with table.numbering_rows():
         sample, _ = build_sample(fitted.spec, fitted.response, table, fitted.options.roles, new_groups=False)
     found, saved = fingerprint_of(sample, fitted.estimate.coef), fitted.saved_fingerprint

@@ -115,6 +115,7 @@ _OPTIONS = record(
     prevalence=optional(NUMBER),
     survival=optional(FLAG),
     subset=optional(TEXT),
+    missing=optional(_TEXTS),
     small_sample=FLAG,
 )
 

@@ -39,6 +39,7 @@ def to_version_2(model: Any) -> dict[str, Any]:
             "prevalence": options["prevalence"],
             "survival": None,
             "subset": None,
+            "missing": None,
             "small_sample": False,
         },
         "estimate": estimate | {"notes": _notes(estimate["notes"]), "family_parameters": [], "allowance": None},
