@@ -8,12 +8,13 @@ from unittest import mock
 
 import numpy as np
 import pandas as pd
-from scipy import optimize
+from scipy import optimize, stats
 
 import logitlab as ll
 from logitlab.models.bayes import whitening
 from logitlab.numerics.bayes import ensemble
 from logitlab.numerics.optimize import newton, secant
+from logitlab.numerics.statistics import largest
 
 
 def best_time(call, repeats=3):
@@ -92,10 +93,26 @@ def calibration(fit, formula, pines):
     print(f"Hamiltonian moves in calibrate: {ours:.2f} s; fitting again with the new rows {again:.2f} s")
 
 
+def adjustments():
+    rows = pd.DataFrame({"f": np.repeat([f"v{number}" for number in range(30)], 4), "n": 50})
+    rows["k"] = np.random.default_rng(0).binomial(50, np.repeat(np.linspace(0.3, 0.6, 30), 4))
+    fit = ll.fit("k ~ f", rows, trials="n", dispersion="quasi")
+
+    def afresh():
+        largest.among_pairs.cache_clear()
+        return fit.contrasts("f").table
+
+    ours, table = best_time(afresh)
+    sizes = np.sqrt(2) * table["statistic"].abs()
+    theirs, p = best_time(lambda: stats.studentized_range.sf(sizes, 30, fit.df_residual), 1)
+    print(f"Tukey's 435 p-values: {ours:.3f} s; SciPy's {theirs:.1f} s; difference {np.abs(table['p'] - p).max():.0e}")
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore", ll.LogitlabWarning)
     data, model = ll.example("pines"), "dead ~ dbh + basal_area + (1 | stand)"
     search(data)
+    adjustments()
     bayesian = ll.fit(model, data, method=ll.Bayes(seed=1))
     interpolation(bayesian, data)
     stretching()

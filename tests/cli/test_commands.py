@@ -17,6 +17,17 @@ PINES = "dead ~ dbh + (1 | stand)"
 CASES = {
     f"effect {MODEL} temp --by salt --at ph=5": lambda: FIT.effect("temp", "salt", at={"ph": 5}).table,
     f"effect {MODEL}": lambda: FIT.marginal_effects().table,
+    f"effect {MODEL} --by salt": lambda: FIT.marginal_effects(by="salt").table,
+    f"tests {MODEL} --kind predictors --test wald": lambda: FIT.tests("predictors", test="wald"),
+    f"means {MODEL} salt --by ph --at ph=5,6 --level 0.9": lambda: (
+        FIT.means("salt", "ph", at={"ph": [5, 6]}, level=0.9).table
+    ),
+    f"means {MODEL} ph --at ph=5,6 --subset 'salt < 3 | temp < 15' --weights proportional": lambda: (
+        FIT.update(subset="salt < 3 | temp < 15").means("ph", weights="proportional", at={"ph": [5, 6]}).table
+    ),
+    f"contrasts {MODEL} salt ph --at ph=5,6 --against 2 --against 6.0": lambda: (
+        FIT.contrasts(["salt", "ph"], against=[2, 6], at={"ph": [5, 6]}).table
+    ),
     f'compare {MODEL} "positive ~ temp"': lambda: ll.compare(FIT, ll.fit("positive ~ temp", GROWTH, trials="tubes")),
     f"select {MODEL} --search all --criterion bic": lambda: ll.select(FIT, "all", "bic").table,
     f"check {MODEL} --seed 1 --groups 8": lambda: FIT.check(8, 1).table,

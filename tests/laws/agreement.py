@@ -27,8 +27,28 @@ def effects_are_predictions(case):
             found = fit.effect("x", kind="average", at={"x": 0.3}, target=target).table["probability"]
             close(found, np.average(each, weights=trials), 0.02 if case.is_random else 1e-6)
     _map_cells_are_predictions(case, held)
+    _means_are_predictions(case)
     if case.kind.origin != "published" and set(case.predictors) - set(case.numeric) == {"f"}:
         _the_marginal_effect_mixes_predictions(case)
+
+
+def _means_are_predictions(case):
+    """And their letters are those of the contrasts."""
+    if case.kind.terms == "nested factor":  # A site cannot be held while its species changes. Law 14 has its means.
+        return
+    held = case.held("f")
+    for target in case.targets:
+        means = case.fit.means("f", at=held, target=target).table
+        close(means[LIMITS], case.fit.predict(at_values(held, f=LEVELS["f"]), target)[LIMITS], 1e-6, gaps=True)
+    letters = dict(zip(means["f"], map(set, means["letters"]), strict=True))
+    for pair in case.fit.contrasts("f", at=held).table.dropna(subset="lower").itertuples():
+        one, other = pair.contrast.split(" / ")
+        assert bool(letters[one] & letters[other]) == (pair.lower <= 1 <= pair.upper)
+    if case.kind.has_effects and case.kind.origin != "published" and "plot" in case.formula:
+        plot = case.rows.loc[2, ["plot", "stand"] if case.kind.groups == "nested" else ["plot"]].to_dict()
+        if case.kind.groups != "crossed" or not case.is_random or case.kind.has_rows:
+            curve = case.fit.effect("x", by="plot", at=case.held() | plot).table
+            close(curve[LIMITS], case.fit.predict(pd.DataFrame([case.held() | plot]), "group")[LIMITS], 1e-6)
 
 
 def _the_marginal_effect_mixes_predictions(case):
@@ -79,6 +99,8 @@ def ratios_are_ratios_of_predictions(case):
         held = case.held("f")
         contrasts = case.fit.contrasts("f", at=held).table.set_index("contrast")
         agree(contrasts.loc["oak / ash"], at_values(held, f=LEVELS["f"][:2]))
+        against = case.fit.contrasts("f", against="oak", at=held).table.set_index("contrast")
+        agree(against.loc["ash / oak"], at_values(held, f=["oak", "ash"]))
 
 
 def slopes_are_derivatives(case):
@@ -99,6 +121,19 @@ def slopes_are_derivatives(case):
                 1e-3,
                 1e-10 + slopes.loc[name, "se"] * (0.2 if case.is_random else 1e-3),
             )
+    has_plots = case.kind.has_effects and "plot" in case.formula and case.kind.groups != "nested"
+    for by, target in [("f", "population"), ("plot", "group")][: 1 + has_plots]:
+        moved = (case.used.assign(x=case.used["x"] + side * step) for side in (-1, 1))
+        below, above = (case.fit.predict(rows, target, 1, level=None)["probability"] for rows in moved)
+        sums = (
+            pd.DataFrame({"slope": trials * (above - below) / (2 * step), "trials": trials})
+            .groupby(case.used[by])
+            .sum()
+        )
+        slopes = case.fit.marginal_effects("x", by=by).table.set_index(by).loc[sums.index]
+        close(
+            (slopes["estimate"] - sums["slope"] / sums["trials"]) / slopes["se"], 0, 0, 0.2 if case.is_random else 1e-3
+        )
 
 
 def roots_give_the_probability(case):

@@ -7,6 +7,7 @@ CALLS = {
     "simulate": lambda case: case.fit.simulate(case.rows, seed=1),
     "evaluate": lambda case: case.fit.evaluate(case.used),
     "odds_ratios": lambda case: case.fit.odds_ratios(kind=case.wald),
+    "means": lambda case: case.fit.means("f"),
     "contrasts": lambda case: case.fit.contrasts("f"),
     "effect": lambda case: case.fit.effect("x", kind="adjusted"),
     "solve": lambda case: case.fit.solve("x"),

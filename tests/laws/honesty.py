@@ -22,6 +22,7 @@ def what_cannot_be_estimated_is_missing(case):
             (fit.predict(rows), "probability"),
             (fit.effect("x", at=cell).table, "probability"),
             (fit.solve("x", at=cell), "estimate"),
+            (fit.means("f").table.query("f == 'yew'"), "probability"),
             (contrasts[contrasts["f"] == "yew"], "odds_ratio"),
         ):
             assert table[[figure, "lower", "upper"]].isna().all(axis=None)
@@ -34,6 +35,8 @@ def what_cannot_be_estimated_is_missing(case):
         expected = fit.predict(sites, "typical")["link"] @ np.array([-0.5, -0.5, 0.5, 0.5])
         found = fit.contrasts("f", at=held).table.set_index("contrast").loc["oak / ash", "odds_ratio"]
         close(np.log(found), expected, 0, 0.1 if case.is_random else 1e-7)
+        links = fit.means("f", at=held, target="typical").table["link"]
+        close(links[1] - links[0], expected, 0, 0.1 if case.is_random else 1e-7)
 
 
 def values_outside_the_data_are_flagged(case):
@@ -44,6 +47,7 @@ def values_outside_the_data_are_flagged(case):
         fit.effect("x", kind="adjusted", at=outside).table,
         fit.solve("x", wanted, outside, target="population"),
         fit.contrasts("f", at={"z": 9.0}).table,
+        fit.means("f", at={"z": 9.0}).table,
         fit.odds_ratios({"x": 0.5}, at={"x": 20.0}, kind=case.wald).table.filter(regex="^x from", axis=0),
     ):
         assert table["extrapolated"].all()
@@ -71,6 +75,8 @@ def only_the_same_rows_are_compared(case):
 def words_tables_and_pictures_agree(case):
     effect = case.fit.effect("x", kind="adjusted")
     close(ll.plot(effect).axes[0].lines[0].get_ydata(), effect.table["probability"], gaps=True)
+    means = case.fit.means("f")
+    close(ll.plot(means).axes[0].lines[0].get_ydata(), means.table["probability"], gaps=True)
     scores = case.fit.evaluate(case.used)
     assert f"{scores.auc:.3f}" in repr(scores)
     curve = ll.plot(scores, "roc").axes[0].lines[1]

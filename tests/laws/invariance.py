@@ -45,6 +45,12 @@ def order_names_and_units_change_nothing(case):
         moved = {"no intercept": ["f"], "square": ["x"]}.get(case.kind.terms, [])
         found, expected = (fit.tests().drop(moved)["statistic"] for fit in (other, case.fresh))
         close(found, expected, 10 * case.refit_error, 10 * case.refit_error, gaps=True)
+        found, expected = (fit.tests("predictors")["statistic"] for fit in (other, case.fresh))
+        if case.kind.terms != "no intercept":
+            close(found, expected, 10 * case.refit_error, 10 * case.refit_error, gaps=True)
+    found, expected = (fit.means("f").table.set_index("f") for fit in (other, case.fresh))
+    found = found.rename({"rowan": "ash"}).loc[expected.index]
+    close(found[LIMITS], expected[LIMITS], 0, 3 * case.refit_error, gaps=True)
     if "select" not in refused and case.kind.groups == "none":
         assert ll.select(other).best.formula == ll.select(case.fresh).best.formula
 
@@ -82,12 +88,16 @@ def aliased_terms_and_unused_columns_change_nothing(case):
         lambda fit: fit.effect("z").table[LIMITS],
         lambda fit: fit.marginal_effects(["x", "z"]).table[["estimate", "se"]],
         lambda fit: fit.contrasts("f").table[["odds_ratio", "lower", "upper"]],
+        lambda fit: fit.contrasts("f", against="oak").table[["odds_ratio", "lower", "upper"]],
+        lambda fit: fit.means("f").table[LIMITS],
         lambda fit: fit.odds_ratios().table[["odds_ratio", "lower", "upper"]].drop("twin", errors="ignore"),
         lambda fit: fit.solve("z")[["estimate", "lower", "upper"]],
     ]
     refused = refused_by(case.kind._replace(origin="fitted"))
     if "tests" not in refused:
         calls.append(lambda fit: fit.tests().drop("twin", errors="ignore"))
+        calls.append(lambda fit: fit.tests("predictors", test="wald").drop("twin", errors="ignore")[["df", "p"]])
+        calls.append(lambda fit: fit.tests("type3", test="wald").drop("twin", errors="ignore")[["df", "p"]])
     for call in calls:
         close(call(fit), call(fresh), 1e-4, 1e-6, gaps=True)
     if "select" not in refused and case.kind.groups == "none":
@@ -112,6 +122,8 @@ def swapping_the_event_mirrors(case):
     if not case.is_random:
         slopes = [fit.marginal_effects("x").table["estimate"] for fit in (mirror, case.fresh)]
         close(-slopes[0], slopes[1], 0, case.refit_error)
+    found, expected = (fit.means("f").table[LIMITS].to_numpy() for fit in (mirror, case.fresh))
+    close(1 - found[:, [0, 2, 1]], expected, 0, 3 * case.refit_error, gaps=True)
 
 
 def _as_arguments(case):
@@ -139,6 +151,8 @@ def saving_threads_and_the_command_change_nothing(case):
         lambda fit: fit.solve("x")[["estimate", "lower", "upper"]],
         lambda fit: fit.effect("x", kind="adjusted" if case.kind.origin == "published" else "marginal").table[LIMITS],
         lambda fit: fit.contrasts("f").table[["odds_ratio", "lower", "upper"]],
+        lambda fit: fit.contrasts("f", against="oak").table[["odds_ratio", "lower", "upper"]],
+        lambda fit: fit.means("f").table[LIMITS],
         lambda fit: fit.odds_ratios(kind=case.wald).table[["odds_ratio", "lower"]],
         lambda fit: fit.simulate(case.rows, 5, seed=1),
     ):

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from logitlab.analysis.engine.answers import DROPPED, NOT_ESTIMABLE
 from logitlab.analysis.engine.grid import Grid, Mixing
@@ -62,18 +62,19 @@ class Cells:
     def reason_if_missing(self) -> str:
         return DROPPED if self.is_dropped else NOT_ESTIMABLE
 
-    def levels(self) -> pd.DataFrame:
+    @cached_property
+    def levels(self) -> dict[str, Any]:
         """Each cell's level of the factors and of `by`. A number that stands for a class is shown as that class."""
         columns = {}
         for name in (*self.factors, *self.by):
             titles = {value: title for title, value in classes_of(self.spec, name).items()}
             values = shown_column(self.grid.given[name])
-            columns[name] = [titles[value] for value in values] if titles.keys() >= set(values) else values
-        return pd.DataFrame(columns)
+            columns[name] = np.array([titles[value] for value in values]) if titles.keys() >= set(values) else values
+        return columns
 
     def titles(self) -> list[str]:
         """Each cell's name among those of its set."""
-        columns = [list(map(label, values)) for _, values in self.levels()[list(self.factors)].items()]
+        columns = [list(map(label, self.levels[name])) for name in self.factors]
         return list(map(" ".join, zip(*columns, strict=True)))
 
     def _averaged(self) -> list[str]:

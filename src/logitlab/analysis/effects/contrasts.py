@@ -107,7 +107,7 @@ def _with_control(cells: Cells, against: Any, method: str) -> Pairs:
 
 def _is_control(cells: Cells, against: Any) -> Mask:
     """`against` gives a level of each factor, in order or by name; or a cell's name as the table spells it."""
-    titles, shown = cells.titles(), cells.levels()
+    titles, shown = cells.titles(), cells.levels
     if isinstance(against, Mapping):
         levels = [against[name] for name in cells.factors] if against.keys() == set(cells.factors) else []
     else:
@@ -126,7 +126,7 @@ def _is_control(cells: Cells, against: Any) -> Mask:
     return is_control
 
 
-def _is_level(values: pd.Series, level: Any) -> Mask:
+def _is_level(values: Any, level: Any) -> Mask:
     codes, known = pd.factorize(np.array([label(value) for value in values], dtype=object))
     wanted = Factor(np.zeros(1, np.int32), (label(level),)).on_levels(tuple(known))
     return np.asarray(codes == wanted.codes[0])
@@ -152,7 +152,7 @@ def compared(cells: Cells, pairs: Pairs, method: str, level: float) -> Contrasts
         figures["remark"] = np.where(untested, _NO_TEST, figures.get("remark", ""))
     target = "within one group" if fitted.has_group_effects else ""
     return Contrasts(
-        beside(cells.levels()[list(cells.by)].take(pairs.first).reset_index(drop=True), figures),
+        beside(pd.DataFrame({name: cells.levels[name][pairs.first] for name in cells.by}), figures),
         listing(cells.factors),
         listing(cells.by) or None,
         fitted.link.ratio,

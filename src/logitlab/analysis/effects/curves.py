@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ import pandas as pd
 from logitlab.analysis.effects.groupings import Groups, at_modes, groups_named, whose_words
 from logitlab.analysis.engine.answers import DROPPED, NOT_ESTIMABLE, each_row, flag_columns
 from logitlab.analysis.engine.averages import Averager
-from logitlab.analysis.engine.grid import MOST_GRID_ROWS, Grid
+from logitlab.analysis.engine.grid import MOST_GRID_ROWS, Grid, Mixing
 from logitlab.analysis.engine.question import Question
 from logitlab.analysis.engine.settings import (
     Settings,
@@ -71,98 +71,119 @@ def effect(
     level: float = 0.95,
 ) -> Effect:
     require_choice("kind", kind, ("marginal", "adjusted", "average"))
-    if (groups := groups_named(fitted, by, target, at)) is not None:
-        question = replace(Question.read(fitted, scale, None, interval), target="group")
-        return _of_groups(fitted, x, str(by), groups, kind, at, question, require_fraction("level", level))
-    spec, settings = fitted.spec, read_settings(fitted.spec, at)
-    averager = Averager(fitted, question := Question.read(fitted, scale, target, interval))
-    x, by = predictor_named(spec, x, "x"), None if by is None else predictor_named(spec, by, keyword("by"))
-    varied = {x: _values_of_x(fitted, x, settings)}
-    if by is not None:
-        varied |= {by: settings.pop(by, []) or typical_values(fitted, by)}
-    _require_single_values(x, by, settings)
-    level = require_fraction("level", level)
-    grid = Grid.crossing(fitted, varied | settings, "shares" if kind == "marginal" else "reference")
-    figures = _averaged(averager, grid, level) if kind == "average" else _at_grid(question, grid, level)
+    spec, groups, level = fitted.spec, groups_named(fitted, by, target, at), require_fraction("level", level)
+    question = Question.read(fitted, scale, None if groups else target, interval)
+    if groups and isinstance(at, Mapping):
+        at = {name: values for name, values in at.items() if name not in groups.labels}
+    x, settings = predictor_named(spec, x, "x"), read_settings(spec, at)
+    asked = _Asked(x, _values_of_x(fitted, x, settings), settings, kind, level)
+    shows_data = fitted.data is not None and not question.on_link and is_comparable_with_data(fitted, interval)
     observed = smoother = None
-    if fitted.data is not None and not question.on_link and is_comparable_with_data(fitted, interval):
-        observed, smoother = observations(fitted, x, by if by and levels_of(spec, by) else None)
+    if groups:
+        question = replace(question, target="group")
+        curves = _of_groups(fitted, question, asked, str(by), groups)
+        observed = _observations_of_groups(fitted, x, groups) if shows_data else None
+    else:
+        by = None if by is None else predictor_named(spec, by, keyword("by"))
+        curves = _of_levels(fitted, question, asked, by)
+        if shows_data:
+            observed, smoother = observations(fitted, x, by if by and levels_of(spec, by) else None)
+    fixed = {name: values[0] for name, values in settings.items() if name != by}
     return Effect(
-        beside(grid.frame(varied), _flagged(grid, x, figures)),
+        beside(curves.levels, _flagged(curves.grid, x, curves.figures)),
         x,
         by,
         kind,
         question.scale_words(fitted),
         fitted.event_label,
-        _conditions(question, grid, kind, {name: values[0] for name, values in settings.items()}),
+        _conditions(question, curves.grid, kind, fixed),
         levels_of(spec, x) is not None,
         is_logarithmic(spec, x),
         observed,
         smoother,
-        notes=(*averager.notes, *_range_notes(fitted, varied | settings), *_mixing_notes(grid, x, kind)),
+        notes=(*curves.notes, *_range_notes(fitted, {x: asked.along} | settings), *_mixing_notes(curves.grid, x, kind)),
     )
 
 
-def _of_groups(
-    fitted: Fitted, x: str, by: str, groups: Groups, kind: str, at: Any, question: Question, level: float
-) -> Effect:
+class _Asked(NamedTuple):
+    """The values `along` x, and the `settings` of other predictors."""
+
+    x: str
+    along: list[Any]
+    settings: Settings
+    kind: str
+    level: float
+
+    def grid(self, fitted: Fitted, strata: Settings) -> Grid:
+        others = {name: values for name, values in self.settings.items() if name not in strata}
+        if self.x in strata or any(len(values) > 1 for values in others.values()):
+            raise _too_many_varied()
+        mixing: Mixing = "shares" if self.kind == "marginal" else "reference"
+        return Grid.crossing(fitted, {self.x: self.along} | strata | others, mixing)
+
+
+class _Curves(NamedTuple):
+    """For each row of the grid, its `levels` of x and `by`, and its `figures`."""
+
+    grid: Grid
+    levels: pd.DataFrame
+    figures: dict[str, Floats]
+    notes: tuple[Note, ...] = ()
+
+
+def _too_many_varied() -> OptionError:
+    return OptionError(
+        f"Only x and {keyword('by')} may take several values, and they must differ. Give the others one value each."
+    )
+
+
+def _of_levels(fitted: Fitted, question: Question, asked: _Asked, by: str | None) -> _Curves:
+    strata = {} if by is None else {by: asked.settings.get(by) or typical_values(fitted, by)}
+    grid, averager = asked.grid(fitted, strata), Averager(fitted, question)
+    if asked.kind == "average":
+        figures = _averaged(averager, grid, asked.level)
+    else:
+        figures = _at_grid(question, grid, asked.level)
+    return _Curves(grid, grid.frame([asked.x, *strata]), figures, averager.notes)
+
+
+def _of_groups(fitted: Fitted, question: Question, asked: _Asked, by: str, groups: Groups) -> _Curves:
     """One curve for each group, with its own effects and those of the groups that it lies within."""
-    if kind == "average":
+    spec, labels = fitted.spec, groups.with_holders(fitted)
+    if asked.kind == "average":
         raise OptionError(f'A curve for each {by} holds the other predictors. Use kind="marginal" or "adjusted".')
-    spec, x = fitted.spec, predictor_named(fitted.spec, x, "x")
-    chosen = {name: own for name, own in at.items() if name not in groups.labels} if isinstance(at, Mapping) else at
-    settings = read_settings(spec, chosen)
-    along, labels = _values_of_x(fitted, x, settings), groups.with_holders(fitted)
-    _require_single_values(x, x if x in labels else by, settings)
-    if len(along) * len(groups.codes) > MOST_GRID_ROWS:
+    if asked.x in labels:
+        raise _too_many_varied()
+    if len(asked.along) * len(groups.codes) > MOST_GRID_ROWS:
         raise OptionError(f"That makes more than {MOST_GRID_ROWS:,} rows. Choose some of {by} in {keyword('at')}.")
-    group, point = np.indices((len(groups.codes), len(along))).reshape(2, -1)
+    group, point = np.indices((len(groups.codes), len(asked.along))).reshape(2, -1)
     also_predictors = {
         name: as_column(spec, name, read_settings(spec, {name: np.take(own.levels, own.codes)})[name])[group]
         for name, own in labels.items()
-        if name in spec.sources and name not in settings
+        if name in spec.sources and name not in asked.settings
     }
-    curve = Grid.crossing(fitted, {x: along} | settings, "shares" if kind == "marginal" else "reference")
-    grid = replace(curve.take(point, **also_predictors), labels={name: own[group] for name, own in labels.items()})
+    grid = asked.grid(fitted, {}).take(point, **also_predictors)
+    grid = replace(grid, labels={name: own[group] for name, own in labels.items()})
     scenario = grid.scenario(question.exposure(grid.count))
-    answer = each_row(fitted, scenario, "group", level)
+    answer = each_row(fitted, scenario, "group", asked.level)
     figures = answer.figures
     if question.on_link:
         ends = {end: fitted.link.of_both(figures[end], 1 - figures[end]) for end in ("lower", "upper")}
         eta = np.where(answer.estimable, at_modes(fitted, scenario.predictors), np.nan)
         figures = {"link": eta, **ends, "link_se": answer.link_se}
-    observed = None
-    if fitted.data is not None and not question.on_link and is_comparable_with_data(fitted, question.interval):
-        observed, _ = observations(fitted, x, None)
-        codes = fitted.sample.groups[groups.place].codes[evenly(fitted.sample.rows, _MOST_SHOWN)]
-        shown = np.isin(codes, groups.codes)
-        observed = observed[shown].assign(by=groups.shown()[np.searchsorted(groups.codes, codes[shown])])
-    return Effect(
-        beside(grid.frame([x]).assign(**{by: groups.shown()[group]}), _flagged(grid, x, figures)),
-        x,
-        by,
-        kind,
-        question.scale_words(fitted),
-        fitted.event_label,
-        _conditions(question, grid, kind, {name: values[0] for name, values in settings.items()}),
-        levels_of(spec, x) is not None,
-        is_logarithmic(spec, x),
-        observed,
-        None,
-        notes=tuple(_range_notes(fitted, {x: along} | settings)),
-    )
+    return _Curves(grid, grid.frame([asked.x]).assign(**{by: groups.shown()[group]}), figures)
+
+
+def _observations_of_groups(fitted: Fitted, x: str, groups: Groups) -> pd.DataFrame:
+    observed, _ = observations(fitted, x, None)
+    codes = fitted.sample.groups[groups.place].codes[evenly(fitted.sample.rows, _MOST_SHOWN)]
+    shown = np.isin(codes, groups.codes)
+    return observed[shown].assign(by=groups.shown()[np.searchsorted(groups.codes, codes[shown])])
 
 
 def _values_of_x(fitted: Fitted, x: str, settings: Settings) -> list[Any]:
     """Those in the settings, which then lose them; or else its levels, or points across its range."""
     return settings.pop(x, None) or levels_of(fitted.spec, x) or values_along(fitted.spec, x, _POINTS).tolist()
-
-
-def _require_single_values(x: str, by: str | None, settings: Settings) -> None:
-    if x == by or any(len(values) > 1 for values in settings.values()):
-        raise OptionError(
-            f"Only x and {keyword('by')} may take several values, and they must differ. Give the others one value each."
-        )
 
 
 def _flagged(grid: Grid, x: str, figures: dict[str, Floats]) -> dict[str, Any]:

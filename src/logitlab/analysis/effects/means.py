@@ -68,7 +68,7 @@ def means(
     figures |= flag_columns(fitted.spec, grid.outside, ~np.isnan(figures["probability"]), cells.reason_if_missing)
     shows_data = fitted.data is not None and is_comparable_with_data(fitted, interval)
     return Means(
-        beside(cells.levels(), figures),
+        beside(pd.DataFrame(cells.levels), figures),
         cells.factors,
         cells.by,
         fitted.event_label,

@@ -47,15 +47,14 @@ class Spans:
 
         If `centred`, the effects of a factor that had a reference sum to zero instead, as type III tests need.
         """
-        spec, chosen = self._spec, set(terms)
         if not self._has_references_that_matter:
-            return self.of_columns(chosen)
-        parts = [self.of_columns([])]
-        for coded in (coded for coded in spec.coding.terms if coded.term in chosen):
-            if (coded.term, centred) not in self._recoded:
-                self._recoded[coded.term, centred] = self._as_coefficients(coded.term, self._cells(coded, centred))
-            parts.append(self._recoded[coded.term, centred])
-        return self._independent(np.hstack(parts))
+            return self.of_columns(terms)
+        return _independent(self._as_coefficients(self._in_all_columns(terms, centred)), self.scales)
+
+    def rank_without_gaps(self, terms: Iterable[Term]) -> int:
+        """That of the centred terms if no cell were empty, but for those that nesting rules out."""
+        whole = self._in_all_columns(terms, centred=True)
+        return _independent(whole, np.ones(len(whole))).shape[1]
 
     @property
     def _has_references_that_matter(self) -> bool:
@@ -79,16 +78,28 @@ class Spans:
     def _onto_columns(self) -> Floats:
         return np.asarray(linalg.pinv(self._probes[1], rtol=_IN_SPAN))
 
-    def _cells(self, coded: CodedTerm, centred: bool) -> Floats:
-        """Cells × probes."""
+    def _in_all_columns(self, terms: Iterable[Term], centred: bool) -> Floats:
+        """The intercept and the terms' cells, as combinations of the formula's columns before any was dropped."""
+        coding, chosen = self._spec.coding, set(terms)
+        parts = [self._onto_columns.T @ np.ones((len(self._onto_columns), int(coding.intercept)))]
+        for coded in (coded for coded in coding.terms if coded.term in chosen):
+            if (coded.term, centred) not in self._recoded:
+                self._recoded[coded.term, centred] = self._recode(coded, centred)
+            parts.append(self._recoded[coded.term, centred])
+        whole = np.hstack(parts)
+        return np.where(np.abs(whole) < _IN_SPAN, 0.0, whole)
+
+    def _recode(self, coded: CodedTerm, centred: bool) -> Floats:
         values, columns = self._probes
         cells = written_out([self._with_every_level(coded)], values, columns.shape[1])
-        return self._centred(coded, cells) if centred else cells
-
-    def size_without_gaps(self, coded: CodedTerm) -> int:
-        """The degrees of freedom that a term would have if no cell were empty, but for those that nesting rules out."""
-        count = len(self._with_every_level(coded).columns)
-        return round(float(np.sum(self._centred(coded, np.eye(count)) ** 2)))  # The trace of a projection.
+        cells = self._centred(coded, cells) if centred else cells
+        combinations = cells @ self._onto_columns
+        if np.abs(combinations @ columns - cells).max() > np.sqrt(_IN_SPAN):
+            raise NotApplicableError(
+                f"The formula has {coded.term.label} without all its lower terms, so this test would depend on which "
+                "level is the reference. Add them, as * does in place of the colon."
+            )
+        return np.asarray(combinations.T)
 
     def _with_every_level(self, coded: CodedTerm) -> CodedTerm:
         shapes = (self._spec.shapes[node.label] for node in coded.term.variables)
@@ -123,27 +134,21 @@ class Spans:
                 cells = cells - (cells.groupby(siblings).transform("mean") if siblings else cells.mean())
         return np.asarray(cells)
 
-    def _as_coefficients(self, term: Term, cells: Floats) -> Floats:
-        """The combinations of the kept columns that equal these cells."""
-        spec, (_, columns) = self._spec, self._probes
-        whole = cells @ self._onto_columns
-        if np.abs(whole @ columns - cells).max() > np.sqrt(_IN_SPAN):
-            raise NotApplicableError(
-                f"The formula has {term.label} without all its lower terms, so this test would depend on which level "
-                'is the reference. Add them by writing * for :, or use tests("drop1").'
-            )
-        whole[np.abs(whole) < _IN_SPAN] = 0.0
-        identity = dict(zip(spec.names, np.eye(len(spec.names)), strict=True))
-        standing_for = np.array([spec.aliased.get(name) or identity[name] for name in spec.coding.names])
-        kept = whole @ standing_for
-        kept[np.abs(kept) < _IN_SPAN * (np.abs(whole) @ np.abs(standing_for))] = 0.0
-        return np.asarray(kept.T)
+    def _as_coefficients(self, whole: Floats) -> Floats:
+        """The same combinations, with each aliased column replaced by the kept ones that equal it."""
+        spec = self._spec
+        lost = [place for place, name in enumerate(spec.coding.names) if name in spec.aliased]
+        standing_in = np.reshape([spec.aliased[spec.coding.names[place]] for place in lost], (-1, len(spec.names))).T
+        kept = whole[spec.kept] + standing_in @ whole[lost]
+        sizes = np.abs(whole[spec.kept]) + np.abs(standing_in) @ np.abs(whole[lost])
+        return np.where(np.abs(kept) < _IN_SPAN * sizes, 0.0, kept)  # An empty cell must cancel exactly.
 
-    def _independent(self, columns: Floats) -> Floats:
-        """As many of the columns as are needed to span them all."""
-        columns = columns[:, columns.any(axis=0)]
-        if not columns.size:
-            return columns
-        scaled = columns / self.scales[:, None]
-        triangle, order = linalg.qr(scaled / np.linalg.norm(scaled, axis=0), mode="r", pivoting=True)
-        return columns[:, np.sort(order[: np.count_nonzero(np.abs(np.diag(triangle)) > _IN_SPAN)])]
+
+def _independent(columns: Floats, scales: Floats) -> Floats:
+    """As many of the columns as are needed to span them all."""
+    columns = columns[:, columns.any(axis=0)]
+    if not columns.size:
+        return columns
+    scaled = columns / scales[:, None]
+    triangle, order = linalg.qr(scaled / np.linalg.norm(scaled, axis=0), mode="r", pivoting=True)
+    return columns[:, np.sort(order[: np.count_nonzero(np.abs(np.diag(triangle)) > _IN_SPAN)])]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -133,28 +133,34 @@ def term_tests(fitted: Fitted, kind: str = "type2", test: str | None = None) -> 
     if kind == "drop1" and fitted.options.roles.quasi and not restrictions.wald:
         scale = (fitted.statistics.deviance or 0.0) / fitted.statistics.df_residual  # As R's drop1 has it.
     tests = {own.name: _tested(restrictions, own, scale) for own in _hypotheses(fitted, kind)}
-    index = pd.Index(list(tests), dtype="str", name="predictor" if kind == "predictors" else "term")
-    found = pd.DataFrame(list(tests.values()), index, SpanTest._fields).astype({"df": int, "df_denominator": float})
-    denominators = found["df_denominator"].dropna()
-    columns = ["statistic", "df", "df_denominator", "p"] if len(denominators) else ["statistic", "df", "p"]
-    table = TermTests(found[columns].astype({"statistic": float, "p": float}))
+    statistic, df, denominators, p, loss = (
+        np.array([getattr(own, name) for own in tests.values()], float)
+        for name in ("statistic", "df", "df_denominator", "p", "loss")
+    )
+    is_f = any(own.df_denominator is not None for own in tests.values())
+    columns: dict[str, Any] = {"statistic": statistic, "df": df.astype(int)}
+    columns |= {"df_denominator": denominators, "p": p} if is_f else {"p": p}
     if kind == "drop1" and not restrictions.wald and not fitted.method.penalized:
         if fitted.statistics.deviance is not None:
-            table["deviance"] = fitted.statistics.deviance + found["loss"]
+            columns["deviance"] = fitted.statistics.deviance + loss
         if fitted.statistics.aic is not None:
-            table["aic"] = fitted.statistics.aic + found["loss"] - 2 * found["df"]
+            columns["aic"] = fitted.statistics.aic + loss - 2 * df
     if kind == "type3" and (outside := _zeros_outside(fitted.spec)):
-        table["extrapolated"] = table.index.isin(outside)
+        columns["extrapolated"] = [name in outside for name in tests]
         warn([_zero_doubt(outside)])
-    # A term that was dropped as aliased is plain from its 0 degrees of freedom, and the fit has said why.
-    remarks = found["remark"] if kind in ("type3", "predictors") else found["remark"].replace(_NOT_ESTIMABLE, "")
-    if remarks.astype(bool).any():
-        table["remark"] = remarks
-    table.columns.name = _name_of_statistic(fitted, restrictions.wald, is_f=len(denominators) > 0)
-    table.attrs = {"kind": kind, "test": table.columns.name}
-    if denominators.nunique() == 1:
-        table.attrs["test"] += f" on {denominators.iloc[0]:,.6g} denominator degrees of freedom"
+    if any(remarks := [own.remark for own in tests.values()]) and _needs_remarks(kind, remarks):
+        columns["remark"] = remarks
+    table = TermTests(columns, pd.Index(list(tests), name="predictor" if kind == "predictors" else "term"))
+    table.columns.name = name = _name_of_statistic(fitted, restrictions.wald, is_f)
+    if len(distinct := np.unique(denominators[np.isfinite(denominators)])) == 1 and not np.isinf(denominators).any():
+        name += f" on {distinct[0]:,.6g} denominator degrees of freedom"
+    table.attrs = {"kind": kind, "test": name}
     return table
+
+
+def _needs_remarks(kind: str, remarks: list[str]) -> bool:
+    """In the other kinds only a term that was dropped as aliased has no test, and the fit has already said so."""
+    return kind in ("type3", "predictors") or _TOO_FEW in remarks
 
 
 def span_test(fitted: Fitted, span: Floats) -> tuple[str, SpanTest]:
@@ -175,11 +181,10 @@ def _hypotheses(fitted: Fitted, kind: str) -> Iterator[_Hypothesis]:
         return
     # A term without a column of its own is not in the model, and takes no part in the tests of the others.
     present = [term for term in spec.terms if len(spec.columns_of(term))]
-    for coded in spec.coding.terms:
-        term = coded.term
+    for term in spec.terms:
         if kind == "type3":
             others = [other for other in spec.live_terms if other != term]
-            full_df = spans.size_without_gaps(coded) if spec.has_gaps else 0
+            full_df = spans.rank_without_gaps(spec.live_terms) - spans.rank_without_gaps(others) if spec.has_gaps else 0
             yield _Hypothesis(term.label, spans.of_cells(others, centred=True), whole, full_df)
         elif term not in present:
             yield _Hypothesis(term.label, whole, whole)
