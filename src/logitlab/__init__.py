@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from logitlab.analysis.scoring.schemes import folds as folds
     from logitlab.analysis.scoring.schemes import holdout as holdout
     from logitlab.analysis.scoring.schemes import spatial_blocks as spatial_blocks
+    from logitlab.api.average import Average as Average
     from logitlab.api.checking import roc as roc
     from logitlab.api.data import inverse_logit as inverse_logit
     from logitlab.api.data import logit as logit
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from logitlab.api.fitting import from_coefficients as from_coefficients
     from logitlab.api.fitting import load as load
     from logitlab.api.plot import plot as plot
+    from logitlab.api.several import average as average
     from logitlab.api.several import compare as compare
     from logitlab.api.several import select as select
     from logitlab.api.stands import project as project
@@ -60,11 +62,12 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "analysis.scoring.schemes": "blocks bootstrap folds holdout spatial_blocks",
+    "api.average": "Average",
     "api.data": "inverse_logit logit odds read_table",
     "api.fit": "Fit",
     "api.fitting": "fit from_coefficients load",
     "api.plot": "plot",
-    "api.several": "compare select",
+    "api.several": "average compare select",
     "api.checking": "roc",
     "api.stands": "project stand_metrics",
     "api.studies": "balance balance_study compare_methods linear_vs_logistic",

@@ -28,7 +28,7 @@ def effects_are_predictions(case):
             close(found, np.average(each, weights=trials), 0.02 if case.is_random else 1e-6)
     _map_cells_are_predictions(case, held)
     _means_are_predictions(case)
-    if case.kind.origin != "published" and set(case.predictors) - set(case.numeric) == {"f"}:
+    if case.kind.origin not in ("published", "averaged") and set(case.predictors) - set(case.numeric) == {"f"}:
         _the_marginal_effect_mixes_predictions(case)
 
 

@@ -32,6 +32,7 @@ REFUSED = {
     "Bayesian": {"tests", "select"},
     "Loaded without its rows": _NEED_ROWS,
     "Published": _NEED_ROWS,
+    "An average": set(CALLS) - {"predict", "means", "contrasts", "effect", "marginal_effects", "solve", "boundary"},
 }
 
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import logitlab as ll
+from logitlab.api.fields import predictor_of
 from logitlab.models.saving.file import FORMAT_VERSION
 
 MULTILEVEL = "dead ~ log(dbh) + (1 | stand)"
@@ -25,13 +26,15 @@ def models():
     yield "bayesian", ll.fit(MULTILEVEL, few, method=ll.Bayes(draws=100, chains=1, seed=1)), trees
     options = {"interval": "years", "event": 0, "survival": True, "subset": "dbh > 5", "method": ll.Ridge(0.5)}
     yield "survival", ll.fit("dead ~ bs(dbh, df = 4) + cut(basal_area, 3)", pines, **options), trees
+    candidates = ["dead ~ dbh", "dead ~ log(dbh) + species", MULTILEVEL]
+    yield "average", ll.average([ll.fit(formula, few) for formula in candidates]), trees
     coef = {"(Intercept)": -1.5, "log(dbh)": -0.6}
     yield "published", ll.from_coefficients(MULTILEVEL, coef, variances={"stand": 0.8}), trees
 
 
 def answers(fit, rows):
     """What the file alone decides. Limits are left out, since a later release may compute better ones."""
-    typical = fit.predict(rows, target="typical" if "stand" in fit._fitted.spec.group_levels else None)
+    typical = fit.predict(rows, target="typical" if "stand" in predictor_of(fit).spec.group_levels else None)
     return fit.predict(rows, interval=1)[["probability"]].join(typical[["link", "link_se"]]).astype(float)
 
 

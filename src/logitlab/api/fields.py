@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from logitlab.errors import OptionError
+from logitlab.errors import NotApplicableError, OptionError
 from logitlab.models.fitted import Fitted
 
 _PLAIN_FIELDS = "formula method link event nobs loglik aic bic deviance null_deviance dispersion df_residual notes"
@@ -120,7 +120,14 @@ class Fields:
         return fields | {name: getattr(self, name).to_dict() for name in ("coef", "se", "vcov")}
 
 
+def predictor_of(model: Any) -> Fitted:
+    """For a call that only predicts, and so takes an average of models too."""
+    return fitted if isinstance(fitted := getattr(model, "_averaged", None), Fitted) else fitted_of(model)
+
+
 def fitted_of(fit: Any) -> Fitted:
+    if hasattr(fit, "_averaged"):
+        raise NotApplicableError("This call needs one model, and not an average. Use one of the average's fits.")
     if not isinstance(fit, Fields):
         raise OptionError(f"This call takes a fit, as ll.fit() returns it, and not a {type(fit).__name__}.")
     return fit._fitted

@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from logitlab.api.average import Average
 from logitlab.api.fit import Fit, fit_rows
 from logitlab.arguments import require_mapping
 from logitlab.files import PathLike
+from logitlab.models.averaged import Averaged
 from logitlab.models.options import read_options
 from logitlab.models.saving.file import load_model
 from logitlab.reading.partitions import as_partitions
@@ -103,8 +105,8 @@ def fit(
     return fit_rows(formula, as_partitions(data) or as_table(data, options.missing), options)
 
 
-def load(path: PathLike, data: Any = None) -> Fit:
-    """Open a model that `Fit.save` wrote.
+def load(path: PathLike, data: Any = None) -> Any:
+    """Open a model that `save` wrote: a `Fit`, or an `Average`.
 
     Parameters
     ----------
@@ -118,7 +120,8 @@ def load(path: PathLike, data: Any = None) -> Fit:
     >>> ll.load("model.json").nobs
     150
     """
-    return Fit(load_model(path, data))
+    fitted = load_model(path, data)
+    return Average(fitted) if isinstance(fitted, Averaged) else Fit(fitted)
 
 
 def from_coefficients(

@@ -9,7 +9,7 @@ from typing import Any
 
 from cyclopts import App, CycloptsError, Parameter
 
-from logitlab.cli import checking, fitting, inference, inverse, maps, report, stands, studies
+from logitlab.cli import checking, fitting, inference, inverse, maps, report, selection, stands, studies
 from logitlab.cli.outputs import ARGUMENTS
 from logitlab.cli.spelling import tell
 from logitlab.errors import LogitlabError, LogitlabWarning
@@ -34,8 +34,9 @@ _COMMANDS: list[Any] = [
     inference.means,
     inference.contrasts,
     inference.effect,
-    inference.compare,
-    inference.select,
+    selection.compare,
+    selection.select,
+    selection.average,
     inverse.solve,
     inverse.boundary,
     stands.calibrate,

@@ -21,6 +21,7 @@ _OPTIONS = frozenset(
         "count",
         "criterion",
         "decimal",
+        "delta",
         "direction",
         "dispersion",
         "draws",

@@ -79,7 +79,8 @@ def test_compare_tests_only_what_is_nested():
 def test_compare_gives_the_test_of_the_fits_own_kind(options):
     small, large = (ll.fit(formula, simulated(), trials="n", **options) for formula in ("k ~ x", "k ~ x + f"))
     table = ll.compare(small, large)
-    close(table[["statistic", "df", "p"]].iloc[1], large.tests().loc["f"], 1e-6)
+    expected = large.tests().loc["f"]
+    close(table[expected.index].iloc[1], expected, 1e-6)
     if "dispersion" in options:
         close(table["qaic"].diff().iloc[1], (large.deviance - small.deviance) / large.dispersion + 4)
 

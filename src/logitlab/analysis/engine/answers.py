@@ -86,5 +86,4 @@ def p_values(fitted: Fitted, quantities: Uncertain, limits: Limits) -> Floats | 
     """Those of the tests against zero; None if the fit has no tests."""
     if not fitted.uncertainty.has_tests:
         return None
-    statistic = quantities.value / np.where(limits.se > 0, limits.se, np.nan)
-    return np.asarray(fitted.uncertainty.reference(quantities).p(statistic))
+    return fitted.uncertainty.p_values(quantities)

@@ -164,7 +164,7 @@ class Averager:
             and all(names.isdisjoint(node.columns) for node in formula.offsets)
             and not any(group.effects.terms for group in formula.groups)
             and not self.fitted.spec.has_gaps
-            and self.fitted.uncertainty.evaluations == 1  # The bins hold only at the estimate itself.
+            and self.fitted.uncertainty.rests_on_one_estimate  # The bins hold only at the estimate itself.
         )
 
     def _at_each_binned(self, grid: Grid) -> Uncertain:

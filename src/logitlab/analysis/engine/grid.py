@@ -16,7 +16,7 @@ from logitlab.analysis.engine.settings import Settings, as_column, describe_valu
 from logitlab.design.coding import Coding, code_terms, with_intercept
 from logitlab.design.columns import Column, Factor
 from logitlab.design.expressions import Evaluator
-from logitlab.design.formula import Terms, columns_of
+from logitlab.design.formula import columns_of
 from logitlab.design.spec import (
     DesignSpec,
     Grouping,
@@ -208,8 +208,7 @@ class Grid:
                 total[:, places] += weight * found
         return np.asarray(total)
 
-    def _written_out(self, terms: Terms) -> Floats:
-        coding = code_terms(terms, self.fitted.spec.shapes)
+    def _written_out(self, coding: Coding) -> Floats:
         columns = self._mixture(lambda grid, values: with_intercept(coding, values, grid.count))
         return columns * self._for_combinations(coding)[:, None] if self.mixing == "proportional" else columns
 
@@ -226,7 +225,7 @@ class Grid:
 
     def linear_rows(self) -> LinearRows:
         offset = self._offset()
-        matrix = self._written_out(self.fitted.spec.formula.fixed).T
+        matrix = self._written_out(self.fitted.spec.coding).T
         return LinearRows(matrix, np.zeros(self.count) if offset is None else offset, self.outside)
 
     def scenario(self, exposure: Floats | None = None) -> Scenario:
@@ -235,10 +234,10 @@ class Grid:
         if not (self._mixed_variables or self._free_nested or self._separately_mixed):
             return Scenario(assemble(spec, self._values({}), codes, self.count), self.outside, exposure)
         groups = tuple(
-            Grouping(group.name, codes[group.name], size, self._written_out(group.effects))
+            Grouping(group.name, codes[group.name], size, self._written_out(code_terms(group.effects, spec.shapes)))
             for group, size in zip(spec.formula.groups, spec.group_sizes(), strict=True)
         )
-        whole = Design.of(self._written_out(spec.formula.fixed))
+        whole = Design.of(self._written_out(spec.coding))
         return Scenario(predictors_of(spec, whole, self._offset(), groups), self.outside, exposure)
 
 

@@ -1,15 +1,17 @@
 """Comparing fits of the same rows: information criteria, and tests of those that are nested."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from logitlab.analysis.inference.limits import uses_likelihood
-from logitlab.analysis.inference.term_tests import Restrictions
+from logitlab.analysis.inference.term_tests import span_test
 from logitlab.analysis.posterior.loo import compare_loo
-from logitlab.arguments import require_choice
+from logitlab.arguments import require_choice, require_flag
 from logitlab.design.formula import GroupTerm
 from logitlab.errors import NotApplicableError, OptionError
 from logitlab.messages import keyword
@@ -25,23 +27,53 @@ CRITERIA = ("aic", "aicc", "bic")
 _NESTED = 1e-6
 
 
-def compare(fits: Sequence[Fitted], criterion: str = "aic") -> pd.DataFrame:
-    """One row a fit, in the order given. Each is tested `against` the largest of the others that it contains."""
+class Comparison(pd.DataFrame):  # type: ignore[misc]
+    """The table that `compare` gives. It is an ordinary frame, which `plot` can tell from others."""
+
+    @property
+    def _constructor(self) -> type:
+        return Comparison
+
+
+class Criteria(NamedTuple):
+    """The `table` of information criteria, and the `fits` by the one `approximation` that it rests on."""
+
+    table: pd.DataFrame
+    fits: list[Fitted]
+    approximation: str | None
+
+
+def compare(named: Mapping[str, Fitted], criterion: str = "aic", sort: bool = False) -> Comparison:
+    """One row a fit. Each is tested `against` the largest of the others that it contains."""
     require_choice("criterion", criterion, CRITERIA)
+    fits, index = list(named.values()), pd.Index(list(named), name="model")
     if len(fits) < 2:
         raise OptionError("Give two or more fits, as in ll.compare(smaller, larger).")
-    for other in fits[1:]:
-        _require_alike(fits[0], other)
-    index = pd.Index(_names(fits), name="model")
+    require_alike(fits)
+    attrs: dict[str, str | None]
     if fits[0].method.compared_by == "loo":
-        return compare_loo(fits).set_axis(index)
+        table, attrs = compare_loo(fits).set_axis(index), {"criterion": "elpd"}
+        order = np.argsort(-table["elpd"].to_numpy(), kind="stable")
+    else:
+        table, fits, approximation = criteria_of(fits)
+        table.index, heading = index, criterion if criterion in table else f"q{criterion}"
+        table["delta"], table["weight"] = akaike_weights(table[heading].to_numpy())
+        table = table.join(_nested_tests(fits, index))
+        attrs = {"criterion": heading, "approximation": approximation}
+        order = np.argsort(table["delta"].to_numpy(), kind="stable")
+    result = Comparison(table.iloc[order] if require_flag("sort", sort) else table)
+    result.attrs = table.attrs | attrs
+    return result
+
+
+def criteria_of(fits: Sequence[Fitted]) -> Criteria:
     for fit in fits:
         require_likelihood(fit)
     fits, approximation = _by_one_approximation(fits)
     dispersion = dispersion_of(max(fits, key=lambda fit: fit.estimate.parameters))
     sample, prefix = fits[0].sample, "" if dispersion is None else "q"
     logliks = np.array([(fit.estimate.loglik or 0.0) + fit.family.constant(sample) for fit in fits])
-    table = pd.DataFrame({"parameters": [fit.estimate.parameters for fit in fits]}, index)
+    table = pd.DataFrame({"parameters": [fit.estimate.parameters for fit in fits]})
     if dispersion is None:
         table["loglik"] = logliks
     else:
@@ -51,11 +83,7 @@ def compare(fits: Sequence[Fitted], criterion: str = "aic") -> pd.DataFrame:
             information_criterion(name, loglik, k, sample.nobs, dispersion)
             for loglik, k in zip(logliks, table["parameters"], strict=True)
         ]
-    table["delta"], table["weight"] = akaike_weights(table[prefix + criterion].to_numpy())
-    tests = [_nested_test(fit, fits, list(index)) for fit in fits]
-    table[["against", "statistic", "df", "p"]] = pd.DataFrame(tests, index)
-    table.attrs |= {"criterion": prefix + criterion, "approximation": approximation}
-    return table
+    return Criteria(table, fits, approximation)
 
 
 def dispersion_of(largest: Fitted) -> float | None:
@@ -82,12 +110,20 @@ def require_likelihood(fit: Fitted) -> None:
         )
 
 
-def _names(fits: Sequence[Fitted]) -> list[str]:
-    """The formulas, with the link and the method where those differ."""
+def names_of(fits: Sequence[Fitted]) -> list[str]:
+    """The formulas, with the link and the family where those differ."""
     names = [one_line(fit.spec.text) for fit in fits]
-    if len({fit.link.name for fit in fits}) > 1:
-        names = [f"{name} [{fit.link.name}]" for name, fit in zip(names, fits, strict=True)]
-    return [name if names.count(name) == 1 else f"{name} [{place + 1}]" for place, name in enumerate(names)]
+    for traits in ([fit.link.name for fit in fits], [fit.family.name for fit in fits]):
+        if len(set(traits)) > 1:
+            names = [f"{name} [{trait}]" for name, trait in zip(names, traits, strict=True)]
+    counts = Counter(names)
+    return [name if counts[name] == 1 else f"{name} [{place + 1}]" for place, name in enumerate(names)]
+
+
+def require_alike(fits: Sequence[Fitted]) -> None:
+    """Likelihoods can be compared only for the same response in the same rows."""
+    for other in fits[1:]:
+        _require_alike(fits[0], other)
 
 
 def _require_alike(first: Fitted, other: Fitted) -> None:
@@ -147,28 +183,50 @@ def _by_one_approximation(fits: Sequence[Fitted]) -> tuple[list[Fitted], str | N
     return refitted, titles[-1] if titles else None
 
 
-def _nested_test(larger: Fitted, fits: Sequence[Fitted], names: list[str]) -> tuple[str | None, float, float, float]:
-    candidates = sorted(range(len(fits)), key=lambda place: -fits[place].estimate.parameters)
-    for place in candidates:
+class _Test(NamedTuple):
+    """`test` names the statistic. Only F has a `df_denominator`."""
+
+    against: str | None = None
+    test: str | None = None
+    statistic: float = np.nan
+    df: float = np.nan
+    df_denominator: float | None = None
+    p: float = np.nan
+
+
+def _nested_tests(fits: Sequence[Fitted], index: pd.Index) -> pd.DataFrame:
+    tests = pd.DataFrame([_nested_test(fit, fits, list(index)) for fit in fits], index)
+    return tests.drop(columns="df_denominator") if tests["df_denominator"].isna().all() else tests
+
+
+def _nested_test(larger: Fitted, fits: Sequence[Fitted], names: list[str]) -> _Test:
+    for place in sorted(range(len(fits)), key=lambda place: -fits[place].estimate.parameters):
         smaller = fits[place]
         df = larger.estimate.parameters - smaller.estimate.parameters
         if df > 0 and _is_nested(smaller, larger):
-            return (names[place], *_test(smaller, larger, df))
-    return None, np.nan, np.nan, np.nan
+            return _test(smaller, larger, df)._replace(against=names[place])
+    return _Test()
 
 
-def _test(smaller: Fitted, larger: Fitted, df: int) -> tuple[float, float, float]:
-    estimate, wald = larger.estimate, not uses_likelihood(larger)
-    if wald or larger.method.penalized:
-        statistic = Restrictions(larger, wald).loss(_span_within(smaller, larger))
-    else:
-        statistic = max(2 * ((estimate.loglik or 0.0) - (smaller.estimate.loglik or 0.0)), 0.0)
-    statistic /= 1.0 if wald else estimate.dispersion
+def _test(smaller: Fitted, larger: Fitted, df: int) -> _Test:
+    estimate = larger.estimate
+    only_coefficients = df == len(estimate.coef) - len(smaller.estimate.coef) and not _offset_gap(smaller, larger).any()
+    if only_coefficients and (larger.method.penalized or not uses_likelihood(larger) or estimate.allowance is not None):
+        name, found = span_test(larger, _span_within(smaller, larger))
+        return _Test(None, name, found.statistic, df, found.df_denominator, found.p)
+    statistic = max(2 * ((estimate.loglik or 0.0) - (smaller.estimate.loglik or 0.0)), 0.0) / estimate.dispersion
     p = float(chi_squared_p(statistic, df, estimate.df))
+    if estimate.df is not None:
+        return _Test(None, "F", statistic / df, df, estimate.df, p)
     if _effect_count(larger) > _effect_count(smaller):
         # A variance cannot be negative, so half the time it adds nothing (Stram & Lee 1994).
         p = (p + (float(chi_squared_p(statistic, df - 1)) if df > 1 else float(statistic < 1e-8))) / 2
-    return statistic if estimate.df is None else statistic / df, df, p
+    return _Test(None, "likelihood-ratio chi-squared", statistic, df, None, p)
+
+
+def _offset_gap(smaller: Fitted, larger: Fitted) -> Floats:
+    samples = smaller.sample, larger.sample
+    return np.asarray(np.subtract(*(np.zeros(own.rows) if own.offset is None else own.offset for own in samples)))
 
 
 def _effect_count(fit: Fitted) -> int:
@@ -193,7 +251,7 @@ def _is_nested(smaller: Fitted, larger: Fitted) -> bool:
         or not all(any(_holds(own, group) for own in groups) for group in smaller.spec.formula.groups)
     ):
         return False
-    shift = np.subtract(*(np.zeros(s.rows) if s.offset is None else s.offset for s in (inner, outer)))
+    shift = _offset_gap(smaller, larger)
     if shift.any() and (larger.method.penalized or not uses_likelihood(larger)):
         return False
     # If a sum of its columns with unrelated multipliers lies in the larger's span, each of them does.

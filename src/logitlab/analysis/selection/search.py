@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -30,6 +31,15 @@ MOST_SUBSETS = 32_768
 _LEAST_GAIN = 1e-7
 
 
+class Shared(NamedTuple):
+    """What it takes to score and fit the candidates again. `subset` picks the rows that all of them had."""
+
+    logliks: Floats
+    nobs: float
+    dispersion: float | None
+    subset: str | None
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Selection(Result):
     """`table` has the steps, or all subsets from the best down, and `failed` the candidates that gave no fit.
@@ -44,6 +54,7 @@ class Selection(Result):
     criterion: str
     failed: pd.DataFrame
     members: pd.DataFrame = field(repr=False)
+    shared: Shared = field(repr=False)
     average: pd.DataFrame | None = None
     conditional_average: pd.DataFrame | None = None
     importance: pd.Series | None = None
@@ -85,9 +96,10 @@ def select(
     members = pd.DataFrame(
         {term.label: [place in model for model in models] for place, term in enumerate(state.terms)}, table.index
     )
-    return Selection(
-        chosen, table, search, state.heading, failed, members, **averages, notes=_notes(fitted, state, failed)
-    )
+    logliks = np.array([state.candidate(model).loglik + state.constant for model in models])
+    shared = Shared(logliks, state.pool.sample.nobs, state.dispersion, _subset_of_shared_rows(fitted, state, ()))
+    notes = _notes(fitted, state, failed)
+    return Selection(chosen, table, search, state.heading, failed, members, shared, **averages, notes=notes)
 
 
 def _steps(state: Candidates, model: Model, direction: str) -> dict[Model, str]:
@@ -160,22 +172,27 @@ _OPTIMISM = Note(
 
 
 def _best_fit(fitted: Fitted, state: Candidates, model: Model) -> Fitted:
-    """Rows that lack only a term which has left are kept out by `subset=`, so that the fit can be made again."""
-    formula, options, notes = state.formula(model), fitted.options, []
-    left = {*fitted.spec.sources, *state.pool.spec.sources} - set(read_formula(formula, fitted.spec.dot).predictors)
-    left = left if len(state.rows) < len(fitted.table.frame) else set()
-    columns = read_known_columns(fitted.spec, fitted.table.frame, sorted(left & fitted.spec.sources.keys()))
-    columns |= read_known_columns(state.pool.spec, fitted.table.frame, sorted(left - fitted.spec.sources.keys()))
-    lacking = [name for name, column in columns.items() if missing_in(column) is not None]
-    if lacking:
-        conditions = [f"!is.na({spell_name(name)})" for name in lacking]
-        options = replace(
-            options, subset=" & ".join([f"({options.subset})", *conditions] if options.subset else conditions)
-        )
+    formula, notes = state.formula(model), []
+    subset = _subset_of_shared_rows(fitted, state, read_formula(formula, fitted.spec.dot).predictors)
+    if subset != fitted.options.subset:
         dropped = counted(len(fitted.table.frame) - len(state.rows), "row")
         notes.append(Note(f"{dropped} dropped, so that all candidates had the same rows.", "dropped_rows"))
-    best = fit_table(formula, fitted.places_in_given()[0], options)
+    best = fit_table(formula, fitted.places_in_given()[0], replace(fitted.options, subset=subset))
     return replace(best, notes=(*best.notes, *notes, _OPTIMISM))
+
+
+def _subset_of_shared_rows(fitted: Fitted, state: Candidates, predictors: Sequence[str]) -> str | None:
+    """The `subset=` that keeps a model with these predictors off the rows that lack one which it does not have."""
+    frame, given = fitted.table.frame, fitted.options.subset
+    if len(state.rows) == len(frame):
+        return given
+    left = {*fitted.spec.sources, *state.pool.spec.sources} - set(predictors)
+    columns = read_known_columns(fitted.spec, frame, sorted(left & fitted.spec.sources.keys()))
+    columns |= read_known_columns(state.pool.spec, frame, sorted(left - fitted.spec.sources.keys()))
+    conditions = [f"!is.na({spell_name(name)})" for name, column in columns.items() if missing_in(column) is not None]
+    if not conditions:
+        return given
+    return " & ".join([f"({given})", *conditions] if given else conditions)
 
 
 def _notes(fitted: Fitted, state: Candidates, failed: pd.DataFrame) -> tuple[Note, ...]:

@@ -11,11 +11,12 @@ from logitlab.design.conditions import within_subset
 from logitlab.design.sample import build_sample
 from logitlab.errors import DataError, LogitlabError, ModelFileError
 from logitlab.files import PathLike, as_path, writing
+from logitlab.models.averaged import Averaged
 from logitlab.models.fitted import Data, Fitted
 from logitlab.models.fitting import with_population_means
 from logitlab.models.saving.fingerprint import fingerprint_of
-from logitlab.models.saving.schema import MODEL
-from logitlab.models.saving.soundness import require_sound
+from logitlab.models.saving.schema import AVERAGE, MODEL
+from logitlab.models.saving.soundness import require_sound, require_sound_average
 from logitlab.models.saving.version_1 import to_version_2
 from logitlab.reading.table import Table, as_table
 from logitlab.version import __version__
@@ -28,19 +29,25 @@ _MIGRATIONS = {1: to_version_2}
 
 
 def save_model(fitted: Fitted, path: PathLike) -> None:
-    fingerprint = (
-        fitted.saved_fingerprint if fitted.data is None else fingerprint_of(fitted.sample, fitted.estimate.coef)
-    )
-    whole = replace(
-        fitted.without_rows(),
-        saved_statistics=fitted.known_statistics,
-        saved_fingerprint=fingerprint,
-        saved_typical=fitted.typical.recorded(),
-    )
-    model = MODEL.write(whole)
+    if isinstance(fitted, Averaged):
+        members = tuple(member._replace(fitted=_as_saved(member.fitted)) for member in fitted.members)
+        model = AVERAGE.write(replace(fitted, members=members, **_summaries_of_rows(fitted)))
+    else:
+        model = MODEL.write(_as_saved(fitted))
     document = {"format": FORMAT, "version": FORMAT_VERSION, "written_by": __version__, "sha256": _digest(model)}
     with writing(path, [fitted.source]) as draft:
         draft.write_text(json.dumps(document | {"model": model}, allow_nan=False) + "\n", encoding="utf-8")
+
+
+def _as_saved(fitted: Fitted) -> Fitted:
+    return replace(fitted.without_rows(), saved_statistics=fitted.known_statistics, **_summaries_of_rows(fitted))
+
+
+def _summaries_of_rows(fitted: Fitted) -> dict[str, Any]:
+    fingerprint = fitted.saved_fingerprint
+    if fitted.data is not None:
+        fingerprint = fingerprint_of(fitted.sample, fitted.estimate.coef)
+    return {"saved_fingerprint": fingerprint, "saved_typical": fitted.typical.recorded()}
 
 
 def load_model(path: PathLike, data: Any = None) -> Fitted:
@@ -51,11 +58,20 @@ def load_model(path: PathLike, data: Any = None) -> Fitted:
             raise ValueError("its checksum does not match")
         for version in range(document["version"], FORMAT_VERSION):
             record = _MIGRATIONS[version](record)
-        fitted: Fitted = MODEL.read(record)
-        require_sound(fitted)
+        fitted = _read_model(record)
     except (LookupError, TypeError, ValueError, OverflowError, RecursionError, LogitlabError) as error:
         raise _damaged(path, str(error)) from error
     return fitted if data is None else _with_rows(fitted, as_table(data, fitted.options.missing))
+
+
+def _read_model(record: Any) -> Fitted:
+    if "members" in record:
+        averaged: Averaged = AVERAGE.read(record)
+        require_sound_average(averaged)
+        return averaged
+    fitted: Fitted = MODEL.read(record)
+    require_sound(fitted)
+    return fitted
 
 
 def _read_document(path: PathLike) -> dict[str, Any]:

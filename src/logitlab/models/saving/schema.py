@@ -1,5 +1,6 @@
 """Version 2 of the saved format. The keys here are the format, whatever the classes that they fill come to be."""
 
+from dataclasses import replace
 from typing import Any
 
 from logitlab.design.coding import Shape
@@ -7,6 +8,7 @@ from logitlab.design.response import ResponseSpec
 from logitlab.design.spec import DesignSpec, Labelled, Measured
 from logitlab.design.used_rows import Roles
 from logitlab.errors import Note
+from logitlab.models.averaged import Averaged, Member
 from logitlab.models.draws import Draws, Run
 from logitlab.models.estimate import Estimate, GroupEstimate
 from logitlab.models.fitted import Fitted
@@ -31,6 +33,7 @@ from logitlab.models.saving.codecs import (
     record,
     tagged,
 )
+from logitlab.models.saving.soundness import require_sound
 from logitlab.models.statistics import Statistics
 from logitlab.models.tables import FAMILIES, METHODS
 from logitlab.models.typical import NestedCells, Recorded
@@ -193,5 +196,22 @@ MODEL = record(
     statistics=Attribute("saved_statistics", optional(_STATISTICS)),
     fingerprint=Attribute("saved_fingerprint", _NUMBERS),
     posterior=Attribute("saved_posterior", optional(_POSTERIOR)),
+    typical=Attribute("saved_typical", _TYPICAL),
+)
+
+
+def _read_average(members: tuple[Member, ...], criterion: str, notes: tuple[Note, ...], **saved: Any) -> Averaged:
+    for member in members:
+        require_sound(member.fitted)
+    return replace(Averaged.of(members, criterion, notes), **saved)
+
+
+# The joint design is made again from the members'.
+AVERAGE = record(
+    _read_average,
+    members=listed(record(Member, name=TEXT, model=Attribute("fitted", MODEL), score=NUMBER, weight=NUMBER)),
+    criterion=one_of("aic", "aicc", "bic", "qaic", "qaicc", "qbic"),
+    notes=_NOTES,
+    fingerprint=Attribute("saved_fingerprint", _NUMBERS),
     typical=Attribute("saved_typical", _TYPICAL),
 )

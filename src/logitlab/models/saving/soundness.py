@@ -10,6 +10,7 @@ from logitlab.design.expressions import Evaluator
 from logitlab.design.response import ResponseSpec
 from logitlab.design.spec import DesignSpec, Labelled, levels_of, read_known_columns
 from logitlab.design.used_rows import Roles
+from logitlab.models.averaged import Averaged
 from logitlab.models.estimate import Estimate
 from logitlab.models.fitted import Fitted
 from logitlab.models.typical import NestedCells, Recorded, crossed_factors
@@ -18,6 +19,7 @@ from logitlab.reading.cells import label
 
 # The square of a smaller one would be zero.
 _LEAST_SD = 1e-160
+_ROUNDING = 1e-9
 
 
 def require_sound(fitted: Fitted) -> None:
@@ -37,6 +39,19 @@ def require_sound(fitted: Fitted) -> None:
         and _is_sound_record(fitted.saved_typical, spec)
         and (posterior is not None) == fitted.uncertainty.needs_posterior
         and (posterior is None or posterior.suits(estimate, spec.group_sizes()))
+    )
+    if not agreed:
+        raise ValueError("its parts do not agree")
+
+
+def require_sound_average(averaged: Averaged) -> None:
+    """Its members have been checked one by one."""
+    weights = [member.weight for member in averaged.members]
+    agreed = (
+        min(weights) >= 0
+        and abs(sum(weights) - 1) < _ROUNDING
+        and all(member.fitted.method.compared_by == "likelihood" for member in averaged.members)
+        and _is_sound_record(averaged.saved_typical, averaged.spec)
     )
     if not agreed:
         raise ValueError("its parts do not agree")

@@ -1,0 +1,184 @@
+"""Averages of competing models, and the names, order and picture of a comparison."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import optimize, stats
+from support import close, data, each_reference, simulated
+
+import logitlab as ll
+from logitlab.cli.app import run
+
+ROWS = simulated(150, seed=3)
+NEW = pd.DataFrame({"x": [-2.0, 0.1, 1.5], "z": [1.5, 3.0, 4.5], "f": sorted(set(ROWS["f"]))[:3]})
+LIMITS = ["probability", "lower", "upper"]
+
+
+def fits_of(*formulas, rows=ROWS, **options):
+    return [ll.fit(formula, rows, **options) for formula in formulas]
+
+
+@each_reference("averaging")
+def test_weights_predictions_and_limits_are_those_of_r(case):
+    expected = case["expected"]
+    averaged = ll.average(fits_of(*case["formula"], rows=data(case["data"])))
+    close(averaged.weights, expected["weights"], 1e-6)
+    close(averaged.predict(expected["new"])[LIMITS].T, [expected[name] for name in LIMITS], 1e-6)
+
+
+def tail_area_limit(weights, centres, scales, dfs, share):
+    """Turek and Fletcher's equation, solved by SciPy."""
+    return optimize.brentq(lambda x: weights @ stats.t.cdf((x - centres) / scales, dfs) - share, -30, 30, xtol=1e-13)
+
+
+def test_each_quasi_model_keeps_its_own_scale_and_degrees_of_freedom():
+    fits = fits_of("k ~ x", "k ~ x + z", "k ~ x + z + f", rows=ROWS[:25], trials="n", dispersion="quasi")
+    averaged = ll.average(fits)
+    close(averaged.weights, ll.compare(fits, criterion="aicc")["weight"])
+    each = np.array([fit.predict(NEW[:1])[["link", "link_se"]].iloc[0] for fit in fits])
+    dfs = [fit.df_residual for fit in fits]
+    expected = [tail_area_limit(averaged.weights, *each.T, dfs, share) for share in (0.05, 0.95)]
+    close(averaged.predict(NEW[:1], level=0.9)[["lower", "upper"]].iloc[0], ll.inverse_logit(np.array(expected)))
+
+
+def test_models_with_different_links_are_averaged_as_probabilities():
+    links = {"logit": stats.logistic.ppf, "probit": stats.norm.ppf, "cloglog": stats.gumbel_l.ppf}
+    fits = {link: ll.fit("y ~ x", ROWS, link=link) for link in links}
+    averaged, each = ll.average(fits), [fit.predict({"x": [2.0]}).iloc[0] for fit in fits.values()]
+    found = averaged.predict({"x": [2.0]}).iloc[0]
+    close(found["probability"], averaged.weights @ [own["probability"] for own in each])
+    for side, share in (("lower", 0.025), ("upper", 0.975)):
+        statistics = [
+            (of(found[side]) - own["link"]) / own["link_se"] for of, own in zip(links.values(), each, strict=True)
+        ]
+        close(averaged.weights @ stats.norm.cdf(statistics), share)
+    close(averaged.predict({"x": averaged.solve("x", 0.8)["estimate"]})["probability"], 0.8)
+    assert "cannot be averaged" in repr(averaged)
+    with pytest.raises(ll.NotApplicableError, match="different links"):
+        averaged.coef  # noqa: B018
+
+
+def test_models_may_code_a_factor_differently_and_have_offsets_of_their_own():
+    fits = fits_of("y ~ 0 + f + x", "y ~ x:f + offset(0.1 * z)", "y ~ f * x + poly(z, 2)", "y ~ 1 + offset(x)")
+    averaged = ll.average(fits, "aic")
+    close(
+        averaged.predict(NEW)["probability"],
+        averaged.weights @ np.array([fit.predict(NEW)["probability"] for fit in fits]),
+    )
+    close(averaged.predict()["probability"], averaged.predict(ROWS)["probability"])
+
+
+def test_means_are_the_weighted_means_of_each_models_own():
+    fits = fits_of("y ~ x + f", "y ~ x * f + z", "y ~ x")
+    averaged = ll.average(fits)
+    without_f = np.full(ROWS["f"].nunique(), fits[2].predict({"x": [ROWS["x"].mean()]})["probability"].item())
+    each = [*(fit.means("f").table["probability"] for fit in fits[:2]), without_f]
+    close(averaged.means("f").table["probability"], averaged.weights @ np.array(each))
+
+
+def test_a_coefficient_that_a_model_lacks_is_zero_in_its_tail_area():
+    small, large = fits_of("y ~ x", "y ~ x + z")
+    averaged = ll.average([small, large])
+    share, row = averaged.weights.iloc[1], averaged.summary().coefficients.loc["z"]
+    assert 0.03 < share < 0.999
+    close(row["estimate"], share * large.coef["z"])
+    areas = share * stats.norm.cdf(row[["lower", "upper"]], large.coef["z"], large.se["z"])
+    for limit, area, wanted in zip(row[["lower", "upper"]], areas, (0.025, 0.975), strict=True):
+        if abs(limit) < 1e-9:
+            assert area < wanted < area + 1 - share
+        else:
+            close(area + (1 - share) * (limit > 0), wanted)
+
+
+def test_a_selection_is_averaged_on_the_rows_that_all_its_candidates_had():
+    rows = ROWS.assign(z=ROWS["z"].mask(ROWS.index < 9))
+    selection = ll.select(ll.fit("y ~ x + z + f", rows), "all", "aicc")
+    averaged = ll.average(selection)
+    close(averaged.weights, selection.table["weight"])
+    close(averaged.coef[selection.average.index], selection.average["estimate"])
+    close(averaged.se[selection.average.index], selection.average["se"])
+    by_hand = ll.average(fits_of(*selection.table["formula"], rows=rows.dropna()))
+    close(averaged.predict(NEW)[LIMITS], by_hand.predict(NEW)[LIMITS])
+    best = ll.average(selection, delta=4)
+    assert len(best.weights) == (selection.table["delta"] <= 4).sum() < len(selection.table)
+    close(best.weights.sum(), 1)
+
+
+def test_a_row_that_one_model_cannot_estimate_is_missing():
+    first = ROWS["f"].iloc[0]
+    rows = ROWS.assign(soil=np.where((ROWS["z"] > 3) & (ROWS["f"] != first), "wet", "dry"))
+    with pytest.warns(ll.LogitlabWarning):
+        found = ll.average(fits_of("y ~ f + soil", "y ~ f * soil", rows=rows)).predict(
+            {"f": first, "soil": ["dry", "wet"]}
+        )
+    assert found["probability"].isna().tolist() == [False, True]
+    assert "not estimable" in found["remark"].iloc[1]
+
+
+def test_fits_to_tables_with_different_further_columns_are_averaged():
+    fits = [ll.fit("y ~ x + u", ROWS.assign(u=ROWS["z"] ** 2)), ll.fit("y ~ x + v", ROWS.assign(v=ROWS["z"] ** 0.5))]
+    averaged = ll.average(fits)
+    close(
+        averaged.predict()["probability"], averaged.weights @ np.array([fit.predict()["probability"] for fit in fits])
+    )
+
+
+@pytest.mark.parametrize(
+    ("given", "error", "words"),
+    [
+        (lambda: [], ll.OptionError, "Give the fits"),
+        (lambda: [ll.fit("y ~ x", ROWS), ll.fit("y ~ x", ROWS[1:])], ll.OptionError, "different rows"),
+        (lambda: [ll.fit("y ~ x", ROWS), ll.fit("y ~ x", ROWS.assign(x=2 * ROWS["x"]))], ll.DataError, "same values"),
+        (
+            lambda: [ll.fit("y ~ x", ROWS), ll.fit("y ~ x", ROWS.assign(x=ROWS["x"].to_numpy()[::-1]))],
+            ll.LogitlabError,
+            "one table",
+        ),
+        (lambda: [ll.fit("y ~ x", ROWS), ll.fit("y ~ x", ROWS, interval=2, survival=False)], ll.OptionError, "interval"),
+        (lambda: fits_of("y ~ x", "y ~ z", method=ll.Ridge(1.0)), ll.NotApplicableError, "no maximized"),
+        (lambda: ll.select(ll.fit("y ~ x + z", ROWS)), ll.NotApplicableError, 'search="all"'),
+    ],
+)
+def test_what_cannot_be_averaged_is_refused(given, error, words):
+    with pytest.raises(error, match=words):
+        ll.average(given())
+
+
+def test_a_saved_average_opens_with_its_rows_and_an_edited_one_does_not():
+    averaged = ll.average(fits_of("y ~ x", "y ~ x + f"))
+    averaged.save("average.json")
+    again = ll.load("average.json", ROWS)
+    close(again.effect("x", kind="average").table[LIMITS], averaged.effect("x", kind="average").table[LIMITS])
+    assert repr(again) == repr(averaged)
+    document = json.loads(Path("average.json").read_text())
+    document["model"]["members"][0]["weight"] = 0.9
+    Path("average.json").write_text(json.dumps(document))
+    with pytest.raises(ll.ModelFileError):
+        ll.load("average.json")
+
+
+def test_a_comparison_takes_names_sorts_and_draws_its_weights():
+    fits = dict(zip(["none", "$x$ and z", "x"], fits_of("y ~ 1", "y ~ x + z", "y ~ x"), strict=True))
+    table, in_order = ll.compare(fits, sort=True), ll.compare(fits)
+    assert list(in_order.index) == list(fits)
+    pd.testing.assert_frame_equal(table, in_order.sort_values("aic"))
+    assert table.loc["$x$ and z", "against"] == "x"
+    close([bar.get_width() for bar in ll.plot(in_order).axes[0].patches], table["weight"])
+
+
+def test_the_commands_give_the_same_average(capsys):
+    ROWS.to_csv("rows.csv", index=False)
+    NEW.to_csv("new.csv", index=False)
+    named = ["small = y ~ x", "y ~ x + poly(z, degree = 2)"]
+    assert run(["compare", "rows.csv", *named, "--sort", "--plot", "weights.png"]) == 0
+    assert run(["average", "rows.csv", *named, "--save", "average.json"]) == 0
+    assert capsys.readouterr().out.count("\nsmall ") == 2
+    assert run(["predict", "average.json", "new.csv", "-o", "out.csv"]) == 0
+    expected = ll.average(fits_of("y ~ x", named[1])).predict(NEW)
+    close(pd.read_csv("out.csv")[LIMITS], expected[LIMITS])
+    assert run(["average", "rows.csv", "y ~ x + f", "--means", "f", "-o", "means.csv"]) == 0
+    subsets = ll.average(fits_of("y ~ 1", "y ~ x", "y ~ f", "y ~ x + f"))
+    close(pd.read_csv("means.csv")[LIMITS], subsets.means("f").table[LIMITS])
