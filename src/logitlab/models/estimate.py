@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from logitlab.errors import Note
-from logitlab.models.allowance import Allowance, Directions
+from logitlab.models.allowance import Allowance, Directions, VarianceError
 from logitlab.models.draws import Draws
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.statistics.distributions import Reference
@@ -84,3 +84,7 @@ class Estimate:
     def reference(self, quantities: Directions) -> Reference:
         """What the limits and the test of each of these quantities rest on."""
         return Reference(self.df) if self.allowance is None else self.allowance.of_each(quantities)
+
+    def variance_error(self, term: int) -> VarianceError | None:
+        """There is one for a group term whose few groups are allowed for."""
+        return None if self.allowance is None else self.allowance.of_term(term)

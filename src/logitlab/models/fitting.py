@@ -16,6 +16,7 @@ from logitlab.models.estimate import Estimate
 from logitlab.models.exposure import exposure_notes, require_event_to_be_clear
 from logitlab.models.fitted import Data, Fitted, family_at
 from logitlab.models.methods.family_parameters import estimate_jointly
+from logitlab.models.multilevel.few_groups import allowing_for_few_groups
 from logitlab.models.options import Options, with_settled_method
 from logitlab.models.problem import Problem
 from logitlab.models.robust import with_robust_errors
@@ -127,7 +128,10 @@ def _estimate(problem: Problem, sample: Sample, options: Options) -> Estimate:
     if estimate.family_parameters:
         problem = replace(problem, family=family_at(problem.family, estimate))
     estimate = with_robust_errors(estimate, problem, options.robust)
-    return options.population.corrected(estimate, problem, sample, has_sandwich=options.robust is not None)
+    estimate = options.population.corrected(estimate, problem, sample, has_sandwich=options.robust is not None)
+    if problem.small_sample and estimate.groups and estimate.draws is None:
+        return allowing_for_few_groups(estimate, problem, options.method.restricted)
+    return estimate
 
 
 def without_aliased(spec: DesignSpec, sample: Sample, basis: Basis) -> tuple[DesignSpec, Note]:

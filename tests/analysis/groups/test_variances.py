@@ -25,13 +25,14 @@ def counts(terms, frame=ROWS, **options):
 @each_of("reference/glmm.json", lambda case: "sd_profile_ci95" in case["expected"])
 def test_profile_limits_match_r(case):
     nodes = case["options"]["nAGQ"]
-    table = fit_reference(case, method="laplace" if nodes == 1 else ll.Quadrature(nodes)).variance_components
+    method = "laplace" if nodes == 1 else ll.Quadrature(nodes)
+    table = fit_reference(case, method=method, small_sample=False).variance_components
     close(table.loc[0, ["lower", "upper"]], case["expected"]["sd_profile_ci95"], 0, 1e-3)
 
 
 @pytest.mark.parametrize("effect", [0, 1])
 def test_limits_of_correlated_effects_are_where_the_deviance_crosses(effect):
-    fit = counts("(x | g)", grouped_rows(40, 20, slope=1.0).eval("x = 4 + 2 * x"), method="laplace")
+    fit = counts("(x | g)", grouped_rows(40, 20, slope=1.0).eval("x = 4 + 2 * x"), method="laplace", small_sample=False)
     problem, estimate, table = problem_of(fit._fitted), fit._fitted.estimate, fit.variances(level=0.9)
     layout = lay_out(problem)
 
@@ -170,5 +171,5 @@ def test_a_well_known_groups_effect_is_as_uncertain_as_the_intercept():
     frame, effects = huge_counts(10**6)
     table = ll.fit("k ~ x + (1 | g)", frame, trials="n").group_effects.table
     assert (table["se"] < 0.01).all()
-    reach = stats.norm.ppf(0.975) * effects.std() / np.sqrt(len(effects))
+    reach = stats.t.ppf(0.975, len(effects) - 1) * effects.std(ddof=1) / np.sqrt(len(effects))
     close(table[["lower", "upper"]], (effects - effects.mean())[:, None] + [-reach, reach], 0, 0.005)

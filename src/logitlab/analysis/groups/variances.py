@@ -97,7 +97,7 @@ def sd_limits(fitted: Fitted, level: float) -> Floats | None:
         profiles = None if fitted.data is None else fitted.method.variance_profiles(problem_of(fitted))
         if profiles is None:
             return None
-        known[level] = np.array([_profile_limits(fitted, profiles, e, critical_value(level)) for e in effects])
+        known[level] = np.array([_profile_limits(fitted, profiles, effect, level) for effect in effects])
         for effect in compress(effects, np.isnan(known[level].sum(axis=1))):
             text = (
                 f"A limit of the SD of {effect.term} by {effect.group} is left empty, since the fits on the way to it "
@@ -108,19 +108,23 @@ def sd_limits(fitted: Fitted, level: float) -> Floats | None:
 
 
 def _profile_limits(
-    fitted: Fitted, profiles: VarianceProfiles, effect: VaryingEffect, quantile: float
+    fitted: Fitted, profiles: VarianceProfiles, effect: VaryingEffect, level: float
 ) -> tuple[float, float]:
-    group, profile = fitted.estimate.groups[effect.block], profiles.of_sd(effect.block, effect.place)
+    """With few groups the profile is REML's, whose peak lies above the estimate by about the variance's shortfall."""
+    group, few = fitted.estimate.groups[effect.block], fitted.estimate.variance_error(effect.block)
+    profile, quantile = profiles.of_sd(effect.block, effect.place, restricted=few is not None), critical_value(level)
     loadings, errors = group.factor[effect.place], group.factor_root[effect.place]
     sd, unit = float(np.linalg.norm(loadings)), profiles.unit(effect.block, effect.place)
     error = float(np.linalg.norm(loadings @ errors / sd if sd else errors))
-    reach, best = min(quantile * error, sd + unit) or unit, profile(sd)
+    candidates = {sd} if few is None else {sd, math.hypot(sd, *few.shortfall[effect.place])}
+    best, peak = max((profile(own), own) for own in sorted(candidates))
+    reach = min(quantile * error, peak + unit) or unit
 
     def gap(_: Ints, sds: Floats) -> Floats:
         return np.array([math.sqrt(2 * max(best - profile(float(own)), 0.0)) - quantile for own in sds])
 
     def limit(first: float, end: float) -> float:
-        start, start_gap, tolerance = np.array([sd]), np.array([-quantile]), _LIMIT_TOLERANCE * quantile
+        start, start_gap, tolerance = np.array([peak]), np.array([-quantile]), _LIMIT_TOLERANCE * quantile
         try:
             found = find_roots(
                 gap,
@@ -136,11 +140,31 @@ def _profile_limits(
             return math.nan
         return float(found.points[0])
 
-    upper = limit(sd + reach, math.inf)
+    upper = limit(peak + reach, math.inf)
     # A sharp estimate is far from zero, where the fit would be slow; the search goes there only if it must.
     if sd == 0 or (reach > sd / 2 and 2 * (best - profile(0.0)) <= quantile**2):
         return 0.0, upper
-    return limit(max(sd - reach, sd / 4), 0.0), upper
+    if few is not None and reach > sd / 2 and _test(fitted, profiles, effect).p > 1 - level:
+        return 0.0, upper  # The test is the more cautious, and the limits must not contradict it.
+    return float(np.minimum(limit(max(peak - reach, peak / 4), 0.0), sd)), upper
+
+
+class _Test(NamedTuple):
+    sd: float
+    statistic: float
+    df: int
+    p: float
+
+
+def _test(fitted: Fitted, profiles: VarianceProfiles, effect: VaryingEffect) -> _Test:
+    factor, profile = fitted.estimate.groups[effect.block].factor, profiles.of_sd(effect.block, effect.place)
+    sd, df = float(np.linalg.norm(factor[effect.place])), len(factor)
+    statistic = 2 * (profile(sd) - profile(0.0))
+    if statistic <= _NO_GAIN:
+        return _Test(sd, 0.0, df, 1.0)
+    # Half of all samples put the variance itself on the boundary, where it adds nothing to the statistic.
+    p = (chi_squared_p(statistic, df) + (chi_squared_p(statistic, df - 1) if df > 1 else 0.0)) / 2
+    return _Test(sd, statistic, df, p)
 
 
 def variance_tests(fitted: Fitted) -> pd.DataFrame:
@@ -152,15 +176,8 @@ def variance_tests(fitted: Fitted) -> pd.DataFrame:
             f"A test of a variance compares likelihoods, which a fit by {fitted.method.title} does not maximize. Fit "
             f"again without {keyword('method')}."
         )
-    rows = []
-    for block, place, name, term in each_effect(fitted):
-        factor, profile = fitted.estimate.groups[block].factor, profiles.of_sd(block, place)
-        sd, df = float(np.linalg.norm(factor[place])), len(factor)
-        statistic = 2 * (profile(sd) - profile(0.0))
-        # Half of all samples put the variance itself on the boundary, where it adds nothing to the statistic.
-        p = (chi_squared_p(statistic, df) + (chi_squared_p(statistic, df - 1) if df > 1 else 0.0)) / 2
-        rows.append((name, term, sd, *((statistic, df, p) if statistic > _NO_GAIN else (0.0, df, 1.0))))
-    return pd.DataFrame(rows, columns=["group", "term", "sd", "statistic", "df", "p"])
+    rows = [(effect.group, effect.term, *_test(fitted, profiles, effect)) for effect in each_effect(fitted)]
+    return pd.DataFrame(rows, columns=["group", "term", *_Test._fields])
 
 
 def clustering(fitted: Fitted, level: float | None = 0.95) -> pd.DataFrame:

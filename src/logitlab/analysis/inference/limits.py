@@ -14,6 +14,7 @@ from logitlab.arguments import require_choice, require_count
 from logitlab.design.sample import Sample
 from logitlab.errors import ConvergenceError, LogitlabError, NotApplicableError, Note, warn
 from logitlab.messages import keyword
+from logitlab.models.allowance import Directions
 from logitlab.models.fitted import Fitted
 from logitlab.models.fitting import problem_of, refit
 from logitlab.models.methods.family_parameters import joint_criterion
@@ -29,7 +30,6 @@ from logitlab.numerics.arrays import Floats, Ints
 from logitlab.numerics.optimize.roots import find_roots
 from logitlab.numerics.runtime.replicates import MOST_REPLICATES, run_replicates
 from logitlab.numerics.runtime.seeds import read_seed
-from logitlab.numerics.statistics.distributions import critical_value
 
 # Once the signed root is this near its target, one more secant step leaves an error under 1e-7 SE.
 _ROOT_TOLERANCE = 3e-5
@@ -98,16 +98,18 @@ def linear_limits(fitted: Fitted, gradients: Floats, level: float, kind: str | N
     if kind == uncertainty.limits_kind:
         limits = uncertainty.limits(uncertainty.linear(gradients), level)
         return LinearLimits(limits.middle, limits.lower, limits.upper, kind)
-    critical, centre, se = critical_value(level, estimate.df), gradients @ estimate.coef, estimate.se_of(gradients)
-    reach = np.full((2, len(gradients)), critical)
+    centre, se = gradients @ estimate.coef, estimate.se_of(gradients)
+    directions = Directions(gradients, gradients @ estimate.root)
+    reach = np.full((2, len(gradients)), estimate.reference(directions).critical(level))
     if kind == "profile":
         profiled = (se > 0) & fitted.population.likelihood_holds_for(gradients, fitted.sample)
-        reach[:, profiled] = _profile_reach(fitted, gradients[profiled], critical).T
+        critical = reach[0] if estimate.allowance is None else estimate.allowance.profile_critical(directions, level)
+        reach[:, profiled] = _profile_reach(fitted, gradients[profiled], critical[profiled], reach[0, profiled]).T
     return LinearLimits(centre, centre - reach[0] * se, centre + reach[1] * se, kind)
 
 
-def _profile_reach(fitted: Fitted, gradients: Floats, critical: float) -> Floats:
-    """How many standard errors below and above each estimate the likelihood ratio reaches its critical value."""
+def _profile_reach(fitted: Fitted, gradients: Floats, critical: Floats, guesses: Floats) -> Floats:
+    """How many standard errors below and above each estimate the likelihood ratio's root reaches its critical value."""
     problem, estimate = problem_of(fitted), fitted.estimate
     criterion, basis = joint_criterion(fitted.method, problem), problem.basis
     best = criterion(basis.to_working(estimate.coef), np.eye(len(estimate.coef)))
@@ -131,15 +133,16 @@ def _profile_reach(fitted: Fitted, gradients: Floats, critical: float) -> Floats
         return math.sqrt(max(2 * (best.value - found.value) / estimate.dispersion, 0.0))
 
     def gap(searches: Ints, distances: Floats) -> Floats:
-        return np.array([signed_root(*at) - critical for at in zip(searches.tolist(), distances.tolist(), strict=True)])
+        roots = [signed_root(*at) for at in zip(searches.tolist(), distances.tolist(), strict=True)]
+        return np.asarray(np.array(roots) - critical[searches // 2])
 
     zero = np.zeros(len(directions))
     reach = find_roots(
         gap,
         zero,
-        zero - critical,
+        -np.repeat(critical, 2),
         zero + np.inf,
-        zero + critical,
+        np.repeat(guesses, 2),
         _ROOT_TOLERANCE,
         resolution=1e-9,
         farthest=_FARTHEST,
@@ -198,7 +201,7 @@ def _bootstrap_limits(
 def _refit_resamples(shared: tuple[Fitted, Sample], random: np.random.Generator, count: int) -> list[Floats | str]:
     """Resample rows or clusters; with group terms, which may cross, draw from the model."""
     fitted, sample = shared
-    options, results = replace(fitted.options, robust=None), list[Floats | str]()
+    options, results = replace(fitted.options, robust=None, small_sample=False), list[Floats | str]()
     for _ in range(count):
         drawn = simulated_sample(fitted, sample, random) if sample.groups else bootstrap_sample(sample, random)
         try:

@@ -34,8 +34,8 @@ class VarianceProfiles(Protocol):
     def unit(self, term: int, effect: int) -> float:
         """A moderate SD for this effect."""
 
-    def of_sd(self, term: int, effect: int) -> Callable[[float], float]:
-        """The profile log-likelihood of its SD."""
+    def of_sd(self, term: int, effect: int, restricted: bool = False) -> Callable[[float], float]:
+        """The profile log-likelihood of its SD; if `restricted`, with what REML would add to it."""
 
 
 class Citation(NamedTuple):
@@ -83,6 +83,11 @@ class Method(ABC):
     @property
     def population_averaged(self) -> bool:
         """Whether its coefficients describe the mean over groups, and not a typical group."""
+        return False
+
+    @property
+    def restricted(self) -> bool:
+        """Whether its variances allow for the estimated coefficients, as REML's do."""
         return False
 
     @property

@@ -9,6 +9,7 @@ import numpy as np
 from logitlab.models.methods.method import Maximum, not_converged
 from logitlab.models.multilevel.layout import Layout, lay_out
 from logitlab.models.multilevel.starts import off_zero, point_of
+from logitlab.models.multilevel.working import WorkingModel, linearize
 from logitlab.models.problem import Problem
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.linalg.semidefinite import lower_factor
@@ -30,7 +31,7 @@ class Profiles:
         fit = point_of(self.layout, problem, problem.start)
         self.scales = self.layout.scales(fit)
         self.fit = fit / self.scales
-        self.lock = threading.Lock()
+        self.lock, self._problem = threading.Lock(), problem
 
     def function(self, point: Floats) -> tuple[float, Floats]:
         value, gradient = self.layout.marginal(point * self.scales, self.nodes)
@@ -77,8 +78,19 @@ class Profiles:
         block = self.layout.blocks[term]
         return float(np.linalg.norm(block.mixing[:, effect]) * self.scales[block.entries[0, 0]])
 
-    def of_sd(self, term: int, effect: int) -> Callable[[float], float]:
-        """The profile log-likelihood of one effect's standard deviation.
+    @cached_property
+    def _working_model(self) -> WorkingModel | None:
+        assert self._problem.start is not None
+        return linearize(self._problem, self._problem.start)
+
+    def _restriction(self, point: Floats) -> float:
+        if self._working_model is None:
+            return 0.0
+        loadings = point * self.scales
+        return self._working_model.restriction([own.mixing.T @ loadings[own.entries] for own in self.layout.blocks])
+
+    def of_sd(self, term: int, effect: int, restricted: bool = False) -> Callable[[float], float]:
+        """The profile log-likelihood of one effect's standard deviation; if `restricted`, with what REML adds to it.
 
         The term's covariates are turned so that this effect comes first, which makes its SD one loading.
         """
@@ -103,6 +115,6 @@ class Profiles:
             start[held] = sd / unit
             value, point, information = self._climb(turning @ start, turning[:, others], information)
             known.append((point @ turning, information))
-            return value
+            return value + self._restriction(point) if restricted else value
 
         return profile

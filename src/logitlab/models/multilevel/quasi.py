@@ -62,6 +62,10 @@ class _QuasiLikelihood(Method):
         order, kind = ("first", "second")[self.order - 1], "penalized" if self._penalized else "marginal"
         return f"{order}-order {kind} quasi-likelihood ({self.name.upper()}{', RIGLS' if self.reml else ''})"
 
+    @property
+    def restricted(self) -> bool:
+        return self.reml
+
     def estimate(self, problem: Problem) -> Estimate:
         model = Igls(problem, self.reml)
         for level in model.levels:

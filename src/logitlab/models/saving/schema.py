@@ -8,11 +8,13 @@ from logitlab.design.response import ResponseSpec
 from logitlab.design.spec import DesignSpec, Labelled, Measured
 from logitlab.design.used_rows import Roles
 from logitlab.errors import Note
+from logitlab.models.allowance import VarianceError
 from logitlab.models.averaged import Averaged, Member
 from logitlab.models.draws import Draws, Run
 from logitlab.models.estimate import Estimate, GroupEstimate
 from logitlab.models.fitted import Fitted
 from logitlab.models.methods.method import Method, Published
+from logitlab.models.multilevel.few_groups import FewGroups, Scoring, Sensitivity
 from logitlab.models.options import Options
 from logitlab.models.priors.distributions import Cauchy, Normal, Prior, StudentT
 from logitlab.models.priors.scaling import PriorsUsed
@@ -147,7 +149,14 @@ _RUN = record(
 _GROUP = record(
     GroupEstimate, factor=ARRAY, factor_root=ARRAY, mode=ARRAY, mode_covariance=ARRAY, covariance_se=optional(ARRAY)
 )
-_ALLOWANCE = tagged()
+_SCORING = record(Scoring, step=ARRAY, root=ARRAY)
+_FEW_GROUPS = record(
+    FewGroups,
+    turn=ARRAY,
+    sensitivity=record(Sensitivity, slopes=ARRAY, restricted=_SCORING, full=_SCORING),
+    terms=listed(optional(record(VarianceError, shortfall=ARRAY, error=ARRAY))),
+)
+_ALLOWANCE = tagged(FewGroups=(FewGroups, _FEW_GROUPS))
 _ESTIMATE = record(
     Estimate,
     coef=ARRAY,

@@ -120,6 +120,10 @@ def _is_sound_estimate(estimate: Estimate, spec: DesignSpec) -> bool:
             and (group.covariance_se is None or group.covariance_se.shape == (q, q))
         ):
             return False
+    for place, group in enumerate(estimate.groups):
+        roots = estimate.variance_error(place) or ()
+        if not all(root.shape == group.factor.shape and np.isfinite(root).all() for root in roots):
+            return False
     return bool(
         estimate.coef.shape == (width,)
         and estimate.root.shape == (width, directions)

@@ -14,6 +14,7 @@ from logitlab.models.uncertainty.conditional import Conditional
 from logitlab.models.uncertainty.group_posterior import Posterior
 from logitlab.models.uncertainty.normal_sampling import NormalSampler
 from logitlab.models.uncertainty.own_group import OwnEffects
+from logitlab.models.uncertainty.row_references import reference_of_rows
 from logitlab.models.uncertainty.sampling import Sampler
 from logitlab.models.uncertainty.uncertainty import (
     Limits,
@@ -28,12 +29,8 @@ from logitlab.models.uncertainty.uncertainty import (
 from logitlab.numerics.arrays import Floats, Mask, take_optional
 from logitlab.numerics.groups.averaging import OnLink, averaged, averaged_on_link
 from logitlab.numerics.likelihood.links import Link
-from logitlab.numerics.linalg.matrix import Design
 from logitlab.numerics.runtime.threads import over_columns
 from logitlab.numerics.statistics.distributions import Reference, critical_value
-
-# The rows of a design that are written out in full at one time, to find their degrees of freedom.
-_ROWS_AT_ONCE = 20_000
 
 
 class NormalUncertainty(Uncertainty):
@@ -99,29 +96,13 @@ class NormalUncertainty(Uncertainty):
         if level is None:
             return Probabilities(link.probability(eta, exposure))
         se = np.sqrt(predictors.design.row_variances(estimate.root))
-        reach = self._reference_of_rows(predictors.design).critical(level) * se
+        reach = reference_of_rows(estimate, predictors.design).critical(level) * se
         probability, lower, upper = over_columns(
             lambda side: link.probability(eta + side * reach if side else eta, exposure),
             (0, -1, 1),
             len(eta),
         )
         return Probabilities(probability, lower, upper, eta, se)
-
-    def _reference_of_rows(self, design: Design, further_moves: Callable[[slice], Floats] | None = None) -> Reference:
-        """That of each row's linear predictor, to which other parameters may add `further_moves`."""
-        estimate = self.estimate
-        if estimate.allowance is None:
-            return Reference(estimate.df)
-        df, widening = np.empty((2, design.rows))
-        for start in range(0, design.rows, _ROWS_AT_ONCE):
-            rows = slice(start, start + _ROWS_AT_ONCE)
-            gradients = design.take(rows).to_array()
-            moves = gradients @ estimate.root
-            if further_moves is not None:
-                moves += further_moves(rows)
-            found = estimate.reference(Directions(gradients, moves))
-            df[rows], widening[rows] = np.inf if found.df is None else found.df, found.widening
-        return Reference(df, widening)
 
     def _of_population(self, predictors: Predictors, exposure: Floats | None, level: float | None) -> Probabilities:
         estimate, link, design = self.estimate, self.link, predictors.design
@@ -139,8 +120,8 @@ class NormalUncertainty(Uncertainty):
             return np.asarray(np.sqrt(np.maximum(variance + 2 * mean.by_mean * mean.by_sd * covariance, 0.0)))
 
         mean = averaged_on_link(link, eta, sd, exposure)
-        reference = self._reference_of_rows(
-            design, lambda rows: (mean.by_sd[rows] / mean.by_mean[rows])[:, None] * sd_moves[rows]
+        reference = reference_of_rows(
+            estimate, design, lambda rows: (mean.by_sd[rows] / mean.by_mean[rows])[:, None] * sd_moves[rows]
         )
         reach = reference.critical(level) * link_se(mean)
         if link.symmetric:
@@ -234,8 +215,8 @@ class NormalUncertainty(Uncertainty):
             return np.array([mode - reach, mode + reach])
         posterior, alone = self._find_posterior(), np.eye(len(group.factor))[:, np.full(count, effect)]
         rows = Grouping("", np.arange(count, dtype=np.int32), count, alone)
-        own = OwnEffects(Posterior((posterior.terms[term],), table=posterior.table), (rows,))
-        (lower, upper), _ = own.limits(replace(self.estimate, groups=(group,)), level)
+        own = OwnEffects(Posterior((posterior.terms[term],), table=posterior.table), (rows,), places=(term,))
+        (lower, upper), _ = own.limits(self.estimate, level)
         return np.array([np.minimum(lower, mode), np.maximum(upper, mode)])
 
     def sampler(self, groups: Sequence[Grouping], target: str, with_errors: bool = False) -> Sampler:

@@ -10,10 +10,12 @@ from logitlab.design.spec import Grouping
 from logitlab.models.estimate import Estimate
 from logitlab.models.uncertainty.group_posterior import Posterior
 from logitlab.models.uncertainty.own_group import OwnEffects, allowance_for_sd
+from logitlab.models.uncertainty.row_references import reference_of_rows
 from logitlab.models.uncertainty.sampling import DrawnEffects, Sampler
 from logitlab.numerics.arrays import Floats, Ints
 from logitlab.numerics.groups.cells import enclosing
 from logitlab.numerics.groups.tabulated import Tabulated
+from logitlab.numerics.linalg.matrix import Design
 
 # One set of draws serves limits of any level. Their allowance for the error in an SD is that of 95% limits.
 _SCORE = 1.96
@@ -71,16 +73,21 @@ class NormalSampler(Sampler):
         return NormalSampler(self._estimate, groups, self._target, self._with_errors, self._find_posterior)
 
     def _allowance(self, term: int, posterior: Posterior) -> _Allowance:
-        """As `allowance_for_sd` gives it for one of a group's rows. A new group has some already, from the drawn SD."""
+        """As `allowance_for_sd` gives it for one of a group's rows.
+
+        A new group has some already where the SD is drawn. That is not so with few groups, whose SD is far from normal.
+        """
         group, used = self._estimate.groups[term], self.used[term]
-        errors = np.nan_to_num(group.factor_root).reshape(len(group.factor), -1)
+        few = self._estimate.variance_error(term)
+        errors = np.nan_to_num(group.factor_root).reshape(len(group.factor), -1) if few is None else np.hstack(few)
         effects = np.empty((len(group.factor), len(used)))
         effects[:, self.places[term]] = self.groups[term].effects
         variance = np.einsum("ag,gab,bg->g", effects, posterior.terms[term].covariance[used], effects)
         square = np.sum((errors.T @ effects) ** 2, axis=0)
-        wanted = allowance_for_sd(group, effects, variance, _SCORE)
+        wanted = allowance_for_sd(self._estimate, term, effects, variance, _SCORE)
         shares = np.divide(wanted, square, np.zeros(len(used)), where=square > 0)
-        shares[len(self.known[term]) :] -= _SCORE**2 - 2
+        if few is None:
+            shares[len(self.known[term]) :] -= _SCORE**2 - 2
         return _Allowance(np.sqrt(np.maximum(shares, 0.0)), np.linalg.qr(errors.T).R.astype(np.float64))
 
     def _conditioned(self, term: int, posterior: Posterior) -> _Term:
@@ -125,11 +132,17 @@ class NormalSampler(Sampler):
         wanted = OwnEffects(posterior, rows).variance
         return np.asarray(np.sqrt(np.divide(wanted, drawn, np.ones(len(drawn)), where=drawn > 0)) - 1)
 
-    def parameters(self, random: np.random.Generator, count: int) -> Floats:
-        shape, df = (count, self._estimate.root.shape[1]), self._estimate.df
+    def parameters(self, random: np.random.Generator, count: int, design: Design | None = None) -> Floats:
+        """The errors have the t distribution of an average row."""
+        estimate, shape = self._estimate, (count, self._estimate.root.shape[1])
         if not self._with_errors:
             return np.zeros(shape)
-        errors = random.standard_normal(shape)
+        errors, df = random.standard_normal(shape), estimate.df
+        if estimate.allowance is not None and design is not None:
+            reference = reference_of_rows(estimate, design)
+            inverse_df = np.mean(np.nan_to_num(1 / reference.df))
+            df = 1 / inverse_df if inverse_df else None
+            errors *= np.sqrt(np.mean(np.nan_to_num(reference.widening, nan=1.0) ** 2))
         return errors if df is None else errors * np.sqrt(df / random.chisquare(df, (count, 1)))
 
     def coefficients(self, parameters: Floats) -> Floats:
@@ -138,7 +151,9 @@ class NormalSampler(Sampler):
     def effects(self, parameters: Floats, random: np.random.Generator) -> DrawnEffects:
         deviations, values = self._deviations(len(parameters), random), []
         for place, group in enumerate(self._estimate.groups[: len(self.groups)]):
-            factors = group.factor + np.einsum("abm,rm->rab", np.nan_to_num(group.factor_root), parameters)
+            factors = np.tile(group.factor, (len(parameters), 1, 1))
+            if self._estimate.variance_error(place) is None:
+                factors += np.einsum("abm,rm->rab", np.nan_to_num(group.factor_root), parameters)
             effects = self._of_new_groups(place, factors, random)
             if term := self._terms.get(place):
                 known = term.mean + np.einsum("gam,rm->rga", term.drift, parameters)

@@ -4,13 +4,16 @@ The limits are for that group's true probability. Its linear predictor is uncert
 whose posterior may be skewed, and through the parameters, whose errors those effects partly undo.
 """
 
+from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
 
 from logitlab.design.spec import Grouping
-from logitlab.models.estimate import Estimate, GroupEstimate
+from logitlab.models.allowance import VarianceError
+from logitlab.models.estimate import Estimate
 from logitlab.models.uncertainty.group_posterior import Posterior
+from logitlab.models.uncertainty.row_references import reference_of_rows
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.groups.averaging import Averaged, averaged, mixed
 from logitlab.numerics.groups.hazards import NodeGrid
@@ -27,25 +30,49 @@ def widened(distances: Floats, square: Floats) -> Floats:
     return np.asarray(np.sqrt(distances**2 + square) * [[-1.0], [1.0]])
 
 
-def allowance_for_sd(group: GroupEstimate, effects: Floats, variance: Floats, score: float) -> Floats:
+def allowance_for_sd(estimate: Estimate, term: int, effects: Floats, variance: Floats, score: float) -> Floats:
     """What the error in a term's SD adds to the posterior `variance` of its effects (q × n), for limits at `score`.
 
     An SD with standard error s turns a normal quantile z into Student's, as an added variance of (z² + 1)s² would. That
     is held below the standard error of the variance, since s grows without bound as the SD nears zero. The posterior
     SD follows the prior's at the rate (variance / prior)^1.5, so a well-known group needs next to nothing.
     """
-    errors = group.factor_root.reshape(len(group.factor), -1)
-    prior, square = (np.einsum("an,an->n", effects, part @ part.T @ effects) for part in (group.factor, errors))
+    group = estimate.groups[term]
+    prior = _variances(group.factor, effects)
+    if (few := estimate.variance_error(term)) is not None:
+        return _allowance_for_few_groups(few, effects, prior, variance, score)
+    square = _variances(group.factor_root.reshape(len(group.factor), -1), effects)
     varies, factor = prior > 0, score**2 + 1
     prior = np.where(varies, prior, 1.0)
     added = factor * square / np.sqrt(1 + factor**2 * square / (4 * prior)) * np.minimum(variance / prior, 1.0) ** 3
     return np.asarray(np.where(varies, added, square))
 
 
-class OwnEffects:
-    """The part of each row's linear predictor that its groups' effects add."""
+def _allowance_for_few_groups(
+    few: VarianceError, effects: Floats, prior: Floats, variance: Floats, score: float
+) -> Floats:
+    """The same about REML's variance, with an error that holds at zero too. A prior variance that is too small by d
+    makes the posterior variance too small by d (variance / prior)²."""
+    shortfall, error = _variances(few.shortfall, effects), _variances(few.error, effects)
+    unknown = np.minimum(np.divide(variance, prior, np.ones(len(prior)), where=prior > 0), 1.0)
+    restricted, factor = prior + shortfall, score**2 + 1
+    bound = np.hypot(4 * restricted / factor, error)
+    for_error = np.divide(error**2, bound, np.zeros(len(prior)), where=bound > 0)
+    return np.asarray(shortfall * unknown**2 + for_error * unknown**3)
 
-    def __init__(self, posterior: Posterior, groups: tuple[Grouping, ...]) -> None:
+
+def _variances(root: Floats, effects: Floats) -> Floats:
+    return np.asarray(np.einsum("an,an->n", effects, root @ root.T @ effects))
+
+
+class OwnEffects:
+    """The part of each row's linear predictor that its groups' effects add.
+
+    If the posterior and the groups are those of only some terms, `places` says where those are in the formula.
+    """
+
+    def __init__(self, posterior: Posterior, groups: tuple[Grouping, ...], places: Sequence[int] = ()) -> None:
+        self._places = places or range(len(groups))
         self._table, self._first = posterior.table, groups[0]
         self._terms = list(zip(posterior.terms, groups, strict=True))
         self.mean, self._variances = np.zeros(len(groups[0].codes)), []
@@ -73,9 +100,22 @@ class OwnEffects:
             for term, rows in self._terms:
                 moved += np.einsum("an,an->n", rows.effects, term.drift[..., j].T.take(rows.codes, axis=1))
             added += moved * moved
-        for group, (_, rows), variance in zip(estimate.groups, self._terms, self._variances, strict=True):
-            added += allowance_for_sd(group, rows.effects, variance, score)
-        return self.mean + widened(self._distances(score), critical_value(level, estimate.df) ** 2 * added), added
+        for_sds = sum(
+            allowance_for_sd(estimate, place, rows.effects, variance, score)
+            for place, (_, rows), variance in zip(self._places, self._terms, self._variances, strict=True)
+        )
+        if design is None:
+            design = Design.of(np.empty((0, len(added))), np.empty(0, np.intp), width=len(estimate.coef))
+        critical = reference_of_rows(estimate, design, self._drifts).critical(level)
+        square = critical**2 * added + critical_value(level, estimate.df) ** 2 * for_sds
+        return self.mean + widened(self._distances(score), square), added + for_sds
+
+    def _drifts(self, part: slice) -> Floats:
+        """How these rows' mean effects move along the columns of the estimate's root."""
+        drifts = (
+            np.einsum("an,nam->nm", rows.effects[:, part], term.drift[rows.codes[part]]) for term, rows in self._terms
+        )
+        return np.asarray(sum(drifts))
 
     def _distances(self, score: float) -> Floats:
         """From the mean to the quantiles at this normal score on either side (2 × rows)."""

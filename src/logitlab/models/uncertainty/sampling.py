@@ -45,8 +45,8 @@ class Sampler(ABC):
     def for_groups(self, groups: Sequence[Grouping]) -> "Sampler": ...
 
     @abstractmethod
-    def parameters(self, random: np.random.Generator, count: int) -> Floats:
-        """One row a replicate, which only this sampler can read."""
+    def parameters(self, random: np.random.Generator, count: int, design: Design | None = None) -> Floats:
+        """One row a replicate, which only this sampler can read. Limits will be for the rows of the `design`."""
 
     @abstractmethod
     def coefficients(self, parameters: Floats) -> Floats: ...
@@ -70,7 +70,7 @@ class DrawnSampler(Sampler):
     def for_groups(self, groups: Sequence[Grouping]) -> Sampler:
         return DrawnSampler(self._estimate, groups, self._target)
 
-    def parameters(self, random: np.random.Generator, count: int) -> Floats:
+    def parameters(self, random: np.random.Generator, count: int, design: Design | None = None) -> Floats:
         return np.resize(random.permutation(self._draws.count), count).astype(np.float64)
 
     def coefficients(self, parameters: Floats) -> Floats:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from logitlab.models.allowance import Directions
 from logitlab.models.uncertainty.group_posterior import Posterior
 from logitlab.models.uncertainty.own_group import allowance_for_sd, widened
 from logitlab.numerics.arrays import Codes, Floats
@@ -50,9 +51,11 @@ def integrate(
         fixed = design.times(estimate.coef, cohort.predictors.offset)
         mean, sums = _thinned(link, plan.length, fixed + table.start[units], table.step[units], units, weights, alive)
         sensitivity.add(link, fixed + centres[units], design)
-        spread = sensitivity.direction(design, mean, units, count) @ estimate.root + effects.drift
-        errors = np.sum(spread**2, axis=1) + effects.allowance
-        shifts = centres + widened(effects.distances, critical_value(level, estimate.df) ** 2 * errors)[::-1]
+        gradients = sensitivity.direction(design, mean, units, count)
+        moves = gradients @ estimate.root + effects.drift
+        square = estimate.reference(Directions(gradients, moves)).critical(level) ** 2 * np.sum(moves**2, axis=1)
+        square += critical_value(level, estimate.df) ** 2 * effects.allowance
+        shifts = centres + widened(effects.distances, square)[::-1]
         course.survivors[:, period], course.extrapolated[period] = np.sum(weights * sums, axis=0), cohort.extrapolated
         time, unharmed = plan.length * (period + 1), sum_by_code(stock, units, count)
         course.limits[..., period] = _read_off(link, time, sums, unharmed, (shifts - table.start) / table.step)
@@ -86,13 +89,17 @@ def _effects(plan: ProjectionPlan, cohort: Cohort, posterior: Posterior | None, 
         grid = np.full(count, _SHIFTS[0]), np.full(count, _SHIFTS[1] - _SHIFTS[0]), np.zeros((count, len(_SHIFTS)))
         weights = np.zeros((len(_SHIFTS), count))
         weights[_SHIFTS == 0] = 1.0
-        return _UnitEffects(Tabulated(*grid), weights, np.zeros((2, count)))
-    (group,), (term,), codes = plan.fitted.estimate.groups, posterior.terms, np.empty(count, np.intp)
+        effects, estimate = _UnitEffects(Tabulated(*grid), weights, np.zeros((2, count))), plan.fitted.estimate
+        if posterior is None or estimate.variance_error(0) is None:
+            return effects
+        # An SD of zero from a few groups does not show that they are all alike.
+        return effects._replace(allowance=allowance_for_sd(estimate, 0, np.ones((1, count)), np.zeros(count), score))
+    (term,), codes = posterior.terms, np.empty(count, np.intp)
     codes[cohort.units] = cohort.predictors.groups[0].codes
     whole = posterior.table.take(codes)
     distances = np.abs(whole.at_scores(np.array([[-score, score]])) - term.mean[codes]).T
     table = whole.trimmed(_NEGLIGIBLE)
-    unsure = allowance_for_sd(group, np.ones((1, count)), term.covariance[codes, 0, 0], score)
+    unsure = allowance_for_sd(plan.fitted.estimate, 0, np.ones((1, count)), term.covariance[codes, 0, 0], score)
     return _UnitEffects(table, np.ascontiguousarray(table.weights.T), distances, term.drift[codes, 0], unsure)
 
 

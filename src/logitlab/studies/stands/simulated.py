@@ -62,7 +62,8 @@ def simulate(
     job = _Job(plan, sampler, cohort, stochastic, precision)
     # The parameters are drawn for all batches at once, so that a Bayesian fit uses no draw twice before it must.
     random, batch = np.random.default_rng(seed), max(batch, 1)
-    parameters = np.split(sampler.parameters(random, replicates), range(batch, replicates, batch))
+    drawn = sampler.parameters(random, replicates, cohort.predictors.design)
+    parameters = np.split(drawn, range(batch, replicates, batch))
     batches = list(zip(parameters, np.random.SeedSequence(seed).spawn(len(parameters)), strict=True))
     found = run_jobs(_follow, job, batches, title="Projecting", executor=executor)
     shape = (plan.units.count, plan.periods)
