@@ -9,6 +9,7 @@ from known_truth.study import ALPHA, SPACE, holds, holds_auc, limits, rejections
 
 # The bridge distribution then has an SD near 1.
 _BRIDGE = 0.875
+_POINTS = {"x": np.array([-1.0, 0.0, 1.5]), "w": np.array([0.0, 0.0, 1.0]), "z": np.zeros(3)}
 
 
 def _clustered_rows(random, layout):
@@ -19,12 +20,18 @@ def _clustered_rows(random, layout):
 
 
 def _sandwich(random, layout, name, **options):
-    fit = ll.fit(f"{FIXED} + z", _clustered_rows(random, layout), **options)
-    held = holds(fit.confint(), [layout.intercept, 0.5, 0.5, 0])
+    data, intercept = _clustered_rows(random, layout), layout.intercept
+    fit = ll.fit(f"{FIXED} + z", data, **options)
+    held = holds(fit.confint(), [intercept, 0.5, 0.5, 0])
+    chances = special.expit(intercept + 0.5 * (_POINTS["x"] + _POINTS["w"]))
+    treatments = random.permutation(np.arange(layout.groups) % 3).astype(str)
+    by_treatment = ll.fit("y ~ x + factor(f)", data | {"f": treatments[layout.codes]}, **options)
     return {
         limits(f"Coefficient within clusters, {name}"): held[1],
         limits(f"Coefficients between clusters, {name}"): held[[0, 2, 3]],
+        limits(f"Predictions, {name}"): holds(fit.predict(_POINTS), chances),
         rejections(f"A term between clusters, {name}"): fit.tests().loc["z", "p"] < ALPHA,
+        rejections(f"Three treatments of whole clusters, {name}"): by_treatment.tests()["p"].iloc[1] < ALPHA,
     }
 
 

@@ -20,6 +20,10 @@ from logitlab.numerics.arrays import Floats, Mask
 from logitlab.numerics.likelihood.links import LOGIT_LINK, Link
 from logitlab.numerics.likelihood.outcome import Outcome
 
+# With so many in the smaller class, the observed and the expected outcomes count equally in a weighted fit's errors.
+# The observed alone still cover only 92% with 200.
+_LARGE_CLASS = 1000
+
 
 def log_odds_shift(zeros: float, ones: float, prevalence: float) -> float:
     """How much higher the log-odds are in the sample than in the population."""
@@ -180,16 +184,31 @@ def _with_fixed_classes(estimate: Estimate, sample: Sample) -> Estimate:
 
 
 def with_weighted_errors(estimate: Estimate, problem: Problem, sample: Sample, prevalence: float) -> Estimate:
-    """The sandwich of a weighted fit, in which each class varies about its own mean score."""
+    """The sandwich of a weighted fit, in which each class varies about its own mean score.
+
+    Most of it comes from a few non-events that look like events, and a small sample often has none. So a row counts in
+    both classes, as often as the model expects, and the larger the sample the more it counts as it was observed.
+    """
     point, bread = bread_of(estimate, problem.basis)
     design, weights = problem.basis.design, class_weights(*sample.class_sizes(), prevalence)
     eta, meat, one_trial = design.times(point, sample.offset), np.zeros(bread.shape), np.ones(sample.rows)
-    classes = (
-        (np.zeros(sample.rows), sample.weighted(sample.trials - sample.events), weights.others),
-        (one_trial, sample.weighted(sample.events), weights.events),
-    )
+    trials, events = sample.weighted(sample.trials), sample.weighted(sample.events)
+    others = trials - events
+    if problem.small_sample:
+        sampled = KnownPrevalence(prevalence).as_sampled(problem.link, eta, sample)
+        event, other = sampled.link.both_outcomes(sampled.eta, sampled.exposure)
+        trust = _LARGE_CLASS / (_LARGE_CLASS + min(sample.class_sizes()))
+        events, others = events + trust * (trials * event - events), others + trust * (trials * other - others)
+    classes = (np.zeros(sample.rows), others, weights.others), (one_trial, events, weights.events)
     for outcome, counts, weight in classes:
         score = weight * Outcome.binomial(problem.link, outcome, one_trial, None, sample.exposure).row_terms(eta).score
         total = design.transposed_times(counts * score)
         meat += design.gram(counts * score**2) - np.outer(total, total) / counts.sum()
-    return sandwiched(estimate, problem.basis.transform, bread, meat * estimate.dispersion, "HC0", sample.nobs)
+    if problem.small_sample and estimate.df is None:
+        estimate = replace(estimate, df=_welch_df(*sample.class_sizes()))
+    return sandwiched(estimate, problem.basis.transform, bread, meat * estimate.dispersion)
+
+
+def _welch_df(*sizes: float) -> float:
+    """Those of a difference between the means of classes that vary alike."""
+    return sum(1 / size for size in sizes) ** 2 / sum(1 / (size**2 * max(size - 1, 1)) for size in sizes)

@@ -10,6 +10,7 @@ from logitlab.design.sample import Sample
 from logitlab.design.spec import DesignSpec
 from logitlab.errors import DataError
 from logitlab.messages import keyword
+from logitlab.models.cluster_sums import ClusterSums, ScoredRows
 from logitlab.models.estimate import Estimate
 from logitlab.models.families.family import Family
 from logitlab.numerics.arrays import Floats
@@ -35,11 +36,16 @@ class RowSums(Protocol):
     @property
     def canonical(self) -> bool: ...
 
+    @property
+    def small_sample(self) -> bool: ...
+
     def expected(self, point: Floats) -> newton.Evaluation: ...
 
     def pearson(self, point: Floats) -> float: ...
 
     def meat(self, point: Floats, bread: Floats, by_leverage: bool) -> Floats: ...
+
+    def by_cluster(self, point: Floats) -> ClusterSums: ...
 
 
 @dataclass(frozen=True)
@@ -86,14 +92,11 @@ class Problem:
         return float(np.sum(self.family.pearson(self.outcome, self.eta(point)) ** 2))
 
     def meat(self, point: Floats, bread: Floats, by_leverage: bool) -> Floats:
-        """The sum of the rows' squared scores; for clusters, one row of summed scores each.
+        """The sum of the rows' squared scores.
 
         `bread` is a root of the inverse information, from which HC3 finds the leverages.
         """
         sample, design, terms = self.sample, self.basis.design, self.outcome.row_terms(self.eta(point))
-        if sample.clusters is not None:
-            sizes = np.bincount(sample.clusters)
-            return design.sums_by(sample.clusters, len(sizes), terms.score)[sizes > 0]
         squares = terms.score**2 / sample.frequencies
         if by_leverage:
             leverage = design.row_variances(bread) * terms.information / sample.frequencies
@@ -104,6 +107,11 @@ class Problem:
                 )
             squares /= (1 - leverage) ** 2
         return design.gram(squares)
+
+    def by_cluster(self, point: Floats) -> ClusterSums:
+        assert self.sample.clusters is not None
+        terms = self.outcome.row_terms(self.eta(point))
+        return ScoredRows(self.basis.design, self.sample.clusters, terms.information, terms.score)
 
 
 # A row with this leverage has a coefficient to itself.

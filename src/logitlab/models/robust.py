@@ -7,27 +7,31 @@ import numpy as np
 from logitlab.errors import DataError, Note, OptionError
 from logitlab.messages import keyword
 from logitlab.models.estimate import Estimate
+from logitlab.models.few_clusters import bias_reduced
 from logitlab.models.problem import RowSums
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.linalg.basis import Basis
-from logitlab.numerics.linalg.cholesky import root_of
+from logitlab.numerics.linalg.cholesky import inverse_root, root_of
 
 SANDWICHES = ("HC0", "HC1", "HC3")
-# With fewer clusters the sandwich is too small even with t quantiles (Cameron & Miller 2015).
+# With fewer clusters the plain sandwich is too small even with t quantiles (Cameron & Miller 2015).
 _FEW_CLUSTERS = 10
+# With fewer, even the bias-reduced one has not been shown to hold.
+_TOO_FEW_CLUSTERS = 6
 
 
 @dataclass(frozen=True)
 class Cluster:
     """Standard errors that allow any dependence among the rows of one cluster.
 
-    The covariance is multiplied by G/(G - 1) for G clusters, and limits and tests use t on G - 1 degrees of freedom.
+    The sandwich is bias-reduced (CR2), and each limit and test has its own degrees of freedom. With
+    `small_sample=False` the plain one is multiplied by G/(G - 1) for G clusters, and all have G - 1.
 
     Examples
     --------
     >>> fit = ll.fit("dead ~ basal_area", ll.example("pines"), robust=ll.Cluster("stand"))
     >>> list(fit.summary().table)
-    ['estimate', 'se', 't', 'p']
+    ['estimate', 'se', 't', 'df', 'p']
     """
 
     column: str
@@ -37,28 +41,9 @@ class Cluster:
             raise OptionError('Cluster takes the name of a column, as in ll.Cluster("plot").')
 
 
-def sandwiched(
-    estimate: Estimate, transform: Floats, bread: Floats, meat: Floats, robust: str | Cluster, nobs: float
-) -> Estimate:
+def sandwiched(estimate: Estimate, transform: Floats, bread: Floats, meat: Floats) -> Estimate:
     """The estimate with the sandwich as its covariance."""
-    width, df, notes = len(bread), estimate.df, estimate.notes
-    if isinstance(robust, Cluster):
-        clusters = len(meat)
-        if clusters < 2:
-            raise DataError(
-                f"All rows have the same {robust.column}, so there is only one cluster. Leave out {keyword('robust')}."
-            )
-        if clusters < max(_FEW_CLUSTERS, width + 1):
-            text = (
-                f"Clustered errors from only {clusters} clusters tend to be too small. Consider (1 | {robust.column})."
-            )
-            notes += (Note(text, "few_clusters", doubt=True),)
-        meat, df = meat.T @ meat * clusters / (clusters - 1), clusters - 1
-    elif robust == "HC1":
-        if nobs <= width:
-            raise DataError(f"HC1 needs more rows than coefficients. Remove terms, or leave out {keyword('robust')}.")
-        meat = meat * nobs / (nobs - width)
-    return replace(estimate, root=transform @ bread @ root_of(bread.T @ meat @ bread), df=df, notes=notes)
+    return replace(estimate, root=transform @ bread @ root_of(bread.T @ meat @ bread))
 
 
 def bread_of(estimate: Estimate, basis: Basis) -> tuple[Floats, Floats]:
@@ -70,5 +55,41 @@ def with_robust_errors(estimate: Estimate, rows: RowSums, robust: str | Cluster 
     if robust is None:
         return estimate
     point, bread = bread_of(estimate, rows.basis)
+    if isinstance(robust, Cluster):
+        return _clustered(estimate, rows, point, bread, robust.column)
     meat = rows.meat(point, bread, by_leverage=robust == "HC3")
-    return sandwiched(estimate, rows.basis.transform, bread, meat, robust, rows.nobs)
+    if robust == "HC1":
+        if rows.nobs <= len(point):
+            raise DataError(f"HC1 needs more rows than coefficients. Remove terms, or leave out {keyword('robust')}.")
+        meat = meat * rows.nobs / (rows.nobs - len(point))
+    return sandwiched(estimate, rows.basis.transform, bread, meat)
+
+
+def _clustered(estimate: Estimate, rows: RowSums, point: Floats, bread: Floats, column: str) -> Estimate:
+    transform, sums = rows.basis.transform, rows.by_cluster(point)
+    # Leverages are those of the coefficients alone, with the family's own parameters held.
+    square = inverse_root(rows.expected(point)[2]) if estimate.family_parameters else bread
+    assert square is not None
+    totals = sums.totals(square if rows.small_sample else None)
+    count = len(totals.scores)
+    if count < 2:
+        raise DataError(
+            f"All rows have the same {column}, so there is only one cluster. Leave out {keyword('robust')}."
+        )
+    notes = (*estimate.notes, *_doubts(count, len(point), column, rows.small_sample))
+    if rows.small_sample:
+        reduced = bias_reduced(sums, totals, square, transform)
+        influences = reduced.influences if square is bread else reduced.influences @ np.linalg.solve(square, bread)
+        estimate = replace(estimate, allowance=reduced.allowance)
+        notes += reduced.notes(column)
+    else:
+        influences = totals.scores @ bread * np.sqrt(count / (count - 1))
+    return replace(estimate, root=transform @ bread @ root_of(influences.T @ influences), df=count - 1, notes=notes)
+
+
+def _doubts(clusters: int, coefficients: int, column: str, small_sample: bool) -> list[Note]:
+    if clusters > coefficients and clusters >= (_TOO_FEW_CLUSTERS if small_sample else _FEW_CLUSTERS):
+        return []
+    fault = "are very uncertain, and some terms may have no test" if small_sample else "tend to be too small"
+    text = f"Clustered errors from only {clusters} clusters {fault}. Consider (1 | {column})."
+    return [Note(text, "few_clusters", doubt=True)]

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from logitlab.analysis.result import Result
 from logitlab.analysis.scoring.classification import Rule, cells, rates, typed_threshold
-from logitlab.analysis.scoring.clusters import clustered_error
+from logitlab.analysis.scoring.clusters import ByClass, clustered_error
 from logitlab.analysis.scoring.scored import Scored, average_precision, classify
 from logitlab.arguments import require_count
 from logitlab.design.columns import column_of
@@ -22,7 +23,7 @@ from logitlab.models.uncertainty.uncertainty import tails
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.runtime.replicates import MOST_REPLICATES, run_replicates
 from logitlab.numerics.runtime.seeds import read_seed
-from logitlab.numerics.statistics.distributions import critical_value, two_sided_p
+from logitlab.numerics.statistics.distributions import Reference
 from logitlab.numerics.statistics.ranking import Tally
 from logitlab.reading.cells import label
 from logitlab.reading.table import as_table
@@ -169,12 +170,14 @@ class Roc(Result):
         for counts, own, others in classes:
             gap = own - others - np.average(own - others, weights=counts)
             variance += np.average(gap**2, weights=counts) / max(np.sum(counts) - 1, 1)
-        se, df = float(np.sqrt(variance)), None
+        se, reference = float(np.sqrt(variance)), Reference()
         if clusters := first.clusters or second.clusters:
-            se, df = clustered_error(_influences(first) - _influences(second), clusters) or (se, df)
-        difference, reach = self.auc - other.auc, critical_value(self.level, df) * se
+            (counts, own), (_, others) = _influences(first), _influences(second)
+            small_sample = first.small_sample and second.small_sample
+            se, reference = clustered_error(ByClass(counts, own - others), clusters, small_sample) or (se, reference)
+        difference, reach = self.auc - other.auc, reference.critical(self.level) * se
         z = difference / se if se > 0 else None
-        p = None if z is None else float(two_sided_p(z, df))
+        p = None if z is None else float(reference.p(z))
         return AucTest(difference, difference - reach, difference + reach, z, p)
 
 
@@ -200,10 +203,11 @@ def _placements(scored: Scored) -> tuple[Floats, Floats]:
     return others_below[place], events_above[place]
 
 
-def _influences(scored: Scored) -> Floats:
+def _influences(scored: Scored) -> ByClass:
     """Each row's share of the AUC's error."""
-    parts = zip((scored.events, scored.others), _placements(scored), strict=True)
-    return np.asarray(sum(counts * (own - np.average(own, weights=counts)) / np.sum(counts) for counts, own in parts))
+    counts, placements = np.array([scored.events, scored.others], dtype=np.float64), np.array(_placements(scored))
+    weights = counts / counts.sum(axis=1, keepdims=True)
+    return ByClass(counts, weights * (placements - np.sum(weights * placements, axis=1, keepdims=True)))
 
 
 def _coarse(tally: Tally) -> Tally:
@@ -236,10 +240,15 @@ def roc_of(scored: Scored, level: float = 0.95, notes: tuple[Note, ...] = ()) ->
     auc, se = scored.ranking.area()
     if np.isnan(se):
         return Roc(auc, None, None, None, level, scored, notes=notes)
-    df = None
-    if scored.clusters:
-        se, df = clustered_error(_influences(scored), scored.clusters) or (se, df)
-    reach = critical_value(level, df) * se
+    clustered = clustered_error(_influences(scored), scored.clusters, scored.small_sample) if scored.clusters else None
+    se, reference = clustered or (se, Reference())
+    reach = reference.critical(level) * se
+    if np.isnan(reach):  # One cluster has all the events, and another all the rest.
+        return Roc(auc, None, None, None, level, scored, notes=notes)
+    if clustered and scored.small_sample and 0 < auc < 1:
+        # An AUC that is too high has too small an error as well. On the scale of its log-odds it has not.
+        lower, upper = special.expit(special.logit(auc) + np.array([-reach, reach]) / (auc * (1 - auc))).tolist()
+        return Roc(auc, se, lower, upper, level, scored, notes=notes)
     return Roc(auc, se, max(auc - reach, 0.0), min(auc + reach, 1.0), level, scored, notes=notes)
 
 

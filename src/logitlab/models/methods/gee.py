@@ -1,4 +1,4 @@
-"""Generalized estimating equations, with geepack's moment estimates and no small-sample corrections."""
+"""Generalized estimating equations, with geepack's moment estimates."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,13 +8,15 @@ import numpy as np
 from logitlab.arguments import require_choice
 from logitlab.errors import ConvergenceError, DataError, Note, OptionError
 from logitlab.messages import keyword
+from logitlab.models.cluster_sums import ClusteredRows, ClusterInformation, ClusterTotals
 from logitlab.models.estimate import Estimate
+from logitlab.models.few_clusters import bias_reduced
 from logitlab.models.methods.method import Citation, Method, not_converged
 from logitlab.models.methods.ml import finite_optimum
 from logitlab.models.problem import Problem
-from logitlab.numerics.arrays import Codes, Floats
+from logitlab.numerics.arrays import Codes, Floats, Ints, Mask
 from logitlab.numerics.likelihood.linearized import linearize, unit_products
-from logitlab.numerics.linalg.cholesky import inverse_root
+from logitlab.numerics.linalg.cholesky import inverse_root, root_of
 from logitlab.numerics.optimize.anderson import Anderson
 from logitlab.wording import counted, quoted
 
@@ -22,7 +24,7 @@ _MOST_STEPS = 200
 _TOLERANCE = 1e-10
 # In working coefficients: no step is longer than the first, and those shorter than the second are accelerated.
 _LONGEST_STEP, _NEAR = 1.0, 0.1
-# With fewer clusters the sandwich is known to run small, by more than t allows for.
+# With fewer clusters the plain sandwich is known to run small, by more than t allows for.
 _FEW_CLUSTERS = 30
 # The working correlation matrix counts as singular if an eigenvalue is below this.
 _SINGULAR = 1e-8
@@ -33,7 +35,8 @@ _REMEDY = f"Use {keyword('correlation', 'independence')}, whose sandwich errors 
 class Gee(Method):
     """Population-averaged coefficients, with sandwich errors that allow for any correlation within clusters.
 
-    Limits and tests use t on one degree of freedom fewer than there are clusters.
+    The sandwich is bias-reduced, and each limit and test has its own degrees of freedom. With `small_sample=False` it
+    is geepack's, and all have one degree of freedom fewer than there are clusters.
 
     Parameters
     ----------
@@ -83,40 +86,87 @@ class Gee(Method):
         point, anderson = finite_optimum(problem).point, Anderson(problem.basis.design.width)
         for steps in range(1, _MOST_STEPS + 1):
             found = _equations(problem, clusters, sizes, point, self.correlation == "exchangeable")
-            step = found.influences.sum(axis=0)
+            step = found.bread @ (found.scores.sum(axis=0) @ found.bread)
             length = float(np.abs(step).max())
             if length < _TOLERANCE:
-                return self._estimate_from(problem, point + step, found, int(np.count_nonzero(sizes)), steps)
+                return self._estimate_from(problem, point + step, found, sizes > 0, steps)
             step /= max(1.0, length / _LONGEST_STEP)
             point = anderson.next_point(point + step, step) if length < _NEAR else point + step
         if self.correlation == "exchangeable":  # A few large residuals can drive the correlation and the fit apart.
             raise ConvergenceError(f"The exchangeable correlation did not settle in {_MOST_STEPS} steps. {_REMEDY}")
         raise not_converged("The solution of the estimating equations", _MOST_STEPS)
 
-    def _estimate_from(self, problem: Problem, point: Floats, found: "_Equations", count: int, steps: int) -> Estimate:
-        transform, notes = problem.basis.transform, []
-        if count <= len(point):
-            text = (
-                f"{counted(count, 'cluster')} of {self.cluster} cannot support sandwich errors for {len(point)} "
-                f"coefficients, so they are far too small. Remove terms, or use a group term (1 | {self.cluster})."
-            )
-            notes.append(Note(text, "few_clusters", doubt=True))
+    def _estimate_from(self, problem: Problem, point: Floats, found: "_Equations", used: Mask, steps: int) -> Estimate:
+        transform, count = problem.basis.transform, int(used.sum())
+        notes = (self._note(count, len(point), found.correlation, problem.small_sample),)
+        if problem.small_sample:
+            sums = _WorkingClusters(problem, found, used)
+            reduced = bias_reduced(sums, sums.totals(found.bread), found.bread, transform)
+            meat, allowance, more = reduced.allowance.meat, reduced.allowance, reduced.notes(self.cluster)
         else:
-            caution = " With so few, the standard errors tend to be too small." if count < _FEW_CLUSTERS else ""
-            alike = "" if found.correlation is None else f", with a working correlation of {found.correlation:.3g}"
-            notes.append(Note(f"{counted(count, 'cluster')} of {self.cluster}{alike}.{caution}", "clusters"))
-        root = transform @ np.linalg.qr(found.influences).R.T
+            meat, allowance, more = root_of(found.bread.T @ found.scores.T @ found.scores @ found.bread), None, ()
         return Estimate(
-            transform @ point, root, None, steps, found.scale, count - 1.0, tuple(notes), correlation=found.correlation
+            transform @ point,
+            transform @ found.bread @ meat,
+            loglik=None,
+            steps=steps,
+            dispersion=found.scale,
+            df=count - 1.0,
+            notes=notes + more,
+            correlation=found.correlation,
+            allowance=allowance,
         )
+
+    def _note(self, count: int, coefficients: int, correlation: float | None, small_sample: bool) -> Note:
+        clusters = f"{counted(count, 'cluster')} of {self.cluster}"
+        if count <= coefficients:
+            fault = "some terms may have no test" if small_sample else "they are far too small"
+            text = (
+                f"{clusters} cannot support sandwich errors for {coefficients} coefficients, so {fault}. Remove "
+                f"terms, or use a group term (1 | {self.cluster})."
+            )
+            return Note(text, "few_clusters", doubt=True)
+        runs_small = count < _FEW_CLUSTERS and not small_sample
+        caution = " With so few, the standard errors tend to be too small." if runs_small else ""
+        alike = "" if correlation is None else f", with a working correlation of {correlation:.3g}"
+        return Note(f"{clusters}{alike}.{caution}", "clusters")
 
 
 class _Equations(NamedTuple):
-    """`influences` has each cluster's share of the scoring step. Their cross-product is the sandwich."""
+    """Each cluster's `scores`, and a root of the inverse information.
 
-    influences: Floats
+    A cluster's information is X'WX with the rows' `weights`, less its `shares` γ of uu' with u its `sums`.
+    """
+
+    scores: Floats
+    bread: Floats
+    weights: Floats
+    sums: Floats
+    shares: Floats
     scale: float
     correlation: float | None
+
+
+class _WorkingClusters:
+    """The clusters' sums under the working correlation: those of independent rows, less what the rows share."""
+
+    def __init__(self, problem: Problem, found: _Equations, used: Mask) -> None:
+        assert problem.sample.clusters is not None
+        self._rows = ClusteredRows(problem.basis.design, problem.sample.clusters, found.weights)
+        self._scores, self._sums, self._shares = found.scores[used], found.sums[used], found.shares[used]
+
+    def totals(self, bread: Floats) -> ClusterTotals:
+        shared = self._shares * np.sum((self._sums @ bread) ** 2, axis=1)
+        return ClusterTotals(self._scores, self._rows.leverages(bread) - shared)
+
+    def information(self, whole: Ints, multiplied: Ints, vectors: Floats) -> ClusterInformation:
+        matrices, products = self._rows.information(whole, multiplied, vectors)
+        sums, shares = self._sums, self._shares
+        along = shares[multiplied] * np.sum(sums[multiplied] * vectors, axis=1)
+        return ClusterInformation(
+            matrices - np.einsum("g,ga,gb->gab", shares[whole], sums[whole], sums[whole]),
+            products - along[:, None] * sums[multiplied],
+        )
 
 
 def _equations(problem: Problem, clusters: Codes, sizes: Floats, point: Floats, exchangeable: bool) -> _Equations:
@@ -132,6 +182,7 @@ def _equations(problem: Problem, clusters: Codes, sizes: Floats, point: Floats, 
     scores, squares = by_score[:, 2:-1], by_score[:, -1].sum()
     scaled, pearson = by_root[:, 2:-1], by_root[:, -1]
     scale, information, correlation = float(squares / sample.nobs), design.gram(weight), None
+    shares = np.zeros(len(sizes))
     if exchangeable and (pairs := float(sizes @ (sizes - 1.0))) > 0 and scale > 0:
         correlation = float((pearson @ pearson - squares) / pairs / scale)
         if not min(1 - correlation, 1 + (sizes.max() - 1) * correlation) > _SINGULAR:
@@ -139,7 +190,8 @@ def _equations(problem: Problem, clusters: Codes, sizes: Floats, point: Floats, 
                 f"The exchangeable correlation came to {correlation:.3g}, which is impossible for clusters of up to "
                 f"{sizes.max():g} rows. {_REMEDY}"
             )
-        shared = scaled * (correlation / (1 + (sizes - 1) * correlation))[:, None]
+        shares = correlation / (1 + (sizes - 1) * correlation)
+        shared = scaled * shares[:, None]
         scores, information = scores - shared * pearson[:, None], information - shared.T @ scaled
     root = inverse_root(information)
     if root is None:
@@ -147,4 +199,4 @@ def _equations(problem: Problem, clusters: Codes, sizes: Floats, point: Floats, 
             f"The estimating equations have no stable solution. Use {keyword('correlation', 'independence')}, or "
             "simplify the model."
         )
-    return _Equations(scores @ root @ root.T, scale, correlation)
+    return _Equations(scores, root, weight, scaled, shares, scale, correlation)

@@ -7,6 +7,7 @@ import numpy as np
 
 from logitlab.models.methods.method import not_converged
 from logitlab.models.partitioned import sums
+from logitlab.models.partitioned.clusters import PartitionedClusters
 from logitlab.models.partitioned.passes import Passes
 from logitlab.models.partitioned.pilot import Pilot
 from logitlab.models.saving.fingerprint import fingerprint_of
@@ -39,6 +40,7 @@ class PartitionedRows:
         self._pass, self._pilot = partial(sums.sum_over, passes, pilot), pilot
         problem = pilot.problem
         self.basis, self.quasi, self.canonical = problem.basis, problem.quasi, problem.canonical
+        self.small_sample = problem.small_sample
         self._of_pilot = log_likelihood(problem.basis.design, problem.outcome)
         first: list[sums.Sum] = [sums.observed, sums.totals]
         if whole:  # Only if the pilot is the whole table can the first pass be the last.
@@ -104,10 +106,13 @@ class PartitionedRows:
         return float(self._at_optimum(point, sums.pearson))
 
     def meat(self, point: Floats, bread: Floats, by_leverage: bool) -> Floats:
-        (meat,) = self._pass(
-            point, partial(sums.meat, bread, by_leverage, self._pilot.reader.plan.roles.cluster)
-        ).values()
+        (meat,) = self._pass(point, partial(sums.meat, bread, by_leverage)).values()
         return np.asarray(meat)
+
+    def by_cluster(self, point: Floats) -> PartitionedClusters:
+        column = self._pilot.reader.plan.roles.cluster
+        assert column is not None
+        return PartitionedClusters(partial(self._pass, point), column)
 
     def fingerprint(self, point: Floats) -> Floats:
         """The sums by which a saved model knows its rows. They need no pass if the last was near enough."""

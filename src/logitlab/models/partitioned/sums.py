@@ -54,12 +54,8 @@ def pearson(rows: Slice) -> float:
     return rows.problem.pearson(rows.point)
 
 
-def meat(bread: Floats, by_leverage: bool, cluster: str | None, rows: Slice) -> Any:
-    """The middle of the sandwich. The scores of clusters are indexed by label, since one may span partitions."""
-    found = rows.problem.meat(rows.point, bread, by_leverage)
-    if cluster is None:
-        return found
-    return pd.DataFrame(found, pd.Index(rows.piece.rows.labels[cluster].without_unused().levels, name="cluster"))
+def meat(bread: Floats, by_leverage: bool, rows: Slice) -> Floats:
+    return rows.problem.meat(rows.point, bread, by_leverage)
 
 
 def sum_over(passes: Passes, pilot: Pilot, point: Floats, *sums: Sum) -> dict[Sum, Any]:

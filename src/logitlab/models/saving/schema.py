@@ -12,6 +12,7 @@ from logitlab.models.allowance import VarianceError
 from logitlab.models.averaged import Averaged, Member
 from logitlab.models.draws import Draws, Run
 from logitlab.models.estimate import Estimate, GroupEstimate
+from logitlab.models.few_clusters import FewClusters
 from logitlab.models.fitted import Fitted
 from logitlab.models.methods.method import Method, Published
 from logitlab.models.multilevel.few_groups import FewGroups, Scoring, Sensitivity
@@ -156,7 +157,17 @@ _FEW_GROUPS = record(
     sensitivity=record(Sensitivity, slopes=ARRAY, restricted=_SCORING, full=_SCORING),
     terms=listed(optional(record(VarianceError, shortfall=ARRAY, error=ARRAY))),
 )
-_ALLOWANCE = tagged(FewGroups=(FewGroups, _FEW_GROUPS))
+_FEW_CLUSTERS = record(
+    FewClusters,
+    whitening=ARRAY,
+    directions=ARRAY,
+    ranks=listed(WHOLE),
+    clusters=WHOLE,
+    others=WHOLE,
+    influences=ARRAY,
+    meat=ARRAY,
+)
+_ALLOWANCE = tagged(FewGroups=(FewGroups, _FEW_GROUPS), FewClusters=(FewClusters, _FEW_CLUSTERS))
 _ESTIMATE = record(
     Estimate,
     coef=ARRAY,

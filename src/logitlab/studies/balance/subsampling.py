@@ -120,5 +120,6 @@ def _fit_one(scenario: SamplingDesign, rows: Codes, start: Estimate) -> Estimate
         return refit(sample, options, start)
     prevalence = population.ones / population.sample.rows
     weighted = weighted_sample(sample, prevalence)
-    problem = Problem(weighted, find_basis(sample.design, sample.intercept), options.family, options.link)
+    basis = find_basis(sample.design, sample.intercept)
+    problem = Problem(weighted, basis, options.family, options.link, small_sample=options.small_sample)
     return with_weighted_errors(refit(weighted, options, start), problem, sample, prevalence)

@@ -1,0 +1,185 @@
+"""The bias-reduced sandwich, and the degrees of freedom that it leaves each quantity.
+
+A fit is drawn towards each cluster, so the cluster's residuals are too small, and the more so the greater its leverage.
+They are enlarged until the sandwich is unbiased under the working model (Kauermann & Carroll 2001; Bell & McCaffrey
+2002). All of it is done on the clusters' sums, in coordinates in which the information is the identity, so the size of
+a cluster costs nothing.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from logitlab.errors import Note
+from logitlab.models.allowance import Allowance, Directions
+from logitlab.models.cluster_sums import ClusterTotals, SecondPass
+from logitlab.numerics.arrays import Floats, Ints
+from logitlab.numerics.linalg.cholesky import root_of
+from logitlab.numerics.statistics.distributions import Reference
+from logitlab.numerics.statistics.satterthwaite import SATURATED, Leverages, each_df, factors_of, joint_error
+
+# So many clusters are taken exactly, as long as their matrices hold no more than so many numbers together.
+_MOST_EXACT, _MOST_NUMBERS = 100, 4_000_000
+# Among more clusters, one with a leverage h below this has its variance divided by 1 - h/2. The exact divisor lies
+# between 1 - h and 1, so no standard error is off by more than h/4.
+_SLIGHT_LEVERAGE = 0.025
+# Beside the exact clusters, this many for each coefficient are kept for the degrees of freedom.
+_KEPT_FOR_EACH = 10
+# A leverage below this is rounding, and so is a relative difference.
+_ROUNDING = 1e-10
+# How much it counts that a few clusters hold more of an estimated variance than the working model expects, and the
+# degrees of freedom below which that alone never leads. Both were chosen by simulation.
+_EXCESS_WEIGHT, _FEWEST_DF = 2.0, 2.0
+
+
+@dataclass(frozen=True)
+class FewClusters(Allowance):
+    """What the degrees of freedom need of a fit's clusters.
+
+    A gradient times `whitening` is a contrast in the coordinates of the other fields. The `directions` are those of
+    `Leverages`, with `ranks` of them for each cluster that is kept, and `others` of the `clusters` are not known
+    exactly. `influences` are the largest of the clusters' enlarged scores, and `meat` is a root of the cross-product of
+    them all.
+    """
+
+    whitening: Floats
+    directions: Floats
+    ranks: tuple[int, ...]
+    clusters: int
+    others: int
+    influences: Floats
+    meat: Floats
+
+    @cached_property
+    def leverages(self) -> Leverages:
+        starts = np.cumsum([0, *self.ranks], dtype=np.intp)
+        return Leverages(np.ascontiguousarray(self.directions), factors_of(self.directions), starts, self.others)
+
+    def _contrasts(self, quantities: Directions) -> Floats:
+        """Of length 1, or zero. The family's own parameters may follow the coefficients, and play no part."""
+        contrasts = quantities.gradients[:, : len(self.whitening)] @ self.whitening
+        lengths = np.linalg.norm(contrasts, axis=1, keepdims=True)
+        return np.asarray(contrasts / np.where(lengths > 0, lengths, 1.0))
+
+    def of_each(self, quantities: Directions) -> Reference:
+        with np.errstate(all="ignore"):
+            contrasts = self._contrasts(quantities)
+            df, seen = each_df(self.leverages, contrasts)
+            squares = (contrasts @ self.influences.T) ** 2
+            concentration = np.einsum("ij,ij->i", squares, squares) / np.sum((contrasts @ self.meat) ** 2, axis=1) ** 2
+            df = _allowing_for_outliers(np.minimum(df, self.clusters - 1), concentration)
+            df = np.where(contrasts.any(axis=1), df, self.clusters - 1)
+            # Where one cluster alone bears on a quantity, it is taken to vary as the others do.
+            is_seen = seen > 1 - SATURATED
+            return Reference(np.where(is_seen, df, np.nan), np.where(is_seen, seen**-0.5, 1.0))
+
+    def jointly(self, quantities: Directions) -> Reference:
+        if not len(quantities.gradients):
+            return Reference(self.clusters - 1)
+        contrasts = np.linalg.qr(self._contrasts(quantities).T).Q.T
+        count, error = len(contrasts), joint_error(self.leverages, contrasts)
+        if count >= self.clusters or np.isnan(error.df):
+            return Reference(np.nan)
+        error = error._replace(df=min(error.df, self.clusters - 1))
+        shares = np.sum((self.influences @ contrasts.T @ np.linalg.pinv(contrasts @ self.meat).T) ** 2, axis=1)
+        concentration = 3 * (shares @ shares) / (count * (count + 2))
+        kept = _allowing_for_outliers(error.hotelling_df, concentration, count) / error.hotelling_df
+        df, multiple = error.as_f(float(error.df * kept))
+        return Reference(df, float(np.sqrt(multiple * np.mean(1 / error.seen))))
+
+    def suits(self, coefficients: int, directions: int) -> bool:
+        arrays = (self.whitening, self.meat, self.directions, self.influences)
+        return bool(
+            all(array.shape[1:] == (coefficients,) and np.isfinite(array).all() for array in arrays)
+            and len(self.whitening) == len(self.meat) == coefficients
+            and min(self.ranks, default=1) > 0
+            and sum(self.ranks) == len(self.directions)
+            and 0 <= self.others <= self.clusters
+            and 1 < self.clusters < 2**53
+        )
+
+
+def _allowing_for_outliers(df: Any, concentration: Any, count: int = 1) -> Any:
+    """Fewer degrees of freedom where a few clusters hold most of a variance, as when rare events come in outbreaks.
+
+    `concentration` is the sum of the squares of the clusters' shares of it. Normal scores make that 3 / (df + 2) on
+    average. It matters less where a `count` of quantities are tested together, since one cluster upsets only one.
+    """
+    excess = np.fmax(concentration - 3 / (df + 2), 0.0)
+    return np.minimum(df, np.maximum(1 / (1 / df + _EXCESS_WEIGHT * excess / count**2), _FEWEST_DF + count - 1))
+
+
+class BiasReduced(NamedTuple):
+    """The clusters' enlarged scores as `influences`, which the bread turns into changes of the working coefficients."""
+
+    influences: Floats
+    allowance: FewClusters
+
+    def notes(self, column: str) -> tuple[Note, ...]:
+        if self.allowance.leverages.factors.all():
+            return ()
+        text = (
+            f"Some coefficients rest on a single cluster of {column}, as when a level of a factor occurs in only one. "
+            "Their standard errors miss that cluster's share and are too small. Their limits and tests take it to vary "
+            "like the others, or are missing where there are no others. Merge such levels, or remove the term."
+        )
+        return (Note(text, "lone_cluster", doubt=True, columns=[column]),)
+
+
+def bias_reduced(sums: SecondPass, totals: ClusterTotals, bread: Floats, transform: Floats) -> BiasReduced:
+    """`bread` is a square root of the inverse information, and `transform` that of the working coordinates."""
+    scores, (count, width) = totals.scores @ bread, totals.scores.shape
+    is_notable = np.logical_or(totals.leverages > _SLIGHT_LEVERAGE, count <= _MOST_EXACT)
+    exact = _largest(totals.leverages * is_notable, min(_MOST_EXACT, _MOST_NUMBERS // width**2))
+    rough = np.setdiff1d(np.flatnonzero(is_notable), exact, assume_unique=True)
+    directions, owners = np.empty((0, width)), np.empty(0, np.intp)
+    if is_notable.any():
+        found = sums.information(exact, rough, scores[rough] @ bread.T)
+        own, places = _eigenvectors(bread.T @ found.matrices @ bread)
+        leading, has_one = _leading_directions(scores[rough], found.products @ bread)
+        directions, owners = np.vstack([own, leading]), np.concatenate([exact[places], rough[has_one]])
+    leverages = np.einsum("ij,ij->i", directions, directions)
+    gains = (factors_of(directions) - 1) * np.einsum("ij,ij->i", directions, scores[owners]) / leverages
+    starts = np.flatnonzero(np.diff(owners, prepend=-1))
+    scores[owners[starts]] += np.add.reduceat(gains[:, None] * directions, starts)
+    scores /= np.sqrt(1 - np.where(is_notable, 0.0, totals.leverages) / 2)[:, None]
+
+    is_kept = np.isin(owners, exact)
+    is_kept[_largest(leverages * ~is_kept * (leverages > _SLIGHT_LEVERAGE), _KEPT_FOR_EACH * width)] = True
+    ranks = np.diff(np.flatnonzero(np.diff(owners[is_kept], prepend=-1, append=-2)))
+    allowance = FewClusters(
+        transform @ bread,
+        directions[is_kept],
+        tuple(ranks.tolist()),
+        count,
+        count - len(exact),
+        scores[_largest(np.einsum("ij,ij->i", scores, scores), _MOST_EXACT)],
+        root_of(scores.T @ scores),
+    )
+    return BiasReduced(scores, allowance)
+
+
+def _largest(values: Floats, most: int) -> Ints:
+    """The places of the largest positive values. Ties at the cut all stay out, so that order does not matter."""
+    cut = 0.0 if len(values) <= most else np.partition(values, -most - 1)[-most - 1]
+    return np.flatnonzero(values > cut * (1 + _ROUNDING))
+
+
+def _eigenvectors(matrices: Floats) -> tuple[Floats, Ints]:
+    """As rows, each as long as the root of its eigenvalue; and the matrix to which each belongs."""
+    values, vectors = np.linalg.eigh(matrices)
+    places, columns = np.nonzero(values > _ROUNDING)
+    return vectors[places, :, columns] * np.sqrt(values[places, columns])[:, None], places
+
+
+def _leading_directions(scores: Floats, products: Floats) -> tuple[Floats, Ints]:
+    """For each cluster, the u for which uu' acts on its scores as its information does; and the clusters that have one.
+
+    The enlarged scores are then exact if that information has rank one or is the same in all directions, and otherwise
+    right to first order in the leverage.
+    """
+    squares = np.einsum("ij,ij->i", scores, products)
+    places = np.flatnonzero((squares > _ROUNDING**2) & products.any(axis=1))
+    return products[places] / np.sqrt(squares[places])[:, None], places
