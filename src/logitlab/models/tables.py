@@ -10,7 +10,7 @@ from logitlab.models.methods.firth import Firth
 from logitlab.models.methods.gee import Gee
 from logitlab.models.methods.method import Method
 from logitlab.models.methods.ml import MaximumLikelihood
-from logitlab.models.multilevel.likelihood import Laplace, Quadrature
+from logitlab.models.multilevel.likelihood import Laplace, Propagation, Quadrature
 from logitlab.models.multilevel.quasi import Mql, Pql
 from logitlab.models.penalties.ridge import Ridge
 
@@ -25,6 +25,7 @@ METHODS: dict[str, Callable[..., Method]] = {
     "ridge": partial(Ridge, penalty=1.0),
     "quadrature": Quadrature,
     "laplace": Laplace,
+    "ep": Propagation,
     "mql1": partial(Mql, order=1),
     "mql2": partial(Mql, order=2),
     "pql1": partial(Pql, order=1),

@@ -112,7 +112,7 @@ def test_laplace_against_dense_algebra(terms):
     for group, (mode, covariance) in zip(fit._fitted.estimate.groups, found, strict=True):
         close(group.mode, mode, 0, 1e-7)
         close(group.mode_covariance, covariance, 0, 1e-6)
-    assert counts(terms).method == ("quadrature" if terms in BY_QUADRATURE else "laplace")
+    assert counts(terms).method == ("quadrature" if terms in BY_QUADRATURE else "ep")
 
 
 @pytest.mark.parametrize("terms", ["(1 | g)", "(x | g)", "(x || g)", "(1 | h/g)"])
@@ -226,10 +226,11 @@ def test_a_term_that_repeats_another_warns_and_keeps_the_coefficients():
     close([*twice.coef, *twice.se, np.hypot(*sds(twice))], [*once.coef, *once.se, *sds(once)], 1e-4)
 
 
-def test_small_groups_bring_a_warning_only_where_nothing_exact_is_offered():
+def test_laplace_in_small_groups_points_to_a_better_method():
     frame = grouped_rows(200, 3)
-    with pytest.warns(ll.LogitlabWarning, match='g has 3 trials to a group. Use method="bayes"'):
-        ll.fit("y ~ x + (1 | g) + (1 | c)", frame)
+    (note,) = ll.fit("y ~ x + (1 | g) + (1 | c)", frame, method="laplace").notes
+    assert 'g has 3 trials to a group. Use method="ep"' in note
+    assert not ll.fit("y ~ x + (1 | g) + (1 | c)", frame).notes
     assert 'method="quadrature"' in ll.fit("y ~ x + (1 | g)", frame, method="laplace").notes[0]
     assert not ll.fit("y ~ x + (1 | g)", frame).notes
 

@@ -14,8 +14,11 @@ from logitlab.models.multilevel.estimates import estimate_of
 from logitlab.models.multilevel.layout import lay_out, suits_quadrature
 from logitlab.models.multilevel.profiles import Profiles
 from logitlab.models.multilevel.search import find_maximum
+from logitlab.models.multilevel.small_groups import has_small_groups
 from logitlab.models.multilevel.starts import cold_starts, point_of
 from logitlab.models.problem import Problem
+from logitlab.numerics.groups.marginal import Marginal
+from logitlab.numerics.groups.propagated import PropagatedMarginal
 from logitlab.numerics.groups.quadrature import MOST_NODES
 
 # A variance near zero settles with three nodes, but its upper limit does not. For one effect, and for two.
@@ -28,6 +31,7 @@ class MarginalLikelihood(Method):
 
     with_groups = True
     without_groups = False
+    fits_any_family = True
     citation = Citation(
         "Pinheiro & Bates 1995",
         "Pinheiro, J. C. & Bates, D. M. (1995). Approximations to the log-likelihood function in the nonlinear mixed-"
@@ -53,6 +57,34 @@ class Laplace(MarginalLikelihood):
 
     def estimate(self, problem: Problem) -> Estimate:
         return _maximize(problem, 1, quadrature=False)
+
+    def for_comparison(self, estimate: Estimate, others: Sequence[tuple[Method, Estimate]]) -> Method:
+        return _needed_by_any(others) or self
+
+
+@dataclass(frozen=True)
+class Propagation(MarginalLikelihood):
+    """Expectation propagation with a correction for skewness, for any group terms. It is accurate in small groups."""
+
+    name = "ep"
+    citation = Citation(
+        "Opper, Paquet & Winther 2013",
+        "Opper, M., Paquet, U. & Winther, O. (2013). Perturbative corrections for approximate inference in Gaussian "
+        "latent variable models. Journal of Machine Learning Research 14, 2857–2898.",
+    )
+
+    @property
+    def title(self) -> str:
+        return "maximum likelihood with expectation propagation, corrected for skewness"
+
+    def variance_profiles(self, problem: Problem) -> Profiles:
+        return Profiles(problem, layout=lay_out(problem, PropagatedMarginal))
+
+    def criterion(self, problem: Problem) -> Criterion:
+        return self.variance_profiles(problem).maximum
+
+    def estimate(self, problem: Problem) -> Estimate:
+        return replace(_maximize(problem, 1, quadrature=True, likelihood=PropagatedMarginal), nodes=None)
 
 
 @dataclass(frozen=True)
@@ -85,10 +117,10 @@ class Quadrature(MarginalLikelihood):
         return Quadrature(estimate.nodes)
 
     def for_comparison(self, estimate: Estimate, others: Sequence[tuple[Method, Estimate]]) -> Method:
-        """Laplace's approximation if any fit has it; otherwise the most nodes, unless all have settled."""
+        """Another approximation if any fit has it; otherwise the most nodes, unless all have settled."""
+        if needed := _needed_by_any(others):
+            return needed
         rivals = [(method, own) for method, own in others if own.groups]
-        if any(isinstance(method, Laplace) for method, _ in rivals):
-            return Laplace()
         most = max(own.nodes or 1 for _, own in rivals)
         if estimate.nodes == most or all(method == Quadrature() for method, _ in rivals):
             return self
@@ -102,25 +134,33 @@ class Quadrature(MarginalLikelihood):
         if not suits_quadrature(problem.sample.groups):
             raise OptionError(
                 "Quadrature needs one grouping factor with one or two effects, or two nested intercepts. For these "
-                f"group terms use {keyword('method', 'laplace')}, or {keyword('method', 'bayes')} if the groups are "
-                "small."
+                f"group terms leave out {keyword('method')}, or use {keyword('method', 'ep')} or "
+                f"{keyword('method', 'laplace')}."
             )
         return _maximize(problem, self.nodes, quadrature=True)
 
 
-def default_method(sample: Sample) -> Laplace | Quadrature:
-    """Quadrature wherever it applies, since the Laplace approximation is biased in small groups."""
-    return Quadrature() if suits_quadrature(sample.groups) else Laplace()
+def default_method(sample: Sample) -> MarginalLikelihood:
+    """Quadrature wherever it applies. Elsewhere the Laplace approximation, unless small groups would bias it."""
+    if suits_quadrature(sample.groups):
+        return Quadrature()
+    return Propagation() if has_small_groups(sample) else Laplace()
 
 
-def _maximize(problem: Problem, nodes: int | None, quadrature: bool) -> Estimate:
+def _needed_by_any(fits: Sequence[tuple[Method, Estimate]]) -> Method | None:
+    """Of the approximations that suit all group terms, the most accurate one that any of these fits has."""
+    methods = [method for method, _ in fits]
+    return next((method for method in (Propagation(), Laplace()) if method in methods), None)
+
+
+def _maximize(problem: Problem, nodes: int | None, quadrature: bool, likelihood: type[Marginal] = Marginal) -> Estimate:
     if problem.quasi:
         raise OptionError(
             f"A likelihood fit with group terms has no dispersion to estimate. Use {keyword('method', 'pql2')} with "
             f"{keyword('dispersion', 'quasi')}, or leave that out and, for counts, add a group term with one group "
             "for each row."
         )
-    layout, warm = lay_out(problem), problem.start
+    layout, warm = lay_out(problem, likelihood), problem.start
     plain = finite_optimum(replace(problem, start=None) if warm is not None and warm.groups else problem)
     if warm is not None and warm.groups:
         maximum = find_maximum(layout, [point_of(layout, problem, warm)], nodes, warm.nodes or 1)

@@ -6,34 +6,25 @@ The work is in standard effects v, of which the user's are u = Lv.
 """
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from logitlab.design.sample import Sample
 from logitlab.errors import ConvergenceError
 from logitlab.models.estimate import Estimate
 from logitlab.numerics.arrays import Floats, Ints
-from logitlab.numerics.groups.averaging import averaged
 from logitlab.numerics.groups.cells import compacted, find_cells
 from logitlab.numerics.groups.effects import arrange_effects
 from logitlab.numerics.groups.marginal import Marginal
-from logitlab.numerics.groups.quadrature import hermite_rule
+from logitlab.numerics.groups.propagation import laplace_factors, propagate
+from logitlab.numerics.groups.sites import LONGEST_STEP, Sites
 from logitlab.numerics.groups.tabulated import Tabulated, add_logliks, tabulate
 from logitlab.numerics.likelihood.outcome import Outcome
 from logitlab.numerics.linalg.matrix import Design
 from logitlab.numerics.runtime.threads import over_rows
 
-# A grid with steps this long on the link scale resolves the flank that many rows without an event give.
-LONGEST_STEP = {"logit": 0.5, "cloglog": 0.45, "probit": 0.25}
-# Propagation stops when no standard effect moves further, which is far within its own error.
-_TOLERANCE, _MOST_SWEEPS = 1e-5, 300
-# Below this SD the difference quotient of a site would be mostly rounding.
-_LEAST_SD = 1e-4
-# Where an outcome is less likely than this its integral has underflowed, and the row keeps its curvature at the mode.
-_LEAST_PROBABILITY = 1e-200
-_SITE_NODES = 41
+# Propagation removes all but this share of the Laplace approximation's error, which is far within its own.
+_REDUCTION, _MOST_SWEEPS = 1e-6, 300
 _UNSETTLED = (
     "The groups' effects could not be found from these rows, since the model makes their outcomes all but impossible. "
     "Check the units of the predictors, and which value is the event."
@@ -87,44 +78,21 @@ class Conditional:
         self._effects.pattern.factorize(factor)
         return factor
 
-    def _row_variances(self) -> Floats:
-        total = np.zeros(len(self._fixed))
-        for a, slots in enumerate(self._effects.slots):
-            for b in range(a + 1):
-                products = self._values[a] * self._values[b] * (1 if a == b else 2)
-                self._effects.cells.spread(slots[b], self._inverse, products, total)
-        return np.maximum(total, 0.0)
-
     def propagate(self) -> None:
-        """Replace each site by the normal factor that gives its linear predictor the right mean and variance."""
-        pattern, length, shift = self._effects.pattern, len(self._fixed), self._shifts(self._mean)
-        sites = _Sites.of(self._outcome)
-        rows, fixed, own = sites.rows, self._fixed[sites.rows], np.minimum(sites.copies, 1.0)
-        terms = sites.outcome.row_terms(fixed + shift[rows])
-        precision = np.maximum(terms.curvature, 0.0)
-        pull, damping, last_change = terms.score + precision * shift[rows], 1.0, np.inf
-        for _ in range(_MOST_SWEEPS):
-            # The cavity is the distribution of the row's predictor without the site's own factor.
-            variance = self._row_variances()[rows]
-            remaining = np.maximum(1 - own * precision * variance, 1e-12)
-            cavity_mean, cavity_variance = (shift[rows] - own * variance * pull) / remaining, variance / remaining
-            for current, matched in zip(
-                (precision, pull), sites.matched(fixed, cavity_mean, cavity_variance), strict=True
-            ):
-                current += damping * np.where(np.isfinite(matched), matched - current, 0.0)
-            self._weight, row_pull = (
-                np.bincount(rows, sites.copies * part, length).astype(np.float64) for part in (precision, pull)
-            )
-            factor, before = self._factor(), self._mean
-            self._mean, self._inverse = pattern.solve(factor, self._gathered(row_pull)), pattern.inverse(factor)
-            shift, change = self._shifts(self._mean), float(np.abs(self._mean - before).max()) / damping
-            if change < _TOLERANCE:
-                self._score = row_pull - self._weight * shift
-                return
-            if change > 0.8 * last_change and damping > 0.1:  # The sweeps are swinging about the answer.
-                damping *= 0.7
-            last_change = change
-        raise ConvergenceError(_UNSETTLED)
+        """Give the distribution the right means and variances.
+
+        Each trial is a site. Pooled sites would give a wider normal, which overstates the chance of a rare outcome.
+        """
+        sites = Sites.single(self._outcome, self._effects).at(self._fixed)
+        values = sites.shared(self._values)
+        found = propagate(sites, values, laplace_factors(sites, values, self._mean), _REDUCTION, _MOST_SWEEPS)
+        if found is None:
+            raise ConvergenceError(_UNSETTLED)
+        self._mean, self._inverse = found.mean, found.inverse
+        self._score, self._weight = (
+            np.bincount(sites.order, sites.copies * part, len(self._fixed)).astype(np.float64)
+            for part in (found.normals.score, found.normals.precision)
+        )
 
     def tabulated(self) -> Tabulated:
         """The density of a single effect, in the user's units. The normal distribution takes on its moments."""
@@ -197,54 +165,3 @@ class Conditional:
             for drift, group, places in zip(drifts, estimate.groups, unknowns, strict=True):
                 drift[..., j] -= back[places] @ group.factor.T
         return drifts
-
-
-class _Sites(NamedTuple):
-    """The pieces of the likelihood that each get a normal factor: their rows, how often each counts, and one copy.
-
-    A binomial row's events share one factor and its other trials another, so that counts equal the rows written out.
-    Under any other family a site is a whole row.
-    """
-
-    rows: Ints
-    copies: Floats
-    outcome: Outcome
-
-    @staticmethod
-    def of(outcome: Outcome) -> "_Sites":
-        length = len(outcome.events)
-        if not outcome.is_binomial:
-            copies = np.ones(length) if outcome.frequencies is None else outcome.frequencies
-            return _Sites(np.arange(length), copies, replace(outcome, frequencies=None))
-        copies = np.concatenate([outcome.events, outcome.trials - outcome.events])
-        sites = np.flatnonzero(copies > 0)
-        rows, events = sites % length, np.where(sites < length, 1.0, 0.0)
-        return _Sites(rows, copies[sites], replace(outcome.take(rows), events=events, trials=np.ones(len(rows))))
-
-    def matched(self, fixed: Floats, mean: Floats, variance: Floats) -> Floats:
-        """The precision and the linear term of the normal factor that moves N(mean, variance) as one copy does.
-
-        They follow from the first two derivatives in the mean of the log of the site's averaged likelihood.
-        """
-        sd = np.maximum(np.sqrt(variance), _LEAST_SD)
-        derivatives = _of_single_trials if self.outcome.is_binomial else _of_any_rows
-        score, curvature = derivatives(self.outcome, fixed + mean, sd)
-        curvature = np.maximum(curvature, 0.0)
-        return np.asarray([curvature, score + mean * curvature] / np.maximum(1 - variance * curvature, 1e-6))
-
-
-def _of_single_trials(trial: Outcome, eta: Floats, sd: Floats) -> tuple[Floats, Floats]:
-    mean = averaged(trial.link, eta, sd, trial.exposure)
-    signed = np.where(trial.events > 0, mean.probability, -mean.complement)
-    signed[np.abs(signed) < _LEAST_PROBABILITY] = np.nan
-    score = mean.by_mean / signed
-    return score, score**2 - mean.by_sd / sd / signed
-
-
-def _of_any_rows(outcome: Outcome, eta: Floats, sd: Floats) -> tuple[Floats, Floats]:
-    rule = hermite_rule(_SITE_NODES)
-    terms = [outcome.row_terms(eta + sd * point) for point in rule.points]
-    logs = np.array([own.loglik for own in terms]) + (rule.log_weights - rule.points**2 / 2)[:, None]
-    weights = special.softmax(logs, axis=0)
-    score = np.sum(weights * [own.score for own in terms], axis=0)
-    return score, score**2 + np.sum(weights * [own.curvature - own.score**2 for own in terms], axis=0)

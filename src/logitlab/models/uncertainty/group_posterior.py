@@ -9,8 +9,9 @@ import pandas as pd
 
 from logitlab.design.sample import Sample
 from logitlab.models.estimate import Estimate, GroupEstimate
-from logitlab.models.uncertainty.conditional import LONGEST_STEP, Conditional
+from logitlab.models.uncertainty.conditional import Conditional
 from logitlab.numerics.arrays import Codes, Floats, Ints
+from logitlab.numerics.groups.sites import LONGEST_STEP
 from logitlab.numerics.groups.tabulated import Tabulated, tabulate
 from logitlab.numerics.likelihood.links import Link
 from logitlab.numerics.likelihood.outcome import Outcome

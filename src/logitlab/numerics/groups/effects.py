@@ -38,12 +38,35 @@ class Effects:
 
     def precision(self, values: Floats, weights: Floats, scratch: Floats) -> Floats:
         """V'WV + I"""
-        matrix = self.pattern.identity()
+        return self.add_squares(values, weights, self.pattern.identity(), scratch)
+
+    def add_squares(self, values: Floats, weights: Floats, matrix: Floats, scratch: Floats | None = None) -> Floats:
+        """matrix += V'WV"""
         for a, slots in enumerate(self.slots):
-            np.multiply(values[a], weights, out=scratch)
+            weighted = np.multiply(values[a], weights, out=scratch)
             for b in range(a + 1):
-                self.cells.collect(slots[b], scratch, values[b], matrix)
+                self.cells.collect(slots[b], weighted, values[b], matrix)
         return matrix
+
+    def add_products(self, left: Floats, values: Floats, matrix: Floats) -> Floats:
+        """matrix += (L'V + V'L) / 2, where L has the entries `left` in V's places."""
+        for a, slots in enumerate(self.slots):
+            half = left[a] / 2
+            for b, places in enumerate(slots):
+                self.cells.collect(places, left[a] if a == b else half, values[b], matrix)
+        return matrix
+
+    def times_rows(self, matrix: Floats, values: Floats) -> Floats:
+        """The entries of VM that lie in V's places (Q × rows)."""
+        out = np.zeros(values.shape)
+        for slots, own in zip(self.slots, out, strict=True):
+            for places, row in zip(slots, values, strict=True):
+                self.cells.spread(places, matrix, row, own)
+        return out
+
+    def row_products(self, values: Floats, matrix: Floats) -> Floats:
+        """The diagonal of VMV'. If M is the effects' covariance, these are the variances of the rows' predictors."""
+        return np.asarray(np.einsum("an,an->n", self.times_rows(matrix, values), values))
 
 
 def arrange_effects(cells: Cells, sizes: list[int], widths: list[int]) -> Effects:
