@@ -7,69 +7,95 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from scipy import special, stats
-from support import close, data, needs_shared, rdata, reference, simulated
+from scipy import optimize, special, stats
+from support import close, simulated
 
 import logitlab as ll
-from logitlab.models.families.family import Family
+from logitlab.models.families.binomial import Binomial
+from logitlab.models.families.family import Description, Family
 from logitlab.models.methods.method import Method, estimate_at
 from logitlab.models.penalties.penalty import Penalty, PenaltyBlock
 from logitlab.models.tables import FAMILIES, METHODS
-from logitlab.numerics.likelihood.outcome import Outcome
 from logitlab.numerics.likelihood.rows import RowValues, row_function
 
 
-class BetaBinomialKind(NamedTuple):
-    precision: float
+class NaturalKind(NamedTuple):
+    natural: float
+    along_eta: bool
 
 
-@row_function(BetaBinomialKind)
-def _beta_binomial(kind, eta, row):
-    """Under the logit link: the sum of log(p φ + j) over the events, and of log((1 - p) φ + j) over the others."""
-    p, loglik, first, second, third = 1 / (1 + math.exp(-eta)), 0.0, 0.0, 0.0, 0.0
-    for j in range(int(row.trials)):
-        is_event = j < row.events
-        size = p * kind.precision + j if is_event else (1 - p) * kind.precision + j - row.events
-        rate = kind.precision / size if is_event else -kind.precision / size
-        loglik += math.log(size / (kind.precision + j))
-        first, second, third = first + rate, second - rate**2, third + 2 * rate**3
-    slope, skew, copies = p * (1 - p), 1 - 2 * p, row.frequency
-    curvature = -copies * (second * slope**2 + first * slope * skew)
-    bend = -copies * (third * slope**3 + 3 * second * slope**2 * skew + first * slope * (1 - 6 * slope))
-    return RowValues(copies * loglik, copies * first * slope, curvature, bend, curvature, bend)
+@row_function(NaturalKind)
+def _natural(kind, eta, row):
+    """Under the logit link, with P = c + (1 - c) p and c the logistic function of the family's parameter.
+
+    d1 to d3 are the derivatives of the log-likelihood in P, and p1 and p2 those of P in eta. w0 is the derivative of P
+    in the direction of the score, and w1 and w2 are those of w0 in eta.
+    """
+    c, p, others, copies = kind.natural, 1 / (1 + math.exp(-eta)), row.trials - row.events, row.frequency
+    mean, rest = c + (1 - c) * p, (1 - c) / (1 + math.exp(eta))
+    d1, d2 = row.events / mean - others / rest, -row.events / mean**2 - others / rest**2
+    d3 = 2 * (row.events / mean**3 - others / rest**3)
+    p1 = p * rest
+    p2 = p1 * (1 - 2 * p)
+    w0, w1, w2 = (p1, p2, p1 * (1 - 6 * p * (1 - p))) if kind.along_eta else (c * rest, -c * p1, -c * p2)
+    return RowValues(
+        copies * (row.events * math.log(mean) + others * math.log(rest)),
+        copies * d1 * w0,
+        -copies * (d2 * p1 * w0 + d1 * w1),
+        -copies * ((d3 * p1**2 + d2 * p2) * w0 + 2 * d2 * p1 * w1 + d1 * w2),
+        copies * row.trials * p1**2 / (mean * rest),
+        math.nan,
+    )
 
 
 @dataclass(frozen=True)
-class BetaBinomial(Family):
-    parameters: tuple = (3.0,)
-    name = "betabinomial"
+class NaturalMean:
+    natural: float
+
+    def both_outcomes(self, eta):
+        rest = (1 - self.natural) * special.expit(-np.clip(eta, -300, 300))
+        return 1 - rest, rest
+
+    def derivatives(self, eta):
+        p = special.expit(np.clip(eta, -300, 300))
+        return p * self.both_outcomes(eta)[1], p * self.both_outcomes(eta)[1] * (1 - 2 * p)
+
+
+@dataclass(frozen=True)
+class Natural(Family):
+    """A share of the trials has the event whatever the dose. It has a parameter, and a mean of its own shape."""
+
+    name, forms = "natural", (("log_odds",),)
+    description = Description("natural-response", "Binomial", "Some trials have the event without any treatment.")
 
     @property
-    def precision(self):
-        return math.exp(self.parameters[0])
+    def natural(self):
+        return float(special.expit(self.parameters[0]))
 
-    def outcome(self, link, events, trials, offset=None, exposure=None, frequencies=None):
-        return Outcome(BetaBinomialKind(self.precision), link, events, trials, offset, exposure, frequencies)
+    def kind(self, mean, along=None):
+        return NaturalKind(self.natural, along is None)
+
+    def started(self, sample, link, eta):
+        return Natural((-2.0,), self.forms[0])
+
+    def mean_link(self, link):
+        return link.with_curve(NaturalMean(self.natural))
 
     def log_constants(self, events, trials):
-        return special.gammaln(trials + 1) - special.gammaln(events + 1) - special.gammaln(trials - events + 1)
+        return Binomial().log_constants(events, trials)
 
     def saturated(self, outcome):
-        tried = [outcome.row_terms(np.full(len(outcome.events), eta)).loglik for eta in np.linspace(-8, 8, 161)]
-        return np.max(tried, axis=0)
+        shares = np.maximum(outcome.events / outcome.trials, self.natural)
+        return special.xlogy(outcome.events, shares) + special.xlogy(outcome.trials - outcome.events, 1 - shares)
 
     def variance(self, probability, complement, trials):
-        return trials * probability * complement * (self.precision + trials) / (self.precision + 1)
+        return trials * (1 - (1 - self.natural) * complement) * (1 - self.natural) * complement
 
     def draw(self, probability, trials, dispersion, random):
-        shares = random.beta(probability * self.precision, (1 - probability) * self.precision)
-        return random.binomial(trials.astype(int), shares).astype(float)
+        return Binomial().draw(self.natural + (1 - self.natural) * probability, trials, 1.0, random)
 
-    def cumulative(self, events, trials, probability):
-        distribution = stats.betabinom(
-            trials.astype(int), probability * self.precision, (1 - probability) * self.precision
-        )
-        return distribution.cdf(events - 1), distribution.cdf(events)
+    def tails(self, events, trials, probability):
+        return Binomial().tails(events, trials, self.natural + (1 - self.natural) * probability)
 
 
 @dataclass(frozen=True)
@@ -95,7 +121,7 @@ class OneStep(Method):
 
 @pytest.fixture(autouse=True)
 def _listed(monkeypatch):
-    monkeypatch.setitem(FAMILIES, "betabinomial", BetaBinomial)
+    monkeypatch.setitem(FAMILIES, "natural", Natural)
     monkeypatch.setitem(METHODS, "fused", Fused)
     monkeypatch.setitem(METHODS, "one_step", OneStep)
 
@@ -111,23 +137,39 @@ def use_in_every_way(fit, rows, x, factor):
     close(ll.load("model.json").predict(rows)["upper"], fit.predict(rows)["upper"])
 
 
-def test_a_new_family_agrees_with_r_and_works_everywhere():
-    """R's answers are from glmmTMB(family = betabinomial)."""
-    rows = data("orobanche.csv")
-    fit = ll.fit("cbind(germ, n - germ) ~ gen * extract", rows, family="betabinomial")
-    close(fit.coef, [-0.444559983582399, -0.097390601297381, 0.522143512205291, 0.797924801893667], 1e-4)
-    close(fit.se, [0.218255656584478, 0.273668613608132, 0.296822733412455, 0.377954847162635], 1e-3)
-    close([fit.loglik, fit.aic], [-53.7667633648684, 117.533526729737], 1e-7)
-    close(fit._fitted.family.precision, 79.9003265488103, 1e-3)
-    use_in_every_way(fit, rows, "gen", "extract")
+def _with_a_natural_response(spread):
+    rows, random = simulated().assign(n=30, plot=np.arange(400) % 40), np.random.default_rng(1)
+    eta = 2 * rows["x"] + 0.6 * (rows["f"] == "b") + random.normal(0, spread, 40)[rows["plot"]]
+    return rows.assign(k=random.binomial(30, 0.2 + 0.8 * special.expit(eta)))
 
 
-@needs_shared
+def test_a_new_family_reaches_its_maximum_and_works_everywhere():
+    rows = _with_a_natural_response(0.0)
+    fit = ll.fit("k ~ x + f", rows, trials="n", family="natural")
+    design = np.column_stack([np.ones(400), rows["x"], rows["f"] == "b", rows["f"] == "c"])
+
+    def means(point):
+        return point[4] + (1 - point[4]) * special.expit(design @ point[:4])
+
+    best = optimize.minimize(
+        lambda point: -stats.binom.logpmf(rows["k"], 30, means(point)).sum(),
+        [0, 2, 0, 0, 0.2],
+        bounds=[(None, None)] * 4 + [(0.01, 0.9)],
+        tol=1e-13,
+    )
+    close(fit.loglik, -best.fun, 1e-8)
+    close(fit.predict()["probability"], means(best.x), 1e-4)
+    use_in_every_way(fit, rows, "x", "f")
+
+
 def test_a_new_family_gets_group_terms_with_no_further_code():
-    case = reference("beta", "codling_groups")
-    fit = ll.fit(case["formula"], rdata("DAAG", "codling"), family="betabinomial", method="laplace")
-    close(fit.coef, case["expected"]["coef"], 1e-3)
-    close(fit.loglik, case["expected"]["loglik"], 1e-6)
+    """The data were simulated with a slope of 2, an SD of 0.7 and a natural response of 0.2."""
+    fit = ll.fit(
+        "k ~ x + f + (1 | plot)", _with_a_natural_response(0.7), trials="n", family="natural", method="laplace"
+    )
+    close([fit.coef["x"], fit._fitted.estimate.groups[0].factor[0, 0]], [2, 0.7], 0.2)
+    (own,) = fit._fitted.estimate.family_parameters
+    assert abs(own.value - special.logit(0.2)) < 3 * np.linalg.norm(own.root) < 0.3
 
 
 def test_a_new_penalty_works_everywhere():

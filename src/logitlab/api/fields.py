@@ -80,7 +80,7 @@ class Fields:
 
     @property
     def deviance(self) -> float | None:
-        """The residual deviance."""
+        """The residual deviance. The beta and beta-binomial families have none."""
         return self._figure("deviance")
 
     @property
@@ -92,6 +92,24 @@ class Fields:
     def dispersion(self) -> float:
         """The extra-binomial scale: 1 unless it was estimated."""
         return self._fitted.estimate.dispersion
+
+    @property
+    def family(self) -> str:
+        """The name of the family."""
+        return self._fitted.family.name
+
+    @property
+    def precision(self) -> float | None:
+        """That of a beta or beta-binomial model: the sum of the beta distribution's two shapes. The larger it is, the
+        less rows vary about their mean. It is infinite if counts vary no more than binomial ones."""
+        return next((own.value for own in self._fitted.family.reported() if own.name == "precision"), None)
+
+    @property
+    def cutpoints(self) -> pd.Series | None:
+        """Those of an ordered beta model, on the scale of the linear predictor: `lower` if some shares are exactly 0,
+        and `upper` if some are exactly 1."""
+        values = {own.name: own.value for own in self._fitted.family.reported() if own.is_cutpoint}
+        return pd.Series(values, name="cutpoint") if values else None
 
     @property
     def nobs(self) -> float | None:
@@ -117,6 +135,9 @@ class Fields:
     def to_dict(self) -> dict[str, Any]:
         """The fields as plain values, with `coef`, `se` and `vcov` keyed by term."""
         fields = {name: getattr(self, name) for name in _PLAIN_FIELDS.split()}
+        if self.precision is not None:
+            cutpoints = None if self.cutpoints is None else self.cutpoints.to_dict()
+            fields |= {"family": self.family, "precision": self.precision, "cutpoints": cutpoints}
         return fields | {name: getattr(self, name).to_dict() for name in ("coef", "se", "vcov")}
 
 

@@ -54,7 +54,9 @@ def fit(
     missing : list, optional
         Numbers or texts that stand for a missing value, such as `[-999, "n.d."]`, here and in any rows given later.
         Without it a code such as -999, far from a predictor's other values, is an error. `[]` keeps such values.
-    family : {"binomial"}
+    family : {"binomial", "betabinomial", "beta"}
+        "betabinomial" is for counts that vary more than binomial ones. "beta" is for percentages without trials, such
+        as cover; with exact zeros or ones it is the ordered beta.
     link : {"logit", "probit", "cloglog"}
     method : str or method object, optional
         "ml", "firth", "quadrature", "laplace", "mql1", "mql2", "pql1", "pql2" or "bayes"; or an object with the

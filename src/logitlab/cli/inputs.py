@@ -159,7 +159,9 @@ class Model:
     response: Response = Response()
     fitting: Fitting = Fitting()
     subset: Annotated[str | None, Parameter(help='Use only the rows that meet a condition: "dose > 0".')] = None
-    family: Annotated[str, Parameter(help="The distribution of the response.")] = "binomial"
+    family: Annotated[
+        str, Parameter(help="binomial; betabinomial for overdispersed counts; beta for percentages without trials.")
+    ] = "binomial"
     scheduler: Annotated[str | None, Parameter(help="For a folder of Parquet files: a Dask scheduler's address.")] = (
         None
     )

@@ -18,11 +18,13 @@ from logitlab.design.columns import (
 from logitlab.design.expressions import Evaluator, read_columns_of
 from logitlab.design.syntax import Chain, Name, Node, Parenthesized, is_call
 from logitlab.errors import DataError, FormulaError, OptionError
-from logitlab.messages import ROWS, keyword
+from logitlab.messages import ROWS, THOSE_ROWS, keyword
 from logitlab.numerics.arrays import Floats, Mask
 from logitlab.reading.cells import is_number, label
 from logitlab.wording import listing, quoted, suggestion
 
+# Well within the whole numbers that a float holds exactly.
+MOST_TRIALS = 10**15
 # Each pair is (the other outcome, the event).
 _USUAL_PAIRS = (("0", "1"), ("false", "true"), ("f", "t"), ("no", "yes"), ("n", "y"), ("absent", "present"))
 # The error that arithmetic in a spreadsheet may leave in a share.
@@ -133,6 +135,14 @@ def read_response(
         _refuse("trials", sizes.trials, node, "already gives them")
         parts = _arguments(node, 2, "cbind(events, others)")
         events, others = (_whole_counts(part, _numbers(part, evaluator), evaluator) for part in parts)
+        if (too_many := events + others > MOST_TRIALS).any():
+            raise DataError(
+                f"{node.label} has more than {MOST_TRIALS:,} trials in {ROWS}, which is the limit. "
+                f"Correct {THOSE_ROWS}.",
+                "too_many_trials",
+                columns=node.columns,
+                rows=evaluator.places(too_many),
+            )
         return Response(ResponseSpec("counts"), events, events + others, sizes.weights)
     if is_call(node, "percent"):
         _refuse("event", event, node, "gives proportions")

@@ -1,6 +1,7 @@
 """`Estimate`, the answer of a fit. It holds no rows."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -34,6 +35,15 @@ class GroupEstimate:
 
 
 @dataclass(frozen=True)
+class FamilyParameter:
+    """One of the family's own parameters, on the scale of its search. `root` continues the estimate's by one row."""
+
+    name: str
+    value: float
+    root: Floats
+
+
+@dataclass(frozen=True)
 class Estimate:
     """Coefficients with their covariance, which is kept as a `root` R with RR' = vcov to save digits.
 
@@ -54,7 +64,7 @@ class Estimate:
     dispersion_se: float | None = None
     correlation: float | None = None
     draws: Draws | None = None
-    family_parameters: tuple[float, ...] = ()
+    family_parameters: tuple[FamilyParameter, ...] = ()
     allowance: Allowance | None = None
 
     @property
@@ -62,6 +72,19 @@ class Estimate:
         """The coefficients, the distinct variances and covariances, and the family's own parameters."""
         variances = sum(len(group.factor) * (len(group.factor) + 1) // 2 for group in self.groups)
         return len(self.coef) + variances + len(self.family_parameters)
+
+    @property
+    def family_root(self) -> Floats:
+        """The rows that continue the root, one for each of the family's parameters."""
+        return np.array([own.root for own in self.family_parameters]).reshape(-1, self.root.shape[1])
+
+    def with_family(self, names: Sequence[str], values: Iterable[float], root: Floats) -> "Estimate":
+        parameters = zip(names, map(float, values), root, strict=True)
+        return replace(self, family_parameters=tuple(FamilyParameter(*own) for own in parameters))
+
+    def with_family_root(self, root: Floats) -> "Estimate":
+        pairs = zip(self.family_parameters, root, strict=True)
+        return replace(self, family_parameters=tuple(replace(own, root=row) for own, row in pairs))
 
     @property
     def has_covariance(self) -> bool:

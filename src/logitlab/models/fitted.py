@@ -19,6 +19,7 @@ from logitlab.models.options import Options
 from logitlab.models.population import Population
 from logitlab.models.statistics import Statistics, compute_statistics
 from logitlab.models.typical import FittedRows, Recorded, Typical
+from logitlab.models.uncertainty.curved import CurvedUncertainty
 from logitlab.models.uncertainty.drawn import DrawnUncertainty
 from logitlab.models.uncertainty.group_posterior import Posterior, find_posterior
 from logitlab.models.uncertainty.normal import NormalUncertainty
@@ -56,7 +57,8 @@ class Fitted:
 
     @property
     def link(self) -> Link:
-        return self.options.link
+        """That between the linear predictor and the mean of the response."""
+        return self.family.mean_link(self.options.link)
 
     @property
     def method(self) -> Method:
@@ -68,6 +70,12 @@ class Fitted:
         return family_at(self.options.family, self.estimate)
 
     @property
+    def latent_variance(self) -> float:
+        """That of one observation on the scale of the link."""
+        figures = self.known_statistics
+        return self.family.latent_variance(self.link, 0.5 if figures is None else figures.events / figures.trials)
+
+    @property
     def population(self) -> Population:
         return self.options.population
 
@@ -75,7 +83,10 @@ class Fitted:
     def uncertainty(self) -> Uncertainty:
         if self.estimate.draws is not None:
             return DrawnUncertainty(self.estimate, self.link)
-        return NormalUncertainty(self.estimate, self.link, self.has_group_effects, partial(getattr, self, "posterior"))
+        link, find_posterior = self.link, partial(getattr, self, "posterior")
+        if link.curve is not None:
+            return CurvedUncertainty(self.estimate, link, self.has_group_effects, find_posterior, self.family)
+        return NormalUncertainty(self.estimate, link, self.has_group_effects, find_posterior)
 
     @property
     def has_group_effects(self) -> bool:
@@ -188,6 +199,11 @@ class Fitted:
         return replace(self, data=None, partitions=None, saved_posterior=posterior)
 
     @property
+    def mean_word(self) -> str:
+        """What a prediction is called."""
+        return "mean share" if self.family.continuous else "probability"
+
+    @property
     def event_label(self) -> str:
         return event_label(self.spec.formula.response, self.response)
 
@@ -195,4 +211,5 @@ class Fitted:
 def family_at(family: Family, estimate: Estimate | None) -> Family:
     if estimate is None or not estimate.family_parameters:
         return family
-    return replace(family, parameters=estimate.family_parameters)
+    found = estimate.family_parameters
+    return replace(family, parameters=tuple(own.value for own in found), names=tuple(own.name for own in found))

@@ -12,6 +12,7 @@ from logitlab.design.response import ResponseSpec
 from logitlab.design.sample import Sample, learn_sample, used_columns
 from logitlab.design.spec import DesignSpec, Measured
 from logitlab.errors import DataError, Note, SeparationError, reporting
+from logitlab.messages import keyword
 from logitlab.models.estimate import Estimate
 from logitlab.models.exposure import exposure_notes, require_event_to_be_clear
 from logitlab.models.fitted import Data, Fitted, family_at
@@ -49,10 +50,22 @@ def fit_table(formula: str, given: Table, options: Options) -> Fitted:
         try:
             estimate = _estimate(problem, sample, options)
         except Separated as error:
-            raise explain_separation(error.found, spec, sample, table.frame) from None
+            raise explain_separation(
+                error.found, spec, sample, table.frame, _separation_advice(spec, options)
+            ) from None
     if table.places is not None:
         notes = [note.renumbered(table.places) for note in notes]
     return finished(problem, response, options, estimate, notes, data=Data(table, sample, given))
+
+
+def _separation_advice(spec: DesignSpec, options: Options) -> str | None:
+    """The methods that cope with separation fit only the binomial."""
+    if not options.family.has_parameters:
+        return None
+    if spec.formula.groups and not options.family.continuous:
+        return f"{keyword('method', 'bayes')} without {keyword('family')} and with a group term for the rows"
+    firth = f"{keyword('method', 'firth')} and {keyword('dispersion', 'quasi')} without {keyword('family')}"
+    return firth + (" or group terms" if spec.formula.groups else "")
 
 
 def settled_options(spec: DesignSpec, response: ResponseSpec, sample: Sample, options: Options) -> Options:

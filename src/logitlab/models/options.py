@@ -120,7 +120,7 @@ def read_options(
             f"{keyword('survival')} says how the event depends on time, so it needs {keyword('interval')}. Give that "
             "too."
         )
-    chosen = _read_method(method)
+    chosen, distribution = _read_method(method), FAMILIES[family]()
     roles = Roles(
         None if event is None else label(event),
         name_or_number("trials", trials),
@@ -128,20 +128,45 @@ def read_options(
         name_or_number("interval", interval),
         robust.column if isinstance(robust, Cluster) else chosen.cluster_column,
         dispersion == "quasi",
+        distribution.continuous,
     )
-    return Options(
+    options = Options(
         roles,
         link,
         chosen,
         method_given=method is not None,
         robust=robust,
         prevalence=None if prevalence is None else require_fraction("prevalence", prevalence),
-        family=FAMILIES[family](),
+        family=distribution,
         survival=None if survival is None else require_flag("survival", survival),
         subset=subset,
         missing=read_codes(missing),
         small_sample=require_flag("small_sample", small_sample),
     )
+    _require_options_to_suit_family(options)
+    return options
+
+
+def _require_options_to_suit_family(options: Options) -> None:
+    family, named = options.family, keyword("family", options.family.name)
+    if family.has_parameters and not options.method.fits_any_family:
+        raise OptionError(
+            f"A fit by {options.method.title} cannot estimate the precision of {named}. Leave out {keyword('method')}; "
+            f"or keep it, leave out {keyword('family')}, and allow for extra variation with "
+            f"{keyword('dispersion', 'quasi')} or a group term."
+        )
+    if family.has_parameters and options.roles.quasi:
+        raise OptionError(f"{named} already estimates the extra variation. Leave out {keyword('dispersion')}.")
+    if not family.independent_trials and options.prevalence is not None:
+        raise OptionError(
+            f"{keyword('prevalence')} corrects for sampling events and non-events apart, which the rows of {named} "
+            "cannot have been. Leave one of them out."
+        )
+    if family.continuous and options.roles.interval is not None:
+        raise OptionError(
+            f"{keyword('interval')} is for the risk of an event over time, and {named} describes a measured share. "
+            "Use the time as a predictor."
+        )
 
 
 def _read_method(method: Any) -> Method:

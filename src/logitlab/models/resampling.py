@@ -88,7 +88,7 @@ def simulated_sample(fitted: Fitted, sample: Sample, random: np.random.Generator
         eta = Replicates(sampler, sampler.parameters(random, 1), random).linear_predictors(sample.predictors)[0]
     else:  # Nothing varies but the response.
         eta = sample.design.times(fitted.estimate.coef, sample.offset)
-    link, eta, exposure = fitted.population.as_sampled(fitted.link, eta, sample)
+    link, eta, exposure = fitted.population.as_sampled(fitted.options.link, eta, sample)
     probability, family, dispersion = link.probability(eta, exposure), fitted.family, fitted.estimate.dispersion
     if sample.weights is None:
         return replace(sample, events=family.draw(probability, sample.trials, dispersion, random))

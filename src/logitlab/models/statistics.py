@@ -1,5 +1,6 @@
 """The figures that describe a fit as a whole."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,7 +18,10 @@ from logitlab.numerics.linalg.matrix import Design
 
 @dataclass(frozen=True)
 class Statistics:
-    """`rows` counts the table's rows that were used, and `nobs` the same rows written out by their weights."""
+    """`rows` counts the table's rows that were used, and `nobs` the same rows written out by their weights.
+
+    A family with parameters of its own has no deviances, since its saturated model differs from fit to fit.
+    """
 
     rows: int
     nobs: float
@@ -29,7 +33,7 @@ class Statistics:
     aic: float | None
     bic: float | None
     deviance: float | None
-    null_deviance: float
+    null_deviance: float | None
 
     @property
     def df_residual(self) -> float:
@@ -59,17 +63,19 @@ class Totals(NamedTuple):
 
 def totals_of(sample: Sample, family: Family, outcome: Outcome) -> Totals:
     zeros, ones = sample.class_sizes()
-    saturated = float(family.saturated(outcome).sum())
+    saturated = math.nan if family.has_parameters else float(family.saturated(outcome).sum())
     return Totals(sample.rows, sample.nobs, ones, zeros + ones, saturated, family.constant(sample))
 
 
 def compute_statistics(sample: Sample, family: Family, options: Options, estimate: Estimate) -> Statistics:
     outcome = family.outcome_of(options.population.fitting_sample(sample, options.link), options.link)
-    null = null_loglik(family, outcome, sample.intercept)
+    null = None if family.has_parameters else null_loglik(family, outcome, sample.intercept)
     return statistics_from(totals_of(sample, family, outcome), null, sample.intercept, options, estimate)
 
 
-def statistics_from(totals: Totals, null: float, intercept: bool, options: Options, estimate: Estimate) -> Statistics:
+def statistics_from(
+    totals: Totals, null: float | None, intercept: bool, options: Options, estimate: Estimate
+) -> Statistics:
     loglik = aic = bic = None
     if estimate.loglik is not None and not options.roles.quasi:
         loglik = estimate.loglik + totals.constant
@@ -87,8 +93,8 @@ def statistics_from(totals: Totals, null: float, intercept: bool, options: Optio
         loglik,
         aic,
         bic,
-        None if estimate.loglik is None else max(2 * (totals.saturated - estimate.loglik), 0.0),
-        max(2 * (totals.saturated - null), 0.0),
+        None if estimate.loglik is None or null is None else max(2 * (totals.saturated - estimate.loglik), 0.0),
+        None if null is None else max(2 * (totals.saturated - null), 0.0),
     )
 
 

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import partial
 
 from logitlab.models.bayes.method import Bayes
+from logitlab.models.families.beta import Beta
+from logitlab.models.families.beta_binomial import BetaBinomial
 from logitlab.models.families.binomial import Binomial
 from logitlab.models.families.family import Family
 from logitlab.models.methods.firth import Firth
@@ -16,6 +18,8 @@ from logitlab.models.penalties.ridge import Ridge
 
 FAMILIES: dict[str, type[Family]] = {
     "binomial": Binomial,
+    "betabinomial": BetaBinomial,
+    "beta": Beta,
 }
 
 # Each line makes the method from its further options, if any. A penalty is a method too.

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from logitlab.analysis.inference.summary import family_table
 from logitlab.arguments import require_choice
 from logitlab.design.formula import INTERCEPT
 from logitlab.models.fitted import Fitted
@@ -62,7 +63,7 @@ class _Notation:
         return self.shortened.setdefault(name, f"x_{{{len(self.shortened) + 1},i}}")
 
     def greek(self, letter: str, index: object = "") -> str:
-        name = {"β": "beta", "σ": "sigma", "φ": "phi", "Σ": "Sigma"}[letter]
+        name = {"β": "beta", "σ": "sigma", "φ": "phi", "κ": "kappa", "Σ": "Sigma"}[letter]
         subscript = "" if index == "" else f"_{{{index}}}"
         return self.pick(f"{letter}{index}", f"\\{name}{subscript}")
 
@@ -147,9 +148,10 @@ def _lines(fitted: Fitted, n: _Notation) -> list[str]:
         lines += [
             n.equals(n.pick("Var", r"\operatorname{Var}") + f"({y})", [f"{n.greek('φ')} {mean} (1 - {probability})"])
         ]
+    elif fitted.response.kind == "binary":
+        lines = [n.drawn(y, "Bernoulli", probability)]
     else:
-        binary = fitted.response.kind == "binary"
-        lines = [n.drawn(y, "Bernoulli", probability) if binary else n.drawn(y, "Binomial", f"{trials}, {probability}")]
+        lines = _distribution_lines(fitted, n, probability)
     if fitted.is_timed:
         power = n.pick("^t[i]", "^{t_i}")
         lines.append(n.equals(probability, [f"({p}){power}" if fitted.link.survival else f"1 - (1 - {p}){power}"]))
@@ -170,14 +172,44 @@ def _lines(fitted: Fitted, n: _Notation) -> list[str]:
     return [*lines, n.equals(f"{n.pick(*_LINKS[fitted.link.name][:2])}({p})", terms), *spreads]
 
 
+def _own_symbols(fitted: Fitted, n: _Notation) -> dict[str, str]:
+    """For each of the family's own parameters."""
+    symbols = {"precision": n.greek("φ"), "lower": n.greek("κ", 0), "upper": n.greek("κ", 1)}
+    return {own.name: symbols[own.name] for own in fitted.family.reported()}
+
+
+def _distribution_lines(fitted: Fitted, n: _Notation, probability: str) -> list[str]:
+    """With cutpoints, further lines give the probability of each end, and the mean of the whole response."""
+    y, symbols = n.row("y"), _own_symbols(fitted, n)
+    arguments = [*([] if fitted.family.continuous else [n.row("n")]), probability, *symbols.values()]
+    lines = [n.drawn(y, fitted.family.description.symbol, ", ".join(arguments))]
+    logit = n.pick(*_LINKS["logit"][:2])
+    ends = {
+        "lower": (f"Pr({y} = 0)", [f"{symbols.get('lower')} - {logit}({probability})"]),
+        "upper": (f"Pr({y} = 1)", [f"{logit}({probability}) - {symbols.get('upper')}"]),
+    }
+    present = {name: (n.pick("", "\\") + chance, terms) for name, (chance, terms) in ends.items() if name in symbols}
+    lines += [n.equals(f"{logit}({chance})", terms) for chance, terms in present.values()]
+    if present:
+        between = " - ".join(["1", *(chance for chance, _ in present.values())])
+        ones = [present["upper"][0]] if "upper" in present else []
+        lines.append(n.equals(f"E({y})", [f"({between}) {probability}", *ones]))
+    return lines
+
+
 def _meaning(fitted: Fitted, n: _Notation) -> str:
     y, p, trials, time = (n.inline(n.row(symbol)) for symbol in "ypnt")
     event = n.words(fitted.event_label)
     if fitted.response.kind == "binary":
         text = f"In row {n.inline('i')}, {y} is 1 if {event} and 0 otherwise, and {p} is the probability of that"
+    elif fitted.family.continuous:
+        text = f"In row {n.inline('i')}, {y} is the share ({event}), and {p} is its mean"
+        text += (
+            "" if fitted.link.curve is None else " if it lies between 0 and 1. predict() gives the mean of all shares"
+        )
     else:
         text = f"In row {n.inline('i')}, {y} counts the events ({event}) among {trials} trials, "
-        text += f"and {p} is the probability for each"
+        text += f"and {p} is the {'' if fitted.family.independent_trials else 'mean '}probability for each"
     if fitted.options.roles.interval is not None:
         text += f" in one unit of time. The row was exposed for {time} units"
     return f"{text}. The {fitted.link.name} link is {_LINKS[fitted.link.name][2]}."
@@ -211,6 +243,10 @@ def _symbols(fitted: Fitted, n: _Notation) -> list[tuple[str, str, str]]:
             rows.append((n.greek("Σ", place), f"({cells})", "their covariance matrix, row by row"))
     if estimate.dispersion != 1:
         rows.append((n.greek("φ"), number(estimate.dispersion), "the dispersion"))
+    if (table := family_table(fitted)) is not None:
+        for symbol, (name, value, se) in zip(_own_symbols(fitted, n).values(), table.itertuples(), strict=True):
+            shown = "infinite" if math.isinf(value) else f"{number(value)} (SE {number(se)})"
+            rows.append((symbol, shown, f"the {name}"))
     return rows
 
 
@@ -229,7 +265,7 @@ def assumptions(fitted: Fitted) -> list[str]:
     if roles.quasi:
         sentences.append("The variance is a constant multiple of the binomial variance.")
     elif fitted.response.kind != "binary" and fitted.options.robust is None:
-        sentences.append("The trials within a row are independent and share one probability.")
+        sentences.append(fitted.family.description.assumption)
     if groups:
         sentences.append("Group effects are normal, independent between groups, and unrelated to the predictors.")
     if roles.interval is not None:

@@ -71,7 +71,7 @@ class Evidence:
             return self.simulations.test(
                 lambda reading: reading.by_row, None if self.observed.sample.groups else self.df
             )
-        if self.observed.sample.groups or not self.observed.family.independent_trials:
+        if self.observed.needs_simulation:
             return Test(remark=_CANNOT_SIMULATE)
         sample = self.observed.sample
         return fit_tests.pearson_by_moments(
@@ -97,7 +97,7 @@ class FitCheck(NamedTuple):
 
     def result(self, evidence: Evidence) -> Test:
         if not self.applies(evidence.fitted):
-            return Test(remark="It is not for this kind of model.")
+            return Test(remark=f"It is not for the {evidence.fitted.family.description.title} family.")
         reason = next(filter(None, (obstacle(evidence) for obstacle in self.obstacles)), None)
         return self.run(evidence) if reason is None else Test(remark=reason)
 
@@ -129,7 +129,11 @@ def _single_trials(evidence: Evidence) -> str | None:
 
 def _saturated(evidence: Evidence) -> str | None:
     sample = evidence.observed.sample
-    if sample.groups or sample.trials.max() > 1 or len(evidence.patterns.examples) > sample.design.width:
+    if (
+        evidence.observed.needs_simulation
+        or sample.trials.max() > 1
+        or len(evidence.patterns.examples) > sample.design.width
+    ):
         return None
     return "The model has a coefficient for every pattern of predictors, so it fits them exactly."
 
@@ -142,9 +146,12 @@ def _hosmer_lemeshow(evidence: Evidence) -> Test:
     test = fit_tests.hosmer_lemeshow(evidence.units, evidence.bins)
     if test.p is None:
         return test
-    if reason := _dependent_unless_simulated(evidence):
+    reason = _dependent_unless_simulated(evidence)
+    if not evidence.observed.family.independent_trials:
+        reason = reason or _no_simulations(evidence)
+    if reason:
         return replace(test, df=None, p=None, remark=reason)
-    if evidence.observed.sample.groups and evidence.simulations is not None:
+    if evidence.observed.needs_simulation and evidence.simulations is not None:
         test = replace(
             evidence.simulations.test(lambda reading: reading.binned, None), groups=test.groups, table=test.table
         )
@@ -155,7 +162,7 @@ def _hosmer_lemeshow(evidence: Evidence) -> Test:
 
 def _simulated_pearson(evidence: Evidence) -> Test:
     observed = evidence.observed
-    if observed.sample.groups or not observed.family.independent_trials:
+    if observed.needs_simulation:
         return evidence.by_row
     pearson, _ = evidence.pattern_tests
     if evidence.simulations is not None:

@@ -174,6 +174,18 @@ def pearson_by_moments(observed: Observed, statistic: float, units: Floats, tria
     return Test(statistic, df, float(p), "By a large-sample approximation, in place of simulation.")
 
 
+def _bins_of_equal_size(probability: Floats, units: Floats) -> Ints:
+    total = units.sum()
+    count = int(np.clip(round(np.sqrt(total)), 1, 1000))
+    places = np.floor(total * np.arange(1, count) / count)
+    if (units == 1).all():
+        edges = np.sort(probability)[places.astype(np.intp) - 1]
+    else:
+        order = np.argsort(probability)
+        edges = probability[order[np.searchsorted(np.cumsum(units[order]), places)]]
+    return np.searchsorted(np.unique(edges), probability)
+
+
 def binned_residuals(observed: Observed, dispersion: float) -> pd.DataFrame:
     """Mean residuals in about √n bins of the fitted value, each with its 95% band (Gelman & Hill 2007).
 
@@ -181,25 +193,23 @@ def binned_residuals(observed: Observed, dispersion: float) -> pd.DataFrame:
     `expected_half_width` comes from the model, and does not. `outside` and `outside_expected` mark the bins beyond
     each.
     """
-    probability, (events, trials) = observed.probability, _counts(observed)
-    total = trials.sum()
-    count = int(np.clip(round(np.sqrt(total)), 1, 1000))
-    places = np.floor(total * np.arange(1, count) / count)
-    if (trials == 1).all():
-        edges = np.sort(probability)[places.astype(np.intp) - 1]
-    else:
-        order = np.argsort(probability)
-        edges = probability[order[np.searchsorted(np.cumsum(trials[order]), places)]]
-    bins = np.searchsorted(np.unique(edges), probability)
-    squares = events * (1 - probability) ** 2 + (trials - events) * probability**2
-    size, *sums = (
-        np.bincount(bins, own) for own in (trials, trials * probability, events - trials * probability, squares)
-    )
+    probability, (events, trials), family = observed.probability, _counts(observed), observed.family
+    if family.independent_trials:
+        units, residuals = trials, events - trials * probability
+        squares = events * (1 - probability) ** 2 + (trials - events) * probability**2
+    else:  # Each row is one unit, whose residual is that of its share.
+        units, excess = observed.sample.frequencies, events / trials - probability
+        residuals, squares = units * excess, units * excess**2
+    bins = _bins_of_equal_size(probability, units)
+    size, *sums = (np.bincount(bins, own) for own in (units, units * probability, residuals, squares))
     fitted, mean, square = (own[size > 0] / size[size > 0] for own in sums)
+    variance = dispersion * fitted * (1 - fitted)
+    if not family.independent_trials:
+        variance = np.bincount(bins, units * observed.variance_of_share)[size > 0] / size[size > 0]
     size = size[size > 0]
     half_width = critical_value(0.95) * np.sqrt(np.maximum(square - mean**2, 0) / np.where(size > 1, size - 1, np.nan))
     columns = {"n": size, "mean_fitted": fitted, "mean_residual": mean, "half_width": half_width}
-    expected = critical_value(0.95) * np.sqrt(dispersion * fitted * (1 - fitted) / size)
+    expected = critical_value(0.95) * np.sqrt(variance / size)
     distance = np.abs(mean)
     return pd.DataFrame(columns).assign(
         outside=distance > half_width, expected_half_width=expected, outside_expected=distance > expected

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from logitlab.analysis.checks.residuals import Observed
 from logitlab.errors import LogitlabError
@@ -11,7 +12,7 @@ from logitlab.models.fitted import Fitted
 from logitlab.models.fitting import refit
 from logitlab.models.resampling import failure_of, with_frequencies
 from logitlab.numerics.arrays import Floats, Ints
-from logitlab.numerics.statistics.distributions import chi_squared_p
+from logitlab.numerics.statistics.distributions import chi_squared_p, two_sided_p
 
 _SUSPECTS = 3
 # Below this leverage, the one-step estimate of a row's removal is as good as a refit.
@@ -57,12 +58,16 @@ class _Deleted(NamedTuple):
     def of(fitted: Fitted, observed: Observed, row: int, estimated_drop: float) -> "_Deleted":
         sample, rest = observed.sample, observed.sample.frequencies.copy()
         rest[row] = max(rest[row] - 1, 0)
-        if fitted.method.plain_likelihood and observed.leverage[row] > _SLIGHT_LEVERAGE:
+        # A far row lowers a precision whatever its leverage, and so would hide itself.
+        lowers_precision = fitted.family.has_parameters and sample.nobs * _SLIGHT_LEVERAGE < 1
+        if fitted.method.plain_likelihood and (lowers_precision or observed.leverage[row] > _SLIGHT_LEVERAGE):
             try:
                 estimate = refit(
                     with_frequencies(sample, rest), fitted.options.for_refits(fitted.estimate), fitted.estimate
                 )
                 without = Observed.of(fitted, sample, estimate)
+                if without.family.names != observed.family.names:  # It was the only row at its end of the scale.
+                    return _Deleted(row, observed, rest, float(estimated_drop))
                 drop = np.sum(sample.weighted(observed.deviance**2)) - np.sum(rest * without.deviance**2)
                 return _Deleted(row, without, rest, float(drop))
             except LogitlabError as error:
@@ -74,10 +79,26 @@ class _Deleted(NamedTuple):
         if (sample.trials == 1).all() and fitted.response.kind == "binary":
             return self._of_one_outcome(followed)
         df = sample.nobs - sample.design.width - 1
+        if fitted.family.has_parameters:
+            return self._by_its_tail(df)
         if not scaled or df < 1:
             return min(float(chi_squared_p(self.drop, 1)) * sample.nobs, 1.0)
         squares = max(np.sum(self.rest * self.without.pearson**2), np.sum(self.rest * self.without.deviance**2))
         return min(float(chi_squared_p(self.drop / max(squares / df, 1e-300), 1, df)) * sample.nobs, 1.0)
+
+    def _by_its_tail(self, df: float) -> float:
+        """The row's tail probability as a normal score, which is then read as a studentized residual. That allows for
+        the errors in the coefficients and the precision, exactly so where the rows are close to normal."""
+        without, row = self.without, self.row
+        tails = without.tails(np.array([row]))
+        score = np.abs(without.deviance[row])
+        if tails is not None:
+            score = -special.ndtri(np.clip(min(tails.below[0], tails.above[0]) + tails.at[0], 1e-300, 0.5))
+        if df < 1:
+            return 1.0
+        remaining = 1.0 if without.sample.groups else 1 - without.leverage[row]
+        studentized = score * np.sqrt(remaining * df / (without.sample.nobs - 1))
+        return min(float(two_sided_p(studentized, df)) * without.sample.nobs, 1.0)
 
     def _of_one_outcome(self, followed: bool) -> float:
         """From the expected number of outcomes that are at least as unlikely, which is a Poisson mean."""

@@ -8,6 +8,7 @@ from logitlab.analysis.checks.catalogue import TITLES
 from logitlab.analysis.checks.fit_tests import Test
 from logitlab.analysis.checks.terms import inflation_among_predictors
 from logitlab.errors import Note
+from logitlab.messages import keyword
 from logitlab.models.fitted import Fitted
 from logitlab.wording import counted, listing, one_line, plural
 
@@ -109,10 +110,36 @@ def _overdispersion(fitted: Fitted, test: Test) -> Iterator[CheckProblem]:
         f"The counts vary {times} binomial ones (overdispersion, {_p_words(test.p or 0)}), so the limits are too "
         "narrow."
     )
-    remedy = 'Fit again with dispersion="quasi", or add a group term for what the trials of a row share.'
+    remedies = ['fit again with family="betabinomial"'] if _could_change_family(fitted) else []
     if fitted.estimate.groups or not fitted.method.takes_sandwich:
-        remedy = "Number the rows in a column and add (1 | row) to the formula."
-    yield CheckProblem("overdispersion", finding, remedy, test.p)
+        remedies.append("number the rows in a column and add (1 | row) to the formula")
+    else:
+        remedies += ['use dispersion="quasi"', "add a group term for what the trials of a row share"]
+    remedy = listing(remedies, last="or")
+    yield CheckProblem("overdispersion", finding, f"{remedy[0].upper()}{remedy[1:]}.", test.p)
+
+
+def _could_change_family(fitted: Fitted) -> bool:
+    return fitted.method.fits_any_family and fitted.population.fairly_sampled
+
+
+def _has_no_trials(fitted: Fitted) -> bool:
+    return fitted.response.kind == "proportions" and fitted.statistics.trials == fitted.statistics.nobs
+
+
+def other_families(fitted: Fitted) -> list[Note]:
+    """A quasi fit has no likelihood, and one of the other families would give it one."""
+    if not fitted.options.roles.quasi or fitted.response.kind == "binary" or not _could_change_family(fitted):
+        return []
+    if _has_no_trials(fitted):
+        other = None if fitted.is_timed else "beta"
+    else:
+        other = "betabinomial" if fitted.estimate.dispersion > _SLIGHT_DISPERSION else None
+    text = (
+        f"In place of {keyword('dispersion', 'quasi')}, {keyword('family', other)} gives these data a likelihood, "
+        "and so an AIC, group terms by quadrature, and tests of fit by simulation."
+    )
+    return [] if other is None else [Note(text, "other_family")]
 
 
 def _underdispersion(test: Test) -> Iterator[CheckProblem]:
@@ -156,14 +183,14 @@ def _odd_residuals(test: Test) -> Iterator[CheckProblem]:
 def _too_few_events(fitted: Fitted) -> Iterator[CheckProblem]:
     figures, slopes = fitted.statistics, len(fitted.estimate.coef) - fitted.sample.first_slope
     rarer = min(figures.events, figures.trials - figures.events)
-    without_trials = fitted.response.kind == "proportions" and figures.trials == figures.nobs
-    if rarer < _EVENTS_PER_COEFFICIENT * slopes and not without_trials and not fitted.method.shrinks:
+    remedy = f'Use fewer terms, or method="{"bayes" if fitted.estimate.groups else "firth"}".'
+    if rarer < _EVENTS_PER_COEFFICIENT * slopes and not _has_no_trials(fitted) and not fitted.method.shrinks:
         yield CheckProblem(
             "few events",
             f"There are only {counted(round(rarer), 'event' if rarer == figures.events else 'non-event')} for "
             f"{counted(slopes, 'coefficient')}, under {_EVENTS_PER_COEFFICIENT} each, so estimates tend to be too "
             "large.",
-            f'Use fewer terms, or method="{"bayes" if fitted.estimate.groups else "firth"}".',
+            "Use fewer terms." if fitted.family.has_parameters else remedy,
         )
 
 

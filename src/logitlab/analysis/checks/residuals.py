@@ -13,10 +13,10 @@ from logitlab.design.spec import levels_of
 from logitlab.errors import Note
 from logitlab.models.estimate import Estimate
 from logitlab.models.exposure import SPANS, in_units_of_time
-from logitlab.models.families.family import Family
+from logitlab.models.families.family import Family, Tails
 from logitlab.models.fitted import Fitted, family_at
 from logitlab.models.problem import SATURATED_LEVERAGE
-from logitlab.numerics.arrays import Floats
+from logitlab.numerics.arrays import Floats, RowIndex
 from logitlab.numerics.likelihood.outcome import Outcome, RowTerms
 from logitlab.numerics.linalg.basis import Basis, find_basis
 from logitlab.numerics.linalg.cholesky import inverse_root
@@ -56,9 +56,20 @@ class Observed:
         sample = in_units_of_time(self.sample, link, self.eta)
         return Observed(sample, self.family, self.family.outcome(link, sample.events, sample.trials), self.eta)
 
+    @property
+    def needs_simulation(self) -> bool:
+        """The large-sample tests hold only for independent trials."""
+        return bool(self.sample.groups) or not self.family.independent_trials
+
     @cached_property
     def probability(self) -> Floats:
         return self.outcome.link.probability(self.eta, self.outcome.exposure)
+
+    @property
+    def variance_of_share(self) -> Floats:
+        outcome = self.outcome
+        variance = self.family.variance(*outcome.link.plain.both_outcomes(self.eta, outcome.exposure), outcome.trials)
+        return np.asarray(variance / outcome.trials**2)
 
     @cached_property
     def pearson(self) -> Floats:
@@ -120,15 +131,23 @@ class Observed:
 
     def quantile(self, dispersion: float, random: np.random.Generator) -> Floats:
         """Dunn and Smyth's residuals, which are standard normal under the model. Overdispersed counts are scaled."""
-        events, trials = np.rint(self.sample.events), np.rint(self.sample.trials)
-        if np.abs(events - self.sample.events).max() > 1e-9:
-            return np.full(len(events), np.nan)
+        tails, sample = self.tails(slice(None)), self.sample
+        if tails is None:
+            return np.full(sample.rows, np.nan)
         # Each from its nearer tail, which keeps the digits of a far one.
-        high = events > trials * self.probability
-        count = np.where(high, trials - events, events)
-        below, through = self.family.cumulative(count, trials, np.where(high, 1 - self.probability, self.probability))
-        normal = special.ndtri(np.clip(below + random.random(len(count)) * (through - below), 1e-300, 1 - 1e-16))
-        return np.asarray(np.where(high, -normal, normal) / np.sqrt(dispersion if trials.max() > 1 else 1.0))
+        high = sample.events > sample.trials * self.probability
+        beyond = np.where(high, tails.above, tails.below) + random.random(sample.rows) * tails.at
+        normal = special.ndtri(np.clip(beyond, 1e-300, 1 - 1e-16))
+        return np.asarray(np.where(high, -normal, normal) / np.sqrt(dispersion if sample.trials.max() > 1 else 1.0))
+
+    def tails(self, rows: RowIndex) -> Tails | None:
+        """Those of some rows; None if they should be counts and are not whole."""
+        outcome = self.outcome.take(rows)
+        events = outcome.events if self.family.continuous else np.rint(outcome.events)
+        if np.abs(events - outcome.events).max() > 1e-9:
+            return None
+        probability = outcome.link.plain.probability(self.eta[rows], outcome.exposure)
+        return self.family.tails(events, np.rint(outcome.trials), probability)
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -10,12 +10,19 @@ from logitlab.analysis.checks import fit_tests, terms
 from logitlab.analysis.checks.catalogue import FIT_CHECKS, POSTERIOR_PREDICTIVE, TITLES, Evidence
 from logitlab.analysis.checks.fit_tests import Test
 from logitlab.analysis.checks.outliers import suspects
-from logitlab.analysis.checks.problems import CheckProblem, find_problems, harmless_inflation, is_overdispersed
+from logitlab.analysis.checks.problems import (
+    CheckProblem,
+    find_problems,
+    harmless_inflation,
+    is_overdispersed,
+    other_families,
+)
 from logitlab.analysis.checks.residuals import Observed, Panels, panels_of
-from logitlab.analysis.checks.simulation import MOST_GROUPED_ROWS, simulate_reference
+from logitlab.analysis.checks.simulation import MOST_GROUPED_ROWS, most_rows_refitted, simulate_reference
 from logitlab.analysis.posterior.predictive import predictive_check
 from logitlab.analysis.result import Result
 from logitlab.arguments import require_count
+from logitlab.design.sample import Sample
 from logitlab.errors import LogitlabError, Note
 from logitlab.models.exposure import SPANS, follows_individuals
 from logitlab.models.fitted import Data, Fitted
@@ -87,6 +94,7 @@ def check(
     curvature, inflation = terms.curvature(part, evidence.units, overdispersed), terms.inflation(fitted)
     influential = suspects(fitted, observed, followed, overdispersed)
     figures, slopes = fitted.statistics, len(fitted.estimate.coef) - sample.first_slope
+    has_events = slopes > 0 and not fitted.family.continuous
     cooks = None if sample.groups else observed.influence(fitted.estimate.dispersion)["cooks_distance"]
     problems = find_problems(fitted, every_test, curvature, influential)
     return Check(
@@ -99,12 +107,12 @@ def check(
         influential=influential,
         binned=fit_tests.binned_residuals(units, fitted.estimate.dispersion),
         r2=terms.pseudo_r2(fitted, units if fitted.has_note(SPANS) else observed),
-        events_per_coefficient=min(figures.events, figures.trials - figures.events) / slopes if slopes else None,
+        events_per_coefficient=min(figures.events, figures.trials - figures.events) / slopes if has_events else None,
         predictive=predictive,
         seed=seed,
         half_normal=None if reference is None else reference.half_normal,
         panels=panels_of(fitted, observed, cooks),
-        notes=(*notes, *harmless_inflation(fitted, inflation)),
+        notes=(*notes, *harmless_inflation(fitted, inflation), *other_families(fitted)),
     )
 
 
@@ -115,10 +123,26 @@ def _table(tests: dict[str, Test]) -> pd.DataFrame:
 
 
 def _affordable_part(fitted: Fitted) -> tuple[Fitted, tuple[Note, ...]]:
-    """A multilevel fit has no large-sample tests, so a large one is checked on some of its groups."""
+    """Only independent trials have large-sample tests, so any other large fit is checked on some of its rows."""
     sample = fitted.sample
-    if not sample.groups or sample.rows <= MOST_GROUPED_ROWS or not fitted.method.refits_quickly:
+    if sample.groups and sample.rows > MOST_GROUPED_ROWS and fitted.method.refits_quickly:
+        part, spread = _some_groups(sample), "the groups"
+    elif not sample.groups and not fitted.family.independent_trials and sample.rows > most_rows_refitted(sample):
+        part, spread = sample.take(evenly(sample.rows, most_rows_refitted(sample))), "the table"
+    else:
         return fitted, ()
+    try:
+        estimate = refit(part, fitted.options.for_refits(fitted.estimate), fitted.estimate)
+    except LogitlabError as error:
+        failure_of(error)
+        return fitted, ()
+    text = f"The tests of fit and curvature use {part.rows:,} of the {sample.rows:,} rows, spread over {spread}."
+    return replace(fitted, estimate=estimate, data=Data(fitted.table, part, fitted.table)), (
+        Note(text, "part_checked"),
+    )
+
+
+def _some_groups(sample: Sample) -> Sample:
     finest = max(sample.groups, key=lambda group: group.size)
     wanted = max(finest.size * MOST_GROUPED_ROWS // sample.rows, _FEWEST_GROUPS_CHECKED)
     rows = np.flatnonzero(np.isin(finest.codes, evenly(finest.size, wanted)))
@@ -127,13 +151,4 @@ def _affordable_part(fitted: Fitted) -> tuple[Fitted, tuple[Note, ...]]:
     for group in part.groups:
         used, codes = np.unique(group.codes, return_inverse=True)
         groups.append(replace(group, codes=codes.astype(np.int32), size=len(used)))
-    part = replace(part, groups=tuple(groups))
-    try:
-        estimate = refit(part, fitted.options.for_refits(fitted.estimate), fitted.estimate)
-    except LogitlabError as error:
-        failure_of(error)
-        return fitted, ()
-    text = f"The tests of fit and curvature use {part.rows:,} of the {sample.rows:,} rows, spread over the groups."
-    return replace(fitted, estimate=estimate, data=Data(fitted.table, part, fitted.table)), (
-        Note(text, "part_checked"),
-    )
+    return replace(part, groups=tuple(groups))

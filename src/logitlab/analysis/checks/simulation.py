@@ -15,6 +15,7 @@ from logitlab.analysis.checks.residuals import Observed
 from logitlab.design.bases import weighted_quantiles
 from logitlab.design.sample import Sample
 from logitlab.errors import LogitlabError
+from logitlab.models.families.family import Family
 from logitlab.models.fitted import Fitted
 from logitlab.models.fitting import refit
 from logitlab.models.resampling import failure_of, simulated_sample
@@ -100,7 +101,7 @@ class _Reader:
         ordered = None
         if with_order and not self.followed:
             ordered = weighted_quantiles(np.abs(observed.deviance), self.shares, observed.sample.weights)
-        if observed.sample.groups:
+        if observed.needs_simulation:
             return Reading(observed.pearson_statistic, np.nan, self._binned(observed), ordered)
         by_row = observed.pearson_statistic if self.has_counts else np.nan
         return Reading(by_row, self._by_pattern(observed), np.nan, ordered)
@@ -111,8 +112,6 @@ class _Reader:
         return binned_chi_squared(hosmer_lemeshow_bins(units.probability, *counts, self.bins))
 
     def _by_pattern(self, observed: Observed) -> float:
-        if not observed.family.independent_trials:
-            return observed.pearson_statistic
         # A simulated response may split a weighted row in two, so the patterns are then found again.
         patterns = self.patterns or Patterns.of(observed)
         if observed.sample.weights is None and len(patterns.examples) == observed.sample.rows:
@@ -147,19 +146,20 @@ def simulate_reference(
 ) -> Reference | None:
     """None where the response cannot be simulated, or the simulations would tell nothing."""
     sample = fitted.sample
-    if not fitted.method.refits_quickly or sample.clusters is not None or not _has_whole_trials(sample):
+    if not fitted.method.refits_quickly or sample.clusters is not None:
+        return None
+    if not fitted.family.continuous and not _has_whole_trials(sample):
         return None
     if followed and not sample.groups:
         return None
-    refitting = _can_afford_refits(sample)
+    refitting = _can_afford_refits(sample, fitted.family)
     if not refitting:
         if sample.groups or not fitted.population.fairly_sampled:
             return None
         sample = replace(sample.take(evenly(sample.rows, _MOST_ROWS_SIMULATED)), weights=None)
         observed, replicates = Observed.of(fitted, sample, fitted.estimate), _REPLICATES_WITHOUT_REFITS
-    patterns = None if sample.weights is not None or sample.groups else Patterns.of(observed)
-    has_counts = sample.trials.max() > 1 or not fitted.family.independent_trials
-    reader = _Reader(bins, followed, has_counts, patterns, _envelope_shares(sample.nobs))
+    patterns = None if sample.weights is not None or observed.needs_simulation else Patterns.of(observed)
+    reader = _Reader(bins, followed, sample.trials.max() > 1, patterns, _envelope_shares(sample.nobs))
     bare = replace(fitted, data=None, options=fitted.options.for_refits(fitted.estimate))
     task = _Task(bare, sample, reader, refitting, _ENVELOPE_REPLICATES / replicates)
     batch = 10 if sample.groups else 50
@@ -175,11 +175,16 @@ def _has_whole_trials(sample: Sample) -> bool:
     return bool(np.abs(counts - np.rint(counts)).max() < 1e-9)
 
 
-def _can_afford_refits(sample: Sample) -> bool:
-    written_out = sample.rows if (sample.trials == 1).all() else sample.nobs
+def _can_afford_refits(sample: Sample, family: Family) -> bool:
+    written_out = sample.rows if family.independent_trials and (sample.trials == 1).all() else sample.nobs
     if sample.groups:
         return written_out <= MOST_GROUPED_ROWS
-    return written_out <= _MOST_ROWS_SIMULATED and written_out * sample.design.width**2 <= _MOST_SIMULATED_WORK
+    return written_out <= most_rows_refitted(sample)
+
+
+def most_rows_refitted(sample: Sample) -> int:
+    """Without group terms."""
+    return int(min(_MOST_ROWS_SIMULATED, _MOST_SIMULATED_WORK / sample.design.width**2))
 
 
 def _envelope_shares(nobs: float) -> Floats:

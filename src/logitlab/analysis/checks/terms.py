@@ -78,6 +78,9 @@ def _test_of_column(fitted: Fitted, observed: Observed, column: Floats, overdisp
     by_ratio = uses_likelihood(fitted) and not fitted.method.penalized
     if by_ratio and larger.loglik is not None and estimate.loglik is not None:
         statistic = max(2 * (larger.loglik - estimate.loglik), 0.0) / larger.dispersion
+        if fitted.family.has_parameters and (df := sample.nobs - len(larger.coef)) >= 1:
+            # A precision takes up part of a misfit, as a residual variance does. This is the F of a linear model.
+            return float(statistic), float(chi_squared_p(df * np.expm1(statistic / sample.nobs), 1, df))
     return float(statistic), float(chi_squared_p(statistic, 1, larger.df))
 
 
@@ -136,17 +139,19 @@ def _inflation(fitted: Fitted, blocks: Mapping[str, Ints]) -> pd.DataFrame:
 
 
 def pseudo_r2(fitted: Fitted, observed: Observed) -> pd.Series:
-    """On the trials written out. With group terms, Nakagawa and Schielzeth's two, on the latent scale."""
+    """Independent trials are written out. With group terms, Nakagawa and Schielzeth's two, on the latent scale."""
     sample, estimate, probability = observed.sample, fitted.estimate, observed.probability
     events, trials = sample.weighted(sample.events), sample.weighted(sample.trials)
     total, share = trials.sum(), events.sum() / trials.sum()
     fixed = sample.design.times(estimate.coef, sample.offset)
     explained = np.average((fixed - np.average(fixed, weights=trials)) ** 2, weights=trials)
-    latent = fitted.link.latent_variance
+    latent = fitted.latent_variance
     if sample.groups:
         grouped = np.average(group_sd(sample.groups, [group.factor for group in estimate.groups]) ** 2, weights=trials)
         whole = explained + grouped + latent
         return pd.Series({"marginal": explained / whole, "conditional": (explained + grouped) / whole}, name="r2")
+    if not fitted.family.independent_trials:
+        return _r2_of_shares(observed, explained / (explained + latent))
     link, exposure = observed.outcome.link, observed.outcome.exposure
     outcome = observed.family.outcome(link, sample.events, sample.trials, sample.offset, exposure, sample.weights)
     loglik, null = outcome.row_terms(observed.eta).loglik.sum(), null_loglik(observed.family, outcome, sample.intercept)
@@ -162,3 +167,14 @@ def pseudo_r2(fitted: Fitted, observed: Observed) -> pd.Series:
         "mckelvey_zavoina": explained / (explained + latent),
     }
     return pd.Series(measures, name="r2")
+
+
+def _r2_of_shares(observed: Observed, on_latent_scale: float) -> pd.Series:
+    """Efron's is the share of the variance of the rows' observed shares that the model explains."""
+    sample = observed.sample
+    shares, weights = sample.events / sample.trials, sample.weighted(sample.trials)
+    left, whole = (
+        np.average((shares - own) ** 2, weights=weights)
+        for own in (observed.probability, np.average(shares, weights=weights))
+    )
+    return pd.Series({"efron": 1 - left / whole if whole else np.nan, "mckelvey_zavoina": on_latent_scale}, name="r2")

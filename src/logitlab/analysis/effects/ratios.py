@@ -109,6 +109,8 @@ def ratio_notes(fitted: Fitted) -> tuple[Note, ...]:
         meaning = "hazard ratios" if link.ratio == "hazard ratio" else "exponentiated differences with no plain meaning"
         text = f"Under the {link.name} link these are not odds ratios but {meaning}. See marginal_effects()."
         notes.append(Note(text, "not_odds_ratios", doubt=True))
+    if (remark := fitted.family.description.ratio_remark) is not None:
+        notes.append(Note(remark, "ratios_of_shares"))
     if fitted.has_group_effects:
         text = "The ratios compare rows within one group; ratios across the whole population are nearer 1."
         notes.append(Note(text, "within_groups"))

@@ -42,7 +42,7 @@ def simulate(fitted: Fitted, new: Table | None, n: int, seed: int | None, target
     eta = Replicates(sampler, sampler.parameters(random, n), random).linear_predictors(
         replace(scenario.predictors, groups=groups)
     )
-    values = _responses(fitted, fitted.link.probability(eta, scenario.exposure), trials, random).T
+    values = _responses(fitted, fitted.options.link.probability(eta, scenario.exposure), trials, random).T
     if (gaps := scenario.predictors.inestimable) is not None and gaps.any():
         values = np.where(gaps[:, None], np.nan, values)
     frame = pd.DataFrame(rows.in_place(values), rows.frame.index, [f"sim_{number + 1}" for number in range(n)])
@@ -54,7 +54,7 @@ def _responses(fitted: Fitted, probability: Floats, trials: Floats, random: np.r
     roles, dispersion = fitted.options.roles, fitted.estimate.dispersion
     if fitted.response.kind != "proportions":
         return fitted.family.draw(probability, trials, dispersion, random).astype(np.int64)
-    if roles.trials is None and roles.weights is None:
+    if roles.quasi and roles.trials is None and roles.weights is None:
         return random_shares(probability, dispersion, random)
     return fitted.family.draw(probability, trials, dispersion, random) / np.maximum(trials, 1)
 

@@ -31,6 +31,15 @@ def read_target(fitted: Fitted, target: str | None, default: str = "population")
     return target
 
 
+def read_interval(fitted: Fitted, interval: Any) -> str | float | None:
+    if interval is not None and fitted.family.continuous:
+        raise NotApplicableError(
+            f"{keyword('interval')} compounds the risk of an event over time, and this model describes a measured "
+            "share. Leave it out, and use the time as a predictor."
+        )
+    return name_or_number("interval", interval)
+
+
 @dataclass(frozen=True)
 class Question:
     """`interval` is None for one unit of time. On the link scale, the answer is that of a typical group."""
@@ -43,7 +52,7 @@ class Question:
     def read(fitted: Fitted, scale: str, target: str | None, interval: Any) -> "Question":
         """That of a call which averages over rows, and so knows no single group."""
         require_choice("scale", scale, ("probability", "link"))
-        chosen, time = read_target(fitted, target), name_or_number("interval", interval)
+        chosen, time = read_target(fitted, target), read_interval(fitted, interval)
         if chosen == "group" or isinstance(time, str):
             raise OptionError(
                 f'Here {keyword("target")} is "population" or "typical", and {keyword("interval")} one number. '

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from logitlab.arguments import name_or_number
+from logitlab.analysis.engine.question import read_interval
 from logitlab.design.columns import find_column, has_column
 from logitlab.design.sample import Sample
 from logitlab.design.spec import DesignSpec, Labelled, Predictors, build, outside_ranges, read_rows
@@ -61,7 +61,7 @@ def own_interval(fitted: Fitted, frame: pd.DataFrame) -> str | None:
 
 def given_rows(fitted: Fitted, new: Table | None, interval: Any = None) -> GivenRows:
     """New rows, or else the fitted ones. Unless `interval` says otherwise, each is over its own, if it has one."""
-    asked = name_or_number("interval", interval)
+    asked = read_interval(fitted, interval)
     if new is None:
         return _fitted_rows(fitted, asked)
     new = new.without(fitted.options.missing)

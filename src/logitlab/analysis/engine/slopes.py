@@ -4,7 +4,7 @@ With P a function of the linear predictor's mean m and of the variance v that gr
 P' dm + P'' dv/2, since averaging over a normal makes dP/dv = P''/2. Primes are derivatives in m.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -117,7 +117,7 @@ class _MeanSlopes:
     link: Link
     question: Question
     over_groups: bool
-    tangents: Iterable[Tangent]
+    tangents: Callable[[], Iterable[Tangent]]
 
     def _derivatives(self, eta: Floats, sd: Floats) -> tuple[Floats, Floats]:
         """P' and P'' of an average over groups."""
@@ -134,7 +134,7 @@ class _MeanSlopes:
         else:
             first = np.ones(eta.shape) if self.question.on_link else self.link.slope(eta, self.question.interval)
         means = []
-        for tangent in self.tangents:
+        for tangent in self.tangents():
             slopes = first * tangent.of_mean(parameters.coef)
             if self.over_groups and tangent.effects is not None:
                 slopes += second * tangent.of_variance(groups, parameters.factors)
@@ -165,7 +165,7 @@ class _MeanSlopes:
         design, (first, second, *higher) = self.predictors.design, self._weighted_derivatives(parameters)
         total, through_mean = first.sum(), design.transposed_times(second)
         values, by_coef, by_factors = [], [], []
-        for tangent in self.tangents:
+        for tangent in self.tangents():
             (mean_change,) = tangent.of_mean(parameters.coef)
             if len(mean_change) == 1:  # A plain term has one slope, and needs no pass over the rows.
                 value, gradient = mean_change[0] * total, mean_change[0] * through_mean
@@ -213,15 +213,16 @@ class _MeanSlopes:
 
 def mean_slopes(averager: Averager, names: Sequence[str]) -> tuple[Uncertain, list[str]]:
     """Each predictor's slope averaged over the fitted rows; and why it is missing, where it is."""
-    fitted, (chosen, weights), reasons = averager.fitted, averager.some_rows(1), []
+    fitted, (chosen, weights), reasons = averager.fitted, averager.some_rows(1), list[str]()
     predictors = fitted.sample.predictors if chosen is None else fitted.sample.predictors.take(chosen)
 
     def tangents() -> Iterator[Tangent]:  # One at a time, since each may be as large as the design.
+        reasons.clear()
         for name in names:
             tangent = tangent_of(fitted, name, chosen)
             reasons.append(tangent.reason)
             yield tangent
 
-    function = _MeanSlopes(predictors, weights, fitted.link, averager.question, averager.over_groups, tangents())
+    function = _MeanSlopes(predictors, weights, fitted.link, averager.question, averager.over_groups, tangents)
     slopes = averager.evaluate(function, len(weights))
     return slopes.missing_where(np.array(reasons) != ""), reasons

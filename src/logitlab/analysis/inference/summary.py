@@ -19,7 +19,8 @@ from logitlab.wording import counted, one_line
 class Summary(Result):
     """`table` is indexed by term. `deviance_residuals` holds their least, quartiles and greatest.
 
-    `variances` is there with group terms, and `sampling` for a Bayesian fit.
+    `variances` is there with group terms, and `sampling` for a Bayesian fit. `family_parameters` has the `estimate` and
+    `se` of a precision and of any cutpoints.
     """
 
     modelled: str
@@ -36,11 +37,14 @@ class Summary(Result):
     correlation: float | None
     steps: int
     deviance_residuals: tuple[float, ...] | None
+    family: str
+    family_parameters: pd.DataFrame | None
 
 
 def summarize(fitted: Fitted) -> Summary:
     estimate, sampling = fitted.estimate, sampling_summary(fitted.uncertainty, fitted)
     plain = fitted.data is not None and estimate.loglik is not None and not estimate.groups
+    plain = plain and not fitted.family.has_parameters
     return Summary(
         what_was_modelled(fitted),
         one_line(fitted.spec.text),
@@ -56,8 +60,22 @@ def summarize(fitted: Fitted) -> Summary:
         estimate.correlation,
         estimate.steps,
         _residual_quartiles(fitted) if plain else None,
+        fitted.family.description.title,
+        family_table(fitted),
         notes=fitted.notes,
     )
+
+
+def family_table(fitted: Fitted) -> pd.DataFrame | None:
+    """The family's own parameters as users know them, with standard errors by the delta method."""
+    rows = {
+        f"{own.name} cutpoint" if own.is_cutpoint else own.name: (
+            own.value,
+            float(np.linalg.norm(own.gradient @ fitted.estimate.family_root)),
+        )
+        for own in fitted.family.reported()
+    }
+    return pd.DataFrame.from_dict(rows, "index", columns=["estimate", "se"]).rename_axis("parameter") if rows else None
 
 
 def method_words(fitted: Fitted) -> str:
@@ -88,6 +106,9 @@ def what_was_modelled(fitted: Fitted) -> str:
     rows = counted(figures.rows, "row")
     if fitted.response.kind == "binary":
         share = f"{figures.events:,.10g} of {counted(figures.nobs, 'row')}"
+        share += "" if roles.weights is None else f" ({rows} with the frequencies in {roles.weights})"
+    elif roles.continuous:
+        share = f"a mean proportion of {figures.events / figures.trials:.3g} in {counted(figures.nobs, 'row')}"
         share += "" if roles.weights is None else f" ({rows} with the frequencies in {roles.weights})"
     elif fitted.response.kind == "proportions" and roles.trials is None and roles.weights is None:
         share = f"a mean proportion of {figures.events / figures.trials:.3g} in {rows}"

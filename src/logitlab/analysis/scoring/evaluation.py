@@ -38,6 +38,12 @@ CHOSEN_HERE = Note(
     "The threshold was chosen on these same rows. validate() chooses it within each fold, if given the same rule.",
     "chosen_here",
 )
+SHARES_AS_TRIALS = Note(
+    "RMSE and MAE compare each share with its prediction. The other measures take a share of 0.3 as 0.3 of an event "
+    "and 0.7 of a non-event, so they describe a random point in a plot, and even perfect predictions have an AUC "
+    "below 1.",
+    "shares_as_trials",
+)
 PER_UNIT = Note(
     "A row's length gives its outcome away, so each unit of time at risk is scored as one trial. The probabilities "
     "and the threshold are for one unit.",
@@ -104,7 +110,7 @@ def evaluate(
     per_unit = lengths_reveal_outcomes(fitted, sample)
     if per_unit:
         notes.append(PER_UNIT)
-    scored = replace(score(fitted, sample, chosen, weights, per_unit), clusters=clusters, identity=identity)
+    scored = replace(score(fitted, sample, chosen, weights, per_unit).within(clusters), identity=identity)
     result = annotated_evaluation(fitted, scored, rule, chosen, level, notes)
     points = Points(table.frame, replace(sample, exposure=None) if per_unit else sample)
     picture = partial(_decision_boundary, fitted, points, result.threshold, chosen)
@@ -159,9 +165,12 @@ def annotated_evaluation(
         notes.append(Note(text, "weighted_classes"))
     if fitted.has_group_effects:
         notes.append(Note(f"The scores are those that predict() gives with {keyword('target', target)}.", "target"))
+    if fitted.family.continuous:
+        notes.append(SHARES_AS_TRIALS)
     if isinstance(rule, Rule):
         notes.append(CHOSEN_HERE)
-    if any(codes.min() < codes.max() for codes in scored.clusters):
+    groupings = scored.clusters if scored.copies is None else scored.clusters[:-1]  # The last is then the rows.
+    if any(codes.min() < codes.max() for codes in groupings):
         notes.append(
             Note("The AUC's limits allow for the groups. Those of the calibration bins do not.", "clustered_auc")
         )
@@ -191,7 +200,7 @@ def evaluation_of(
         printed_threshold=typed_threshold(scored.tally, middle),
         table=pd.Series(measures, name="value").rename_axis("measure").to_frame(),
         confusion=confusion,
-        calibration=calibration_bins(scored.tally, scored.weights, level),
+        calibration=calibration_bins(scored.tally, scored.weights, level, scored.dispersion),
         roc=roc_of(scored, level) if both else None,
         event=event,
         notes=notes,

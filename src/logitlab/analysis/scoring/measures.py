@@ -36,18 +36,31 @@ def measures_of(scored: Scored, threshold: Floats | float) -> dict[str, float]:
     if 0 < observed < total:
         auc, precision = scored.ranking.area()[0], average_precision(scored.tally)
         intercept, slope = _calibration_line(log_probability - log_complement, events, events + others)
-    return {
-        "auc": auc,
-        "average_precision": precision,
-        "brier": mean(complement**2, probability**2),
-        "log_loss": -mean(log_probability, log_complement),
-        "calibration_intercept": intercept,
-        "calibration_slope": slope,
-        "observed": observed / total,
-        "predicted": predicted,
-        "bias": observed / total - predicted,
-        "relative_bias": 1 - predicted * total / observed if observed else np.nan,
-    } | classify(scored, threshold)
+    return (
+        {
+            "auc": auc,
+            "average_precision": precision,
+            "brier": mean(complement**2, probability**2),
+            "log_loss": -mean(log_probability, log_complement),
+            "calibration_intercept": intercept,
+            "calibration_slope": slope,
+            "observed": observed / total,
+            "predicted": predicted,
+            "bias": observed / total - predicted,
+            "relative_bias": 1 - predicted * total / observed if observed else np.nan,
+        }
+        | _errors_of_shares(scored)
+        | classify(scored, threshold)
+    )
+
+
+def _errors_of_shares(scored: Scored) -> dict[str, float]:
+    """Where the row is the unit: how far its observed share lies from its prediction, each row counting once."""
+    if scored.copies is None:
+        return {}
+    errors = scored.events / (scored.events + scored.others) - scored.scores
+    squares, sizes = (float(np.average(own, weights=scored.copies)) for own in (errors**2, np.abs(errors)))
+    return {"rmse": squares**0.5, "mae": sizes}
 
 
 def _calibration_line(log_odds: Floats, events: Floats, trials: Floats) -> tuple[float, float]:
@@ -68,15 +81,16 @@ def _overlap(scores: Floats, events: Floats, trials: Floats) -> bool:
     return bool(ones.min() < zeros.max() and zeros.min() < ones.max())
 
 
-def calibration_bins(tally: Tally, weights: ClassWeights, level: float) -> pd.DataFrame:
-    """Bins of about equal size that split no tie, with Wilson's limits for the observed share."""
+def calibration_bins(tally: Tally, weights: ClassWeights, level: float, dispersion: float = 1.0) -> pd.DataFrame:
+    """Bins of about equal size that split no tie, with Wilson's limits for the observed share, whose variance is
+    `dispersion` times the binomial's."""
     sampled = tally.events / weights.events + tally.others / weights.others
     ends = np.cumsum(sampled)
     starts = np.unique(np.searchsorted(ends, ends[-1] * np.arange(_CALIBRATION_BINS) / _CALIBRATION_BINS, "right"))
     trials = tally.events + tally.others
     events, size = np.add.reduceat(tally.events, starts), np.add.reduceat(sampled, starts)
     total, expected = np.add.reduceat(trials, starts), np.add.reduceat(trials * tally.scores, starts)
-    share, z = events / weights.events / size, critical_value(level)
+    share, z = events / weights.events / size, critical_value(level) * dispersion**0.5
     centre = share + z**2 / (2 * size)
     reach = z * np.sqrt(np.maximum(share * (1 - share), 0) / size + z**2 / (4 * size**2))
     limits = (np.array([centre - reach, centre + reach]) / (1 + z**2 / size)).clip(0, 1)

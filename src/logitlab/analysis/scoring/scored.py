@@ -13,9 +13,10 @@ from logitlab.analysis.scoring.classification import rates
 from logitlab.design.identity import RowIdentity
 from logitlab.design.sample import Sample
 from logitlab.models.exposure import SPANS, deaths_gather_in_short_rows, in_units_of_time
+from logitlab.models.families.binomial import Binomial
 from logitlab.models.fitted import Fitted
 from logitlab.models.population import UNWEIGHTED, ClassWeights
-from logitlab.numerics.arrays import Codes, Floats
+from logitlab.numerics.arrays import Codes, Floats, take_optional
 from logitlab.numerics.likelihood.objective import maximize_likelihood
 from logitlab.numerics.linalg.basis import find_basis
 from logitlab.numerics.linalg.matrix import Design
@@ -27,7 +28,8 @@ class Scored:
     """Scores with each row's events and non-events. `weights` turn those two counts into the population's.
 
     `clusters` has each row's cluster in every grouping whose rows are not independent. `identity` says which rows of
-    which table these are, if they come from one.
+    which table these are, if they come from one. `small_sample` says whether limits allow for few clusters.
+    `copies` has each row's frequency if the row is the unit, and not its trials, as for a beta-binomial count.
     """
 
     scores: Floats
@@ -36,10 +38,25 @@ class Scored:
     weights: ClassWeights = UNWEIGHTED
     clusters: tuple[Codes, ...] = ()
     identity: RowIdentity | None = None
+    small_sample: bool = True
+    copies: Floats | None = None
+
+    def within(self, clusters: tuple[Codes, ...]) -> "Scored":
+        """With these further groupings."""
+        return replace(self, clusters=(*clusters, *self.clusters))
 
     def take(self, rows: Any) -> "Scored":
         clusters = tuple(codes[rows] for codes in self.clusters)
-        return Scored(self.scores[rows], self.events[rows], self.others[rows], self.weights, clusters)
+        return Scored(
+            self.scores[rows],
+            self.events[rows],
+            self.others[rows],
+            self.weights,
+            clusters,
+            None,
+            self.small_sample,
+            take_optional(self.copies, rows),
+        )
 
     @staticmethod
     def joined(parts: Sequence["Scored"]) -> "Scored":
@@ -49,6 +66,8 @@ class Scored:
             np.concatenate([part.others for part in parts]),
             parts[0].weights,
             tuple(map(np.concatenate, zip(*(part.clusters for part in parts), strict=True))),
+            small_sample=parts[0].small_sample,
+            copies=None if parts[0].copies is None else np.concatenate([part.copies for part in parts]),
         )
 
     @cached_property
@@ -69,6 +88,15 @@ class Scored:
         """The events and the non-events, on the population's scale."""
         return self._weighted(self.events, self.others)
 
+    @property
+    def dispersion(self) -> float:
+        """How many times as much as binomial counts the rows vary about their scores; 1 if trials are the units."""
+        if self.copies is None:
+            return 1.0
+        trials = self.events + self.others
+        squares = np.sum((self.events - trials * self.scores) ** 2 / self.copies)
+        return float(max(squares, 1e-300) / max(np.sum(trials * self.scores * (1 - self.scores)), 1e-300))
+
     def _weighted(self, events: Any, others: Any) -> tuple[Floats, Floats]:
         if self.weights == UNWEIGHTED:
             return np.asarray(events, dtype=np.float64), np.asarray(others, dtype=np.float64)
@@ -85,7 +113,11 @@ def score(
     if sample.exposure is not None and (per_unit or fitted.has_note(SPANS)):
         sample = in_units_of_time(sample, fitted.link)
     probability = each_row(fitted, Scenario.of_sample(sample), target).probability
-    return Scored(probability, sample.weighted(sample.events), sample.weighted(sample.trials - sample.events), weights)
+    events, others = sample.weighted(sample.events), sample.weighted(sample.trials - sample.events)
+    scored = Scored(probability, events, others, weights, small_sample=fitted.options.small_sample)
+    if fitted.family.independent_trials:
+        return scored
+    return replace(scored, clusters=(sample.table_rows.astype(np.int32),), copies=sample.frequencies)
 
 
 def lengths_reveal_outcomes(fitted: Fitted, sample: Sample) -> bool:
@@ -99,7 +131,7 @@ def lengths_reveal_outcomes(fitted: Fitted, sample: Sample) -> bool:
         return False
     # A model that is too high or too low for these rows would seem to depend on their length, so it is levelled first.
     level = find_basis(Design.of(np.ones((1, sample.rows))), True)
-    shift = maximize_likelihood(level, fitted.family.outcome_of(replace(sample, offset=eta), fitted.link)).point
+    shift = maximize_likelihood(level, Binomial().outcome_of(replace(sample, offset=eta), fitted.link)).point
     return deaths_gather_in_short_rows(sample, fitted.link, level.design.times(shift, eta), level.design)
 
 

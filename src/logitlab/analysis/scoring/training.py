@@ -45,7 +45,7 @@ class Trained(NamedTuple):
 
     def scored(self, rows: Ints, copies: Floats, per_unit: bool = False) -> Scored:
         part = replace(self.sample.take(rows), weights=copies)
-        return replace(score(self.model, part, "population", self.weights, per_unit), clusters=fitted_clusters(part))
+        return score(self.model, part, "population", self.weights, per_unit).within(fitted_clusters(part))
 
 
 @dataclass(frozen=True)

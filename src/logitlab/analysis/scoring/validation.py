@@ -12,7 +12,7 @@ import pandas as pd
 from logitlab.analysis.result import Result
 from logitlab.analysis.scoring.classification import Rule, read_threshold
 from logitlab.analysis.scoring.clusters import fitted_clusters
-from logitlab.analysis.scoring.evaluation import PER_UNIT, Evaluation, evaluation_of
+from logitlab.analysis.scoring.evaluation import PER_UNIT, SHARES_AS_TRIALS, Evaluation, evaluation_of
 from logitlab.analysis.scoring.measures import measures_of
 from logitlab.analysis.scoring.pairs import Ranked, mean_roc, needs_pairs, pairs_of_folds, ranked_across, ranked_within
 from logitlab.analysis.scoring.schemes import Blocks, Scheme, Split, folds, has_whole_copies, resampled_groups
@@ -33,7 +33,17 @@ from logitlab.wording import counted
 _MOST_POOLED = 2_000_000
 # The share of the rows that a bootstrap sample leaves out.
 _LEFT_OUT = math.exp(-1)
-_SHOWN = ("auc", "average_precision", "brier", "log_loss", "calibration_intercept", "calibration_slope", "bias")
+_SHOWN = (
+    "rmse",
+    "mae",
+    "auc",
+    "average_precision",
+    "brier",
+    "log_loss",
+    "calibration_intercept",
+    "calibration_slope",
+    "bias",
+)
 _SHOWN_AT_THRESHOLD = ("sensitivity", "specificity", "precision", "f1", "correct", "kappa", "tss")
 _SCORED, _ONE_CLASS, _UNSEEN = "scored", "holds one class", "held only unseen levels"
 
@@ -119,7 +129,7 @@ def validate(
         evaluation_of(done[0].training or _own_scores(fitted), rule, fitted.event_label),
         _with_auc(pooled, ranked),
     )
-    names = [*_SHOWN, *_SHOWN_AT_THRESHOLD]
+    names = [name for name in (*_SHOWN, *_SHOWN_AT_THRESHOLD) if name in own.table.index]
     sides = pd.DataFrame({"fitted": own.table["value"], "held_out": held_out.table["value"]})
     per_unit = [fold.per_unit for fold in done if fold.per_unit is not None]
     return Validation(
@@ -207,7 +217,7 @@ def _run_pair(trainer: Trainer, pair: tuple[Split, Split]) -> list[Ranked]:
 def _own_scores(fitted: Fitted) -> Scored:
     sample = fitted.sample
     scored = score(fitted, sample, "population", fitted.population.class_weights(sample))
-    return replace(scored, clusters=fitted_clusters(sample), identity=fitted.identity_of(fitted.table, sample))
+    return replace(scored.within(fitted_clusters(sample)), identity=fitted.identity_of(fitted.table, sample))
 
 
 def _pooled_evaluation(fitted: Fitted, done: list[_Fold]) -> Evaluation:
@@ -218,7 +228,8 @@ def _pooled_evaluation(fitted: Fitted, done: list[_Fold]) -> Evaluation:
     identity = replace(fitted.identity_of(fitted.table, sample), rows=sample.table_rows[np.concatenate(rows)])
     repeats = sum(fold.measures["n"] for fold in kept) / sample.weighted(sample.trials).sum()
     if repeats > 1 + 1e-9:
-        scored = replace(scored, events=scored.events / repeats, others=scored.others / repeats)
+        copies = None if scored.copies is None else scored.copies / repeats
+        scored = replace(scored, events=scored.events / repeats, others=scored.others / repeats, copies=copies)
     thresholds = np.repeat([fold.measures["threshold"] for fold in kept], [len(own) for own in rows])
     return evaluation_of(replace(scored, identity=identity), thresholds, fitted.event_label)
 
@@ -260,6 +271,8 @@ def _notes(fitted: Fitted, scheme: Scheme, table: pd.DataFrame, failures: pd.Ser
         notes.append(Note(text, "one_outcome"))
     if fitted.has_note(SPANS):
         notes.append(PER_UNIT)
+    if fitted.family.continuous:
+        notes.append(SHARES_AS_TRIALS)
     if fitted.estimate.groups:
         notes.append(
             Note("Held-out rows get the population-average prediction, as rows of a new group would.", "target")

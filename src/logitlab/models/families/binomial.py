@@ -1,12 +1,13 @@
 """The binomial family: 0/1 rows, counts, and proportions of known trials."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from logitlab.errors import NotApplicableError
-from logitlab.models.families.family import Family
+from logitlab.models.families.family import Description, Family, Tails
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.likelihood.links import Link
 from logitlab.numerics.likelihood.outcome import Outcome
@@ -17,6 +18,12 @@ class Binomial(Family):
     name = "binomial"
     independent_trials = True
     checks = frozenset({"hosmer_lemeshow", "le_cessie", "pearson", "deviance", "pearson_simulated", "overdispersion"})
+    description = Description(
+        "binomial", "Binomial", "The trials within a row are independent and share one probability."
+    )
+
+    def kind(self, mean: Any, along: int | None = None) -> Any:
+        return mean
 
     def outcome(
         self,
@@ -57,13 +64,17 @@ class Binomial(Family):
             probability = random_shares(probability, (dispersion - 1) / np.maximum(trials - 1, 1e-9), random)
         return np.asarray(random.binomial(np.rint(trials).astype(np.int64), probability), dtype=np.float64)
 
-    def cumulative(self, events: Floats, trials: Floats, probability: Floats) -> tuple[Floats, Floats]:
-        below, through = np.zeros(len(events)), np.exp(special.xlog1py(trials, -probability))
-        some = np.flatnonzero(events)
-        whole_trials = trials[some].astype(int)
-        below[some] = special.bdtr(events[some] - 1, whole_trials, probability[some])
-        through[some] = special.bdtr(events[some], whole_trials, probability[some])
-        return below, through
+    def tails(self, events: Floats, trials: Floats, probability: Floats) -> Tails:
+        return Tails.of_counts(_lower_tails, events, trials, probability)
+
+
+def _lower_tails(events: Floats, trials: Floats, probability: Floats) -> tuple[Floats, Floats]:
+    below, through = np.zeros(len(events)), np.exp(special.xlog1py(trials, -probability))
+    some = np.flatnonzero(events)
+    whole_trials = trials[some].astype(int)
+    below[some] = special.bdtr(events[some] - 1, whole_trials, probability[some])
+    through[some] = special.bdtr(events[some], whole_trials, probability[some])
+    return below, through
 
 
 def random_shares(mean: Floats, spread: Floats | float, random: np.random.Generator) -> Floats:

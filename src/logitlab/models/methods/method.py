@@ -52,6 +52,8 @@ class Method(ABC):
     # Whether it fits formulas with group terms, and without.
     with_groups: ClassVar[bool] = False
     without_groups: ClassVar[bool] = True
+    # Whether it can estimate a family's own parameters, such as a precision.
+    fits_any_family: ClassVar[bool] = False
     # Whether robust= and weighted classes may replace its covariance by a sandwich.
     takes_sandwich: ClassVar[bool] = False
     # What its fits are compared by: "likelihood" (AIC and ratio tests), "loo" (leaving rows out), or nothing.

@@ -28,7 +28,7 @@ def estimate_of(problem: Problem, layout: Layout, maximum: MarginalMaximum, quad
     mode, inverse = layout.marginal.modes()
     groups = tuple(_group_estimate(layout, block, maximum, mode, inverse) for block in layout.blocks)
     notes = [*_boundary_notes(problem, layout, maximum), *_approximation_notes(problem, layout, maximum, quadrature)]
-    return Estimate(
+    estimate = Estimate(
         transform @ maximum.point[:width],
         transform @ maximum.root[:width],
         maximum.value,
@@ -37,6 +37,7 @@ def estimate_of(problem: Problem, layout: Layout, maximum: MarginalMaximum, quad
         groups=groups,
         nodes=maximum.nodes if quadrature else None,
     )
+    return layout.with_family(estimate, maximum.point, maximum.root)
 
 
 def _group_estimate(

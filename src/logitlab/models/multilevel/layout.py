@@ -7,6 +7,8 @@ import numpy as np
 from logitlab.design.spec import Grouping
 from logitlab.errors import DataError, NotApplicableError
 from logitlab.messages import keyword
+from logitlab.models.estimate import Estimate
+from logitlab.models.families.family import Family
 from logitlab.models.multilevel.terms import ALIASED, orthonormalize, require_replication
 from logitlab.models.problem import Problem
 from logitlab.numerics.arrays import Floats, Ints
@@ -40,10 +42,11 @@ class Block:
 
 @dataclass(frozen=True)
 class Layout:
-    """The marginal likelihood, and the group terms in the formula's order."""
+    """The marginal likelihood, the group terms in the formula's order, and the family, whose parameters end a point."""
 
     marginal: Marginal
     blocks: tuple[Block, ...]
+    family: Family
 
     @property
     def width(self) -> int:
@@ -51,13 +54,22 @@ class Layout:
 
     @property
     def size(self) -> int:
-        return self.width + len(self.marginal.entries)
+        return self.marginal.first_own + len(self.family.parameters)
+
+    @property
+    def own(self) -> Ints:
+        """The places in a point of the family's parameters."""
+        return np.arange(self.marginal.first_own, self.size)
+
+    def with_family(self, estimate: Estimate, point: Floats, root: Floats) -> Estimate:
+        """The estimate with the family's parameters from this point, and from this root of its covariance."""
+        return estimate.with_family(self.family.names, point[self.own], root[self.own])
 
     @property
     def free(self) -> Ints:
-        """The places in a point of the coefficients and the lower triangles, which are the parameters."""
+        """The places in a point of the parameters: the coefficients, the lower triangles, and the family's own."""
         triangles = [block.entries[np.tri(len(block.entries), dtype=bool)] for block in self.blocks]
-        return np.concatenate([np.arange(self.width), *triangles])
+        return np.concatenate([np.arange(self.width), *triangles, self.own])
 
     def scales(self, point: Floats) -> Floats:
         """For each place in a point, a moderate change: 1, unless the term's loadings are already far larger."""
@@ -118,7 +130,8 @@ def lay_out(problem: Problem, likelihood: type[Marginal] = Marginal) -> Layout:
     used, effects = arrange_groups(terms)
     names, cells, count = list(used), effects.cells, sum(len(term.effects) for term in terms)
     in_order = slice(None) if cells.order is None else cells.order
-    counts = [np.add.reduceat(part[in_order], cells.starts[:-1]) for part in (outcome.events, outcome.trials)]
+    written_out = map(problem.sample.weighted, (problem.sample.events, problem.sample.trials))
+    counts = [np.add.reduceat(part[in_order], cells.starts[:-1]) for part in written_out]
     covariates, blocks = np.empty((count, design.rows)), {}
     entries: list[tuple[int, int]] = []
     first = 0
@@ -132,7 +145,7 @@ def lay_out(problem: Problem, likelihood: type[Marginal] = Marginal) -> Layout:
         entries += [(covariate, effect) for covariate in own for effect in own]
         first = own.stop
     marginal = likelihood(design, outcome, effects, covariates, np.array(entries), cells.order)
-    return Layout(marginal, tuple(blocks[place] for place in range(len(terms))))
+    return Layout(marginal, tuple(blocks[place] for place in range(len(terms))), problem.family)
 
 
 def _count_mixed(term: Grouping, events: Floats, trials: Floats) -> int:

@@ -30,6 +30,7 @@ class MarginalLikelihood(Method):
     """A method that integrates the group effects out of the likelihood."""
 
     with_groups = True
+    fits_any_family = True
     without_groups = False
     fits_any_family = True
     citation = Citation(

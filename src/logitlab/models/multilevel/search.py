@@ -96,6 +96,7 @@ class _Search:
         optimum = secant.maximize(self.function(self.nodes), self.point, known, decrement)
         self.point, self.information, self.steps = optimum.point, optimum.information, self.steps + optimum.steps
         point = self.directions @ self.point / self.scales
+        self.layout.family.at(point[self.layout.own]).require_finite()
         huge = [b.grouping.name for b in self.layout.blocks if np.abs(point[b.entries]).max() > LARGEST_SD]
         if huge:
             raise ConvergenceError(

@@ -26,6 +26,8 @@ def point_of(layout: Layout, problem: Problem, estimate: Estimate) -> Floats:
             point[block.entries] = lower_factor(loadings.astype(np.float64))[0]
         else:
             point[block.entries] = _usual_loadings(len(block.mixing))
+    known = {own.name: own.value for own in estimate.family_parameters}
+    point[layout.own] = list(known.values()) if tuple(known) == layout.family.names else layout.family.parameters
     return point
 
 
@@ -43,6 +45,7 @@ def cold_starts(layout: Layout, coef: Floats) -> list[Floats]:
     for block in layout.blocks:
         point[block.entries] = _usual_loadings(len(block.mixing))
     point[: layout.width] = coef * np.sqrt(1 + 0.3 * (point @ point))
+    point[layout.own] = layout.family.parameters
     if overlaps.max() < OVERLAPPING:
         return [point]
     huge = point.copy()
@@ -54,4 +57,5 @@ def cold_starts(layout: Layout, coef: Floats) -> list[Floats]:
 def off_zero(layout: Layout, point: Floats) -> Floats:
     moved, places = point.copy(), layout.diagonals
     moved[places] = np.where(np.abs(point[places]) < _LEAST_START / 10, _LEAST_START, point[places])
+    moved[layout.own] = layout.family.off_limit(point[layout.own], layout.marginal.outcome.trials)
     return moved

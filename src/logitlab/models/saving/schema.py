@@ -11,7 +11,8 @@ from logitlab.errors import Note
 from logitlab.models.allowance import VarianceError
 from logitlab.models.averaged import Averaged, Member
 from logitlab.models.draws import Draws, Run
-from logitlab.models.estimate import Estimate, GroupEstimate
+from logitlab.models.estimate import Estimate, FamilyParameter, GroupEstimate
+from logitlab.models.families.family import Family
 from logitlab.models.few_clusters import FewClusters
 from logitlab.models.fitted import Fitted
 from logitlab.models.methods.method import Method, Published
@@ -102,8 +103,12 @@ def _read_method(values: Any) -> Method:
     return (Published if name == Published.name else METHODS[name])(**_SETTINGS.read(values["settings"]))
 
 
+def _read_options(roles: Roles, family: Family, **others: Any) -> Options:
+    return Options(replace(roles, continuous=family.continuous), family=family, **others)
+
+
 _OPTIONS = record(
-    Options,
+    _read_options,
     roles=record(
         Roles,
         event=optional(TEXT),
@@ -182,7 +187,7 @@ _ESTIMATE = record(
     dispersion_se=optional(NUMBER),
     correlation=optional(NUMBER),
     draws=optional(record(Draws, coef=ARRAY, factors=listed(ARRAY), effects=listed(ARRAY), run=optional(_RUN))),
-    family_parameters=_NUMBERS,
+    family_parameters=listed(record(FamilyParameter, name=TEXT, value=NUMBER, root=ARRAY)),
     allowance=optional(_ALLOWANCE),
 )
 _STATISTICS = record(
@@ -197,7 +202,7 @@ _STATISTICS = record(
     aic=optional(NUMBER),
     bic=optional(NUMBER),
     deviance=optional(NUMBER),
-    null_deviance=NUMBER,
+    null_deviance=optional(NUMBER),
 )
 _POSTERIOR = record(
     Posterior,

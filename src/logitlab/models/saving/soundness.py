@@ -20,6 +20,8 @@ from logitlab.reading.cells import label
 # The square of a smaller one would be zero.
 _LEAST_SD = 1e-160
 _ROUNDING = 1e-9
+# No family's parameter comes near this.
+_LARGEST_OWN = 1e6
 
 
 def require_sound(fitted: Fitted) -> None:
@@ -32,7 +34,7 @@ def require_sound(fitted: Fitted) -> None:
         and (method.with_groups if spec.formula.groups else method.without_groups)
         and (fitted.saved_statistics is None) == fitted.is_published
         and (estimate.draws is not None) == (method.compared_by == "loo")
-        and len(estimate.family_parameters) == len(options.family.parameters)
+        and _is_sound_family(fitted)
         and _is_sound_response(fitted.response, spec, options.roles)
         and _is_sound_design(spec)
         and _is_sound_estimate(estimate, spec)
@@ -55,6 +57,16 @@ def require_sound_average(averaged: Averaged) -> None:
     )
     if not agreed:
         raise ValueError("its parts do not agree")
+
+
+def _is_sound_family(fitted: Fitted) -> bool:
+    family, estimate = fitted.family, fitted.estimate
+    return (
+        family.names in family.forms
+        and all(own.root.shape == estimate.root.shape[1:] for own in estimate.family_parameters)
+        and all(abs(own.value) < _LARGEST_OWN for own in estimate.family_parameters)
+        and (fitted.method.fits_any_family or not family.has_parameters)
+    )
 
 
 def _is_sound_record(recorded: Recorded, spec: DesignSpec) -> bool:

@@ -96,6 +96,8 @@ def _mix(kind: Hazard, grid: NodeGrid, nodes: Floats, exposure: Floats, slopes: 
 
 def mixed(link: Link, grid: NodeGrid, nodes: Floats, exposure: Floats | None, slopes: bool = False) -> Averaged:
     """The weighted mean probability at centre + width × node. Without `slopes` the derivatives are left empty."""
+    if link.curve is not None:
+        return _mixed_along_curve(link, grid, nodes, exposure, slopes)
     count, kind = len(grid.centre), Hazard.of(link)
     centre, width = (np.require(part, np.float64, ["C", "W"]) for part in (grid.centre, grid.width))
     codes, weights = np.array(grid.codes, np.int32), np.array(grid.weights, order="C")
@@ -112,6 +114,17 @@ def mixed(link: Link, grid: NodeGrid, nodes: Floats, exposure: Floats | None, sl
     if link.survival:
         return Averaged(survival, death, -out.by_mean, -out.by_sd)
     return Averaged(death, survival, out.by_mean, out.by_sd)
+
+
+def _mixed_along_curve(link: Link, grid: NodeGrid, nodes: Floats, exposure: Floats | None, slopes: bool) -> Averaged:
+    count = len(grid.centre)
+    sums, derivatives = np.zeros((2, count)), np.zeros((2, count if slopes else 0))
+    for node, weights in zip(nodes, grid.weights, strict=True):
+        eta, weight = grid.centre + grid.width * node, weights[grid.codes]
+        sums += weight * link.both_outcomes(eta, exposure)
+        if slopes:
+            derivatives += np.outer([1.0, node], weight * link.slope(eta, exposure))
+    return Averaged(*np.minimum(sums, 1.0), *derivatives)
 
 
 def _over_normal(link: Link, eta: Floats, sd: Floats, exposure: Floats | None, slopes: bool) -> Averaged:
@@ -151,7 +164,7 @@ def averaged_on_link(link: Link, eta: Floats, sd: Floats, exposure: Floats | Non
     slope = np.maximum(link.slope(centre), 1e-300)
     out = OnLink(found.probability, centre, found.by_mean / slope, found.by_sd / slope)
     rows = np.flatnonzero(np.minimum(found.probability, found.complement) < _FAR_TAIL)
-    if len(rows):
+    if len(rows) and link.curve is None:  # A curve never underflows.
         event_is_rare, factor = found.probability[rows] < _FAR_TAIL, _shrinkage(sd[rows])
         times = None if exposure is None else exposure[rows]
         rare = Outcome.binomial(link, event_is_rare.astype(np.float64), np.ones(len(rows)), None, times)

@@ -4,6 +4,7 @@ A row's predictor is its fixed part plus z'Au, where u is standard normal and th
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from logitlab.numerics.arrays import Floats, Ints
 from logitlab.numerics.groups.cells import dot
 from logitlab.numerics.groups.effects import Effects
+from logitlab.numerics.likelihood.outcome import Outcome
 from logitlab.numerics.likelihood.rows import OutcomeArrays, Row, one_unless_given, row_terms
 from logitlab.numerics.optimize import newton
 from logitlab.numerics.runtime.compile import kernel
@@ -34,11 +36,11 @@ class RowState(NamedTuple):
 
 
 @kernel
-def _update_rows(outcome: OutcomeArrays, state: RowState) -> float:
-    """Fill the state from its `eta`, and return the log-likelihood."""
+def _update_rows(outcome: OutcomeArrays, state: RowState, start: int, stop: int) -> float:
+    """Fill these rows of the state from its `eta`, and return their log-likelihood."""
     (kind, events, trials, _, exposure, frequencies), (eta, score, weight, weight_slope) = outcome, state
     total = 0.0
-    for i in range(len(eta)):
+    for i in range(np.uint64(start), np.uint64(stop)):
         row = Row(events[i], trials[i], one_unless_given(exposure, i), one_unless_given(frequencies, i))
         terms = row_terms(kind, eta[i], row)
         score[i], weight[i], weight_slope[i] = terms.score, terms.curvature, terms.curvature_slope
@@ -74,21 +76,21 @@ class ModeSearch:
     row's A'z and `rows` its state. `scratch` is one row of working space, which keeps nothing from one use to the next.
     """
 
-    def __init__(self, outcome: OutcomeArrays, effects: Effects, covariates: Floats, entries: Ints) -> None:
-        self._outcome, self._effects, self._covariates, self._entries = outcome, effects, covariates, entries
+    def __init__(self, effects: Effects, covariates: Floats, entries: Ints) -> None:
+        self._effects, self._covariates, self._entries = effects, covariates, entries
         self.values = np.empty(covariates.shape)
         self.rows = RowState(*np.empty((4, covariates.shape[1])))
         self.scratch = np.empty(covariates.shape[1])
         self._last: Mode | None = None
 
-    def find(self, fixed: Floats, loadings: Floats) -> Mode | None:
+    def find(self, outcome: Outcome, fixed: Floats, loadings: Floats) -> Mode | None:
         """Search from the last mode, and from zero if that leads nowhere soon. None if there is no mode."""
         self._load(loadings)
         mode = None
         if self._last is not None:
-            mode = self._search(loadings, fixed, self._first_guess(self._last, loadings, fixed), _WARM_PASSES)
+            mode = self._search(outcome, loadings, fixed, self._first_guess(self._last, loadings, fixed), _WARM_PASSES)
         if mode is None:
-            mode = self._search(loadings, fixed, np.zeros(self._effects.pattern.size), _MOST_PASSES)
+            mode = self._search(outcome, loadings, fixed, np.zeros(self._effects.pattern.size), _MOST_PASSES)
         self._last = mode
         return mode
 
@@ -97,29 +99,41 @@ class ModeSearch:
         self.scratch.fill(0.0)
         return self._effects.add_times(self.values, effects, self.scratch)
 
-    def _search(self, loadings: Floats, fixed: Floats, point: Floats, most_passes: int) -> Mode | None:
+    def _search(
+        self, outcome: Outcome, loadings: Floats, fixed: Floats, point: Floats, most_passes: int
+    ) -> Mode | None:
         effects, values, rows = self._effects, self.values, self.rows
+        update = partial(_update_rows, outcome.arrays, rows)
         best, step = -np.inf, point  # If the guess fails outright, shortening this step leads back towards zero.
         for _ in range(most_passes):
             rows.eta[:] = fixed
             effects.add_times(values, point, rows.eta)
-            log_density = _update_rows(self._outcome, rows) - dot(point, point) / 2
+            log_density = sum(outcome.in_parts(update)) - dot(point, point) / 2
             if not log_density >= best - newton.NOISE * abs(best):
                 # Where the weights have all but vanished, the step is far too long for halving alone.
                 kept = min(0.5, max(_LONGEST_MOVE / np.abs(self.shifts(step)).max(), 0.01))
                 point, step = point - (1 - kept) * step, kept * step
                 continue
             gradient = effects.add_transposed_times(values, rows.score, -point)
-            factor = effects.precision(values, rows.weight, self.scratch)
-            log_determinant = effects.pattern.factorize(factor)
+            factor, log_determinant = self._factorized(rows.weight)
+            is_concave = np.isfinite(log_determinant)
+            if not is_concave:  # Far from its data a beta row curves upwards. The step must still lead uphill.
+                factor, log_determinant = self._factorized(np.abs(rows.weight))
             best, step = log_density, effects.pattern.solve(factor, gradient)
             longest = np.maximum.reduce(np.abs(step))
             if not np.isfinite(longest + log_determinant):
                 break
             if longest < _TOLERANCE:
-                return Mode(loadings, point, log_density, factor, log_determinant, gradient, step)
+                return (
+                    Mode(loadings, point, log_density, factor, log_determinant, gradient, step) if is_concave else None
+                )
             point = point + step
         return None
+
+    def _factorized(self, weight: Floats) -> tuple[Floats, float]:
+        """The factor of the precision, and the log of its determinant, which is NaN unless it is positive definite."""
+        factor = self._effects.precision(self.values, weight, self.scratch)
+        return factor, self._effects.pattern.factorize(factor)
 
     def _load(self, loadings: Floats) -> None:
         """Set each row's A'z."""

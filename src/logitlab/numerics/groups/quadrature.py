@@ -298,8 +298,8 @@ def _integrate(
 class Integrator:
     """Quadrature on sorted rows that have one effect, or two of which the second is shared by runs of cells."""
 
-    def __init__(self, effects: Effects, outcome: OutcomeArrays) -> None:
-        self._effects, self._outcome = effects, outcome
+    def __init__(self, effects: Effects) -> None:
+        self._effects = effects
         outer, cell_starts = effects.columns[-1], effects.cells.starts
         self._run_starts = np.concatenate([[0], np.flatnonzero(outer[1:] != outer[:-1]) + 1, [len(outer)]])
         self._each_cell = np.arange(len(outer), dtype=np.int32)
@@ -308,10 +308,12 @@ class Integrator:
         self._score_means = np.zeros((3, cell_starts[-1]))
         self._has_outer = len(effects.columns) == 2
 
-    def __call__(self, nodes: int, eta: Floats, values: Floats, mode: Floats, factor: Floats) -> Integral:
+    def __call__(
+        self, outcome: OutcomeArrays, nodes: int, eta: Floats, values: Floats, mode: Floats, factor: Floats
+    ) -> Integral:
         """Integrate about `mode`, where the predictor is `eta` and the precision has this sparse `factor`."""
         placement = self._placement(mode, factor)
-        rows = _Rows(self._outcome, eta, values[0], values[-1], self._effects.cells.starts, self._run_starts)
+        rows = _Rows(outcome, eta, values[0], values[-1], self._effects.cells.starts, self._run_starts)
         value, means = self._integrated(rows, placement, nodes)
         integral = Integral(value, means.score, np.zeros(values.shape), np.empty(len(mode)), np.empty(len(factor)))
         self._fill_inner_derivatives(integral, rows, placement, means)

@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import special
 
-from logitlab.numerics.arrays import Floats
+from logitlab.numerics.arrays import Floats, Ints
 from logitlab.numerics.likelihood.binomial import CLOGLOG, LOGIT, PROBIT
+from logitlab.numerics.optimize.roots import find_roots
 
 _Function = Callable[[Any], Floats]
 
@@ -19,6 +20,8 @@ _LARGEST_EXPONENT = 700.0
 # Below this, log(1 - exp(-x)) is log x to full precision.
 _LOG_TINY = -40.0
 _SMALLEST = 1e-300
+# On the logit scale. One more step then leaves the inverse of a curve right to rounding.
+_INVERSE_TOLERANCE = 1e-10
 
 
 def log_one_minus_exp(logs: Any) -> Floats:
@@ -27,12 +30,23 @@ def log_one_minus_exp(logs: Any) -> Floats:
         return np.asarray(np.where(logs > -math.log(2), np.log(-np.expm1(logs)), np.log1p(-np.exp(logs))))
 
 
+class MeanCurve(Protocol):
+    """A mean that rises from 0 to 1 with the linear predictor, and is not just its inverse link."""
+
+    def both_outcomes(self, eta: Any) -> tuple[Floats, Floats]:
+        """The mean and its complement, both above zero."""
+
+    def derivatives(self, eta: Any) -> tuple[Floats, Floats]:
+        """The first, which is above zero, and the second."""
+
+
 @dataclass(frozen=True)
 class Link:
     """A link function. `code` stands for it in kernels, and `scale` names what its linear predictor measures.
 
     `ratio` names an exponentiated difference of linear predictors, and `latent_variance` is that of the error in the
     link's latent variable. With `survival` the event is lasting through a time, so its probability falls with time.
+    With a `curve` its functions are those of that curve, which no kernel knows. Links that differ only so are equal.
     """
 
     name: str
@@ -41,14 +55,39 @@ class Link:
     ratio: str
     latent_variance: float
     symmetric: bool
-    of: _Function
-    of_logs: Callable[[Any, Any], Floats]
-    _inverse: _Function
-    _log_probability: _Function
-    _log_complement: _Function
-    _log_density: _Function
-    _log_density_slope: _Function
+    of: _Function = field(compare=False)
+    of_logs: Callable[[Any, Any], Floats] = field(compare=False)
+    _inverse: _Function = field(compare=False)
+    _log_probability: _Function = field(compare=False)
+    _log_complement: _Function = field(compare=False)
+    _log_density: _Function = field(compare=False)
+    _log_density_slope: _Function = field(compare=False)
     survival: bool = False
+    curve: MeanCurve | None = field(default=None, compare=False)
+
+    @property
+    def plain(self) -> "Link":
+        """Without any curve."""
+        return self if self.curve is None else link_named(self.name, self.survival)
+
+    def with_curve(self, curve: MeanCurve) -> "Link":
+        """The link whose inverse is this curve. Its linear predictor keeps its name and its meaning."""
+
+        def of_logs(log_probability: Any, log_complement: Any) -> Floats:
+            return _inverse_of(curve, np.subtract(log_probability, log_complement))
+
+        return replace(
+            self,
+            symmetric=False,
+            of=lambda probability: _inverse_of(curve, special.logit(probability)),
+            of_logs=of_logs,
+            _inverse=lambda eta: curve.both_outcomes(eta)[0],
+            _log_probability=lambda eta: _log_of_first(*curve.both_outcomes(eta)),
+            _log_complement=lambda eta: _log_of_first(*reversed(curve.both_outcomes(eta))),
+            _log_density=lambda eta: np.log(curve.derivatives(eta)[0]),
+            _log_density_slope=lambda eta: np.divide(*reversed(curve.derivatives(eta))),
+            curve=curve,
+        )
 
     def probability(self, eta: Any, exposure: Floats | float | None = None) -> Floats:
         """The probability of the event at linear predictor `eta`, over `exposure` units of time."""
@@ -98,7 +137,28 @@ class Link:
         return self._log_density_slope(eta) + (exposure - 1) * (hazard_slope if self.survival else -hazard_slope)
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if self.curve is not None:
+            return Link.with_curve, (self.plain, self.curve)
         return link_named, (self.name, self.survival)
+
+
+def _log_of_first(probability: Floats, complement: Floats) -> Floats:
+    return np.asarray(np.where(probability < 0.5, np.log(probability), np.log1p(-np.minimum(complement, 0.5))))
+
+
+def _inverse_of(curve: MeanCurve, log_odds: Any) -> Floats:
+    """Where the curve has these log-odds. Those that are not finite stay as they are."""
+    wanted = np.array(log_odds, np.float64).ravel()
+    finite = np.flatnonzero(np.isfinite(wanted))
+    targets, ones = wanted[finite], np.ones(len(finite))
+
+    def gap(which: Ints, eta: Floats) -> Floats:
+        mean, complement = curve.both_outcomes(eta)
+        return np.asarray(np.log(mean / complement) - targets[which])
+
+    far = _LARGEST_EXPONENT * ones
+    wanted[finite] = find_roots(gap, -far, -ones, far, targets.clip(1 - far, far - 1), _INVERSE_TOLERANCE).points
+    return wanted.reshape(np.shape(log_odds))
 
 
 def _probit_of_logs(log_probability: Any, log_complement: Any) -> Floats:

@@ -7,6 +7,8 @@ call its kind. Kernels are compiled for each kind, so that a family costs the ot
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.runtime.compile import kernel, scalar, scalar_by_type, step
 
@@ -89,9 +91,9 @@ def sum_rows(outcome: OutcomeArrays, first: int, expected: bool, eta: Floats, sc
 
 
 @kernel
-def tabulate_rows(outcome: OutcomeArrays, eta: Floats, out: Floats) -> None:
-    """Write each row's `RowValues` into the six rows of `out`."""
+def tabulate_rows(outcome: OutcomeArrays, eta: Floats, start: int, stop: int, out: Floats) -> None:
+    """Write the `RowValues` of the rows from `start` to `stop` into the six rows of `out`."""
     kind, events, trials, _, exposure, frequencies = outcome
-    for i in range(len(eta)):
+    for i in range(np.uint64(start), np.uint64(stop)):
         row = Row(events[i], trials[i], one_unless_given(exposure, i), one_unless_given(frequencies, i))
         out[0, i], out[1, i], out[2, i], out[3, i], out[4, i], out[5, i] = row_terms(kind, eta[i], row)

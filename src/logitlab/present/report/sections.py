@@ -31,19 +31,20 @@ _MOST_PROBLEMS = 3
 
 
 def write_report(content: Content, path: PathLike, command: str | None, per: Any) -> None:
+    mean = sentence_case(content.fitted.mean_word)
     sections = [
         Section("What was modelled", _modelled(content)),
         Section("Problems", _problems(content)),
         Section("The model and its assumptions", _equation(content)),
         Section("Odds ratios and tests" if content.summary.link == "logit" else "Effects and tests", _ratios(content)),
-        Section("Probability along each predictor", _curves(content)),
+        Section(f"{mean} along each predictor", _curves(content)),
         Section("Does the model fit?", _fit(content)),
         Section("How well does it predict new data?", _performance(content)),
         Section("A closer look", _closer_look(content)),
         Section("Using and citing this model", _closing(content, command or python_code(content, path, per))),
     ]
     write_page(
-        path, f"Probability of {content.fitted.event_label}", content.summary.formula, sections, [content.fitted.source]
+        path, f"{mean} of {content.fitted.event_label}", content.summary.formula, sections, [content.fitted.source]
     )
 
 
@@ -114,7 +115,10 @@ def _ratios(content: Content) -> list[Part]:
 def _curves(content: Content) -> list[Part]:
     if isinstance(content.effects, str) or not content.effects:
         return _absent(str(content.effects or "The model has no predictors."))
-    text = "Each shows the model's probability with its 95% limits, at the stated values of the other predictors."
+    text = (
+        f"Each shows the model's {content.fitted.mean_word} with its 95% limits, at the stated values of the other "
+        "predictors."
+    )
     if any(effect.observed is not None for effect in content.effects):
         text += (
             " The points are the data, with events along the top. The dashed line is their local mean; it holds no "
@@ -155,7 +159,9 @@ def _fit(content: Content) -> list[Part]:
     if check.predictive is not None:
         images += all_pictures(check.predictive)
     dispersion = "Dispersion cannot be judged from these data."
-    if check.dispersion is not None:
+    if content.fitted.family.has_parameters:
+        dispersion = "How much rows vary about their mean is part of this model: see its precision."
+    elif check.dispersion is not None:
         dispersion = f"The counts vary {check.dispersion:.2g} times as much as binomial ones would (the dispersion)."
     elif check.overdispersion.p is not None:
         dispersion = "Dispersion is tested below, by simulation."
@@ -168,7 +174,11 @@ def _performance(content: Content) -> list[Part]:
         return _absent(validation)
     names = {"fitted": "fitted rows", "held_out": "held-out rows", "fold_sd": "SD over folds"}
     table = validation.table.loc[:"calibration_slope", list(names)].round(9).rename(index=measure_words, columns=names)
-    parts: list[Part] = [performance_sentence(validation), TableBlock(table), *validation.notes]
+    parts: list[Part] = [
+        performance_sentence(validation, content.fitted.family.continuous),
+        TableBlock(table),
+        *validation.notes,
+    ]
     if content.slider is None:
         return parts
     parts.append(Heading("Choosing a threshold"))
@@ -195,10 +205,10 @@ def _closer_look(content: Content) -> list[Part]:
             else [linear.conclusion, Gallery(all_pictures(linear)), *describe(linear.fitted)]
         )
     for name, roots in content.midpoints.items():
+        title = f"The {name} at which the {content.fitted.mean_word} is 50%"
         if roots["estimate"].isna().all() or roots["extrapolated"].all():
-            parts += [Heading(f"The {name} at which the probability is 50%"), "It lies outside the tested range."]
+            parts += [Heading(title), "It lies outside the tested range."]
             continue
-        title = f"The {name} at which the probability is 50%"
         if held := roots.attrs["held"]:
             title += f", at {describe_held(held)}"
         parts += [Heading(title), TableBlock(roots.drop(columns="probability"), 20)]

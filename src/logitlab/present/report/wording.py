@@ -11,7 +11,7 @@ from logitlab.models.fitted import Fitted
 from logitlab.models.methods.method import Citation
 from logitlab.models.tables import METHODS
 from logitlab.present.document import number, percent
-from logitlab.present.results.inference import LIMIT_WORDS
+from logitlab.present.results.inference import LIMIT_WORDS, sentence_case
 from logitlab.studies.reports.content import Content
 from logitlab.version import __version__
 from logitlab.wording import counted, listing
@@ -58,8 +58,13 @@ def ratio_sentences(ratios: OddsRatios) -> list[str]:
     return sentences
 
 
-def performance_sentence(validation: Validation) -> str:
+def performance_sentence(validation: Validation, shares_are_measured: bool) -> str:
     held, own = validation.held_out, validation.fitted
+    if shares_are_measured:
+        return (
+            f"Tested by {validation.scheme}, a prediction misses the observed share by {held.mae:.3g} on average, "
+            f"against {own.mae:.3g} on the rows that the model was fitted to."
+        )
     if held.auc is None or own.auc is None:
         return f"By {validation.scheme}, the Brier score is {held.brier:.3g}."
     share = held.table["value"]["observed"]
@@ -107,10 +112,15 @@ def methods_paragraph(content: Content) -> tuple[str, list[str]]:
 def _say_what_was_modelled(paragraph: _Paragraph, fitted: Fitted) -> None:
     formula = fitted.spec.formula
     terms = listing((term.label for term in formula.fixed.terms), most=30) or "a constant alone"
-    kind = f"{fitted.family.name} regression with the {fitted.link.name} link"
+    kind = f"{fitted.family.description.title} regression with the {fitted.link.name} link"
     if formula.groups:
         kind = f"multilevel {kind}"
-    paragraph.add(f"We modelled the probability of {fitted.event_label} by {kind}, with the terms {terms}")
+    source = fitted.family.description.citation
+    paragraph.add(
+        f"We modelled the {fitted.mean_word} of {fitted.event_label} by {kind}",
+        None if source is None else Citation(*source),
+        f", with the terms {terms}",
+    )
     if formula.groups:
         paragraph.add(f"Normal group effects were included as {listing(group.text for group in formula.groups)}")
     if fitted.is_timed:
@@ -138,6 +148,10 @@ def _say_how_it_was_fitted(paragraph: _Paragraph, content: Content) -> None:
         )
     if fitted.options.roles.quasi:
         paragraph.add(f"The variance was scaled by an estimated dispersion of {summary.dispersion:.3g}", _QUASI)
+    if summary.family_parameters is not None:
+        values = summary.family_parameters["estimate"].items()
+        shown = (f"the {name} was {'infinite' if math.isinf(own) else f'{own:.3g}'}" for name, own in values)
+        paragraph.add(sentence_case(listing(shown)))
     if summary.errors:
         paragraph.add(f"Standard errors were of the kind: {summary.errors}")
     if (correction := fitted.population.correction) is not None:

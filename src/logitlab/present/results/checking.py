@@ -16,6 +16,8 @@ MEASURE_WORDS = {
     "auc": "AUC",
     "brier": "Brier score",
     "f1": "F1",
+    "rmse": "RMSE of the shares",
+    "mae": "MAE of the shares",
     "correct": "correct rate",
     "commission": "commission error",
     "omission": "omission error",

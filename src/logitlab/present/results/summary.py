@@ -11,6 +11,8 @@ def _summary(summary: Summary) -> list[Block]:
     if summary.sampling is not None:
         return [*blocks, *describe(summary.sampling)]
     blocks.append(TableBlock(summary.table, most=200))
+    if summary.family_parameters is not None:
+        blocks += [Heading("Variation among rows"), TableBlock(summary.family_parameters)]
     if summary.variances is not None:
         blocks += [Heading("Variation among groups"), TableBlock(summary.variances)]
     return blocks if summary.statistics is None else [*blocks, _statistics(summary, summary.statistics)]
@@ -18,12 +20,16 @@ def _summary(summary: Summary) -> list[Block]:
 
 def model_facts(summary: Summary) -> Facts:
     method = f"{summary.method}, {summary.link} link"
-    return Facts([("Formula", summary.formula), ("Fitted by", method), ("Standard errors", summary.errors)])
+    family = None if summary.family_parameters is None else summary.family
+    return Facts(
+        [("Formula", summary.formula), ("Family", family), ("Fitted by", method), ("Standard errors", summary.errors)]
+    )
 
 
 def _statistics(summary: Summary, figures: Statistics) -> Facts:
     quartiles, spread = summary.deviance_residuals, summary.dispersion_se
     estimated = f"{number(summary.dispersion)} (estimated{'' if spread is None else f', SE {number(spread, 2)}'})"
+    dispersion = "1 (binomial)" if summary.dispersion == 1 else estimated
 
     def on_df(deviance: float | None, df: float) -> str | None:
         return None if deviance is None else f"{deviance:,.2f} on {cell(df)} degrees of freedom"
@@ -39,7 +45,7 @@ def _statistics(summary: Summary, figures: Statistics) -> Facts:
             ("Log-likelihood", to_hundredths(figures.loglik)),
             ("AIC", to_hundredths(figures.aic)),
             ("BIC", to_hundredths(figures.bic)),
-            ("Dispersion", "1 (binomial)" if summary.dispersion == 1 else estimated),
+            ("Dispersion", dispersion if summary.family_parameters is None else None),
             ("Correlation in clusters", summary.correlation),
             ("Iterations", summary.steps or None),
         ]

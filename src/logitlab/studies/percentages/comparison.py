@@ -85,7 +85,7 @@ def linear_vs_logistic(
 
 def _with_equal_weights(formula: str, table: Table, options: Options) -> Options:
     """Proportions without trials need quasi dispersion to be fitted, which changes no prediction."""
-    if options.roles.trials is not None or options.roles.weights is not None:
+    if options.roles.trials is not None or options.roles.weights is not None or options.family.has_parameters:
         return options
     quasi = replace(options, roles=replace(options.roles, quasi=True))
     return quasi if learn_sample(formula, table, quasi.roles).response.kind == "proportions" else options

@@ -90,7 +90,8 @@ def content_of(fitted: Fitted, seed: int | None, per: Mapping[str, float] | None
     # A mistake in per= is the caller's to hear of, and not a part that does not apply.
     overview = overview_of(fitted, steps) if per else _or_why_not(lambda: overview_of(fitted, steps))
     validation = _or_why_not(lambda: validate(fitted, _scheme(fitted), seed))
-    roc = None if isinstance(validation, str) else _held_out_roc(validation)
+    # A measured share has no classes, and so no threshold to choose.
+    roc = None if isinstance(validation, str) or fitted.family.continuous else _held_out_roc(validation)
     grouped = fitted.response.kind != "binary"
     return Content(
         fitted,
