@@ -55,9 +55,7 @@ STUDIES = {
     "rare, larger groups": Study(CROSSED, (60, 10), 40, (2.0, 0.8), intercept=-5.5),
     "rare, many partners": Study(CROSSED, (80, 25), 25, (2.0, 0.8), intercept=-5.0, seed=1),
     "probit": Study(CROSSED, (100, 20), 3, (1.0, 0.7), options={"link": "probit"}),
-    "cloglog": Study(
-        f"offset(log(t)) + {CROSSED}", (100, 20), 3, (1.2, 0.7), -1.5, options={"link": "cloglog"}
-    ),
+    "cloglog": Study(f"offset(log(t)) + {CROSSED}", (100, 20), 3, (1.2, 0.7), -1.5, options={"link": "cloglog"}),
     "interval": Study(CROSSED, (100, 20), 3, (1.3, 0.8), -2.0, options={"interval": "t", "survival": False}),
     "survival": Study(NESTED, (160, 80, 40), 3, (1.0, 1.0, 1.0), 2.0, options={"interval": "t", "survival": True}),
     "weights": Study(CROSSED, (80, 20), 3, (1.0, 0.8), options={"weights": "w"}),

@@ -137,7 +137,11 @@ def test_fits_to_tables_with_different_further_columns_are_averaged():
             ll.LogitlabError,
             "one table",
         ),
-        (lambda: [ll.fit("y ~ x", ROWS), ll.fit("y ~ x", ROWS, interval=2, survival=False)], ll.OptionError, "interval"),
+        (
+            lambda: [ll.fit("y ~ x", ROWS), ll.fit("y ~ x", ROWS, interval=2, survival=False)],
+            ll.OptionError,
+            "interval",
+        ),
         (lambda: fits_of("y ~ x", "y ~ z", method=ll.Ridge(1.0)), ll.NotApplicableError, "no maximized"),
         (lambda: ll.select(ll.fit("y ~ x + z", ROWS)), ll.NotApplicableError, 'search="all"'),
     ],

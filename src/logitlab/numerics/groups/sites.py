@@ -188,7 +188,9 @@ class Sites:
     @staticmethod
     def _of(outcome: Outcome, effects: Effects, order: Ints, starts: Ints, copies: Floats) -> "Sites":
         cell_of = effects.cells.cell_of[order[starts[:-1]]]
-        cells = replace(effects.cells, starts=cell_of.searchsorted(np.arange(len(effects.cells.starts))), cell_of=cell_of)
+        cells = replace(
+            effects.cells, starts=cell_of.searchsorted(np.arange(len(effects.cells.starts))), cell_of=cell_of
+        )
         steps = np.full(len(copies), LONGEST_STEP[outcome.link.name])
         if outcome.is_binomial and outcome.exposure is None:
             steps[np.add.reduceat(outcome.trials, starts[:-1]) <= 1] = _STEP_FOR_ONE_TRIAL[outcome.link.name]
