@@ -1,4 +1,4 @@
-"""The commands `tests`, `means`, `contrasts`, `effect`, `compare` and `select`."""
+"""The commands `tests`, `means`, `contrasts` and `effect`."""
 
 # ruff: noqa: PT028  # `tests` is a command, and not a test.
 
@@ -9,9 +9,8 @@ from cyclopts import Parameter
 
 import logitlab as ll
 from logitlab.cli.inputs import At, Data, Formula, Level, Model, assignments
-from logitlab.cli.outputs import Output, PicturedOutput
+from logitlab.cli.outputs import PicturedOutput
 
-Criterion = Annotated[Literal["aic", "aicc", "bic"], Parameter(help="The information criterion.")]
 Factors = Annotated[str, Parameter(help="One or more factors. With several, their combinations are compared.")]
 By = Annotated[list[str] | None, Parameter(help="Compare within each level of this predictor. May be repeated.")]
 Target = Annotated[Literal["population", "typical"] | None, Parameter(help="With group terms: whose probability.")]
@@ -128,35 +127,3 @@ def effect(
         out.show(fit.marginal_effects(by=by, scale=scale, target=target, level=level))
     else:
         out.show(fit.effect(x, by, kind, assignments("at", at), scale=scale, target=target, level=level))
-
-
-def compare(
-    data: Data,
-    /,
-    *formulas: Annotated[str, Parameter(help="Two or more formulas, each in quotes.")],
-    criterion: Criterion = "aic",
-    model: Model = Model(),
-    out: Output = Output(),
-) -> None:
-    """Compare models by AIC, and test those that are nested."""
-    out.guard(data)
-    table = model.reading.read(data)
-    out.show(ll.compare(*(model.fit(formula, table) for formula in formulas), criterion=criterion))
-
-
-def select(
-    data: Data,
-    formula: Formula,
-    /,
-    *,
-    search: Annotated[Literal["stepwise", "all"], Parameter(help="One term at a time, or every subset.")] = "stepwise",
-    criterion: Criterion = "aic",
-    direction: Annotated[Literal["both", "backward", "forward"], Parameter(help="Of the steps.")] = "both",
-    scope: Annotated[str | None, Parameter(help='Further terms that may enter: "~ depth + slope".')] = None,
-    keep: Annotated[list[str] | None, Parameter(help="A term that every candidate has. May be repeated.")] = None,
-    model: Model = Model(),
-    out: PicturedOutput = PicturedOutput(),
-) -> None:
-    """Choose among a model's terms."""
-    out.guard(data)
-    out.show(ll.select(model.fit(formula, data), search, criterion, direction=direction, scope=scope, keep=keep or ()))

@@ -87,7 +87,7 @@ def test_a_coefficient_that_a_model_lacks_is_zero_in_its_tail_area():
     close(row["estimate"], share * large.coef["z"])
     areas = share * stats.norm.cdf(row[["lower", "upper"]], large.coef["z"], large.se["z"])
     for limit, area, wanted in zip(row[["lower", "upper"]], areas, (0.025, 0.975), strict=True):
-        if abs(limit) < 1e-9:
+        if limit == 0:
             assert area < wanted < area + 1 - share
         else:
             close(area + (1 - share) * (limit > 0), wanted)

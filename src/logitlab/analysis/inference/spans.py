@@ -54,7 +54,7 @@ class Spans:
     def rank_without_gaps(self, terms: Iterable[Term]) -> int:
         """That of the centred terms if no cell were empty, but for those that nesting rules out."""
         whole = self._in_all_columns(terms, centred=True)
-        return _independent(whole, np.ones(len(whole))).shape[1]
+        return int(_independent(whole, np.ones(len(whole))).shape[1])
 
     @property
     def _has_references_that_matter(self) -> bool:

@@ -91,7 +91,7 @@ def _within(scores: Floats, delta: float | None) -> Ints:
 
 def _require_one_meaning(fits: Sequence[Fitted]) -> None:
     """Models that can be compared may still give probabilities of different things."""
-    meanings = {
+    meanings: dict[str, set[object]] = {
         "interval": {fit.options.roles.interval for fit in fits},
         "survival": {fit.link.survival for fit in fits},
     }

@@ -11,6 +11,7 @@ from logitlab.numerics.optimize.roots import roots_between
 
 # On the scale of a normal quantile. The root finder's last step then leaves about twelve digits.
 _TOLERANCE = 1e-9
+_ROUNDING = 1e-12
 _SMALLEST_AREA = 1e-300
 
 
@@ -61,4 +62,16 @@ def limit_of_mean_area(area: Callable[[Ints, Floats], Floats], own_limits: Seque
         _TOLERANCE,
     )
     limit[open_rows[between]] = found.points
-    return np.asarray(limit)
+    return _snapped(limit, np.array(own_limits))
+
+
+def _snapped(limit: Floats, own_limits: Floats) -> Floats:
+    """The area jumps where a model holds a quantity still, as at zero for a term that it lacks.
+
+    A search ends only next to such a jump, so a limit that is within rounding of a model's own is given that value.
+    """
+    with np.errstate(invalid="ignore"):
+        distances = np.abs(own_limits - limit)
+        is_near = distances.min(axis=0) <= _ROUNDING * np.ptp(own_limits, axis=0)
+    nearest = own_limits[distances.argmin(axis=0), np.arange(len(limit))]
+    return np.where(is_near, nearest, limit)
