@@ -70,6 +70,18 @@ def test_every_cell_equals_predict_and_the_grid_and_no_data_are_kept():
     assert f"{result.predicted:,} cells" in repr(result)
 
 
+def test_an_average_of_models_is_mapped_as_it_predicts():
+    average = ll.average([ll.fit(formula, DATA) for formula in ("y ~ x", "y ~ x + f", "y ~ x + log(z)")])
+    x, z, f = X[:20], Z[:20], F[:20]
+    layers = {"x": write("x.tif", x), "z": write("z.tif", z), "f": write("f.tif", f)}
+    wanted = expected(average, {"x": x, "z": z, "f": np.array(list("-abc"))[f]})
+    ll.predict_raster(average, layers, "map.tif", codes=LEGEND)
+    close(read(), wanted, 1e-7, 0)
+    average.save("average.json")
+    assert run(shlex.split("map average.json x=x.tif z=z.tif f=f.tif --codes f=1:a,2:b,3:c -o saved.tif")) == 0
+    close(read("saved.tif"), wanted, 1e-7, 0)
+
+
 def test_packed_values_bands_numeric_classes_text_constants_and_intervals():
     fit = ll.fit("y ~ x + z + factor(cover) + f", DATA, interval="n", link="cloglog")
     packed = np.rint(X * 100).astype(np.int16)

@@ -91,7 +91,7 @@ class Grid:
     def _landmarks(self) -> Floats:
         """The x and y of the corners and the middle, as two rows."""
         columns, rows = np.array([0, 1, 0, 1, 0.5]) * self.width, np.array([0, 0, 1, 1, 0.5]) * self.height
-        return self._matrix[:2] @ [columns, rows, np.ones(len(rows))]
+        return self._matrix[:2] @ np.vstack([columns, rows, np.ones(len(rows))])
 
     @property
     def _bounds(self) -> str:

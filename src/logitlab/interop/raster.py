@@ -12,6 +12,8 @@ import numpy as np
 
 from logitlab.analysis.effects.maps import Map
 from logitlab.analysis.engine.question import read_target
+from logitlab.api.average import Average
+from logitlab.api.fields import predictor_of
 from logitlab.api.fit import Fit
 from logitlab.arguments import name_or_number, require_extra, require_fraction
 from logitlab.errors import Note, OptionError, warned
@@ -42,7 +44,7 @@ _PREVIEW_CELLS = 600
 
 
 def predict_raster(
-    fit: Fit,
+    fit: Fit | Average,
     layers: Mapping[str, Any],
     path: PathLike,
     *,
@@ -57,7 +59,7 @@ def predict_raster(
 
     Parameters
     ----------
-    fit : Fit
+    fit : Fit or Average
     layers : dict
         For each predictor a raster file, a pair (file, band), or a constant. In a NetCDF file, (file, variable) or
         (file, variable, band). The rasters must share one grid. A grouping column may have a layer too.
@@ -79,11 +81,11 @@ def predict_raster(
     (3, 1)
     """
     rasterio = require_extra("rasterio", "raster", "Making a map")
-    if not isinstance(fit, Fit):
-        raise OptionError("predict_raster takes a fit first. Open a saved model with ll.load(path).")
+    if not isinstance(fit, Fit | Average):
+        raise OptionError("predict_raster takes a fit or an average first. Open a saved model with ll.load(path).")
     if as_path(path).suffix.lower() not in (".tif", ".tiff"):
         raise OptionError(f"A map is written as GeoTIFF, so {path} needs a name that ends in .tif.")
-    fitted, interval = fit._fitted, name_or_number("interval", interval)
+    fitted, interval = predictor_of(fit), name_or_number("interval", interval)
     own = fitted.options.roles.interval
     if interval is None and isinstance(own, str) and isinstance(layers, Mapping) and own in layers:
         interval = own

@@ -114,7 +114,7 @@ def _in_t1(source: str) -> str:
 
 def _accented(char: str) -> str | None:
     """A Latin letter with its accents."""
-    letter, *marks = unicodedata.normalize("NFD", char)
+    letter, *marks = list(unicodedata.normalize("NFD", char))
     if not (marks and letter.isascii() and letter.isalpha()):
         return None
     if marks == [_OGONEK]:
