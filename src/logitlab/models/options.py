@@ -189,7 +189,7 @@ def with_settled_method(options: Options, formula: Formula, sample: Sample) -> O
     """The options with the method that was asked for, or with the default for this model."""
     method = options.method if options.method_given else _DEFAULT_METHOD
     if formula.groups and method.plain_likelihood:
-        method = default_method(sample)
+        method = default_method(sample, options.family)
     takes_sandwich = method.takes_sandwich and not formula.groups
     if options.robust is not None and not takes_sandwich:
         raise OptionError(

@@ -5,7 +5,7 @@ import numpy as np
 from logitlab.errors import Note
 from logitlab.messages import keyword
 from logitlab.models.estimate import Estimate, GroupEstimate
-from logitlab.models.multilevel.layout import Block, Layout, suits_quadrature
+from logitlab.models.multilevel.layout import Block, Layout
 from logitlab.models.multilevel.search import MarginalMaximum
 from logitlab.models.multilevel.starts import OVERLAPPING
 from logitlab.models.problem import Problem
@@ -13,21 +13,17 @@ from logitlab.numerics.arrays import Floats
 from logitlab.numerics.linalg.semidefinite import lower_factor, without_rotation
 from logitlab.wording import listing
 
-# The Laplace approximation is badly biased below this many trials to a group, and also where most groups have one
-# outcome only and their SD is above this.
-_SMALL_GROUP = 5
-_LARGE_SD = 2.0
 # A change of this size, in the log-likelihood or in standard errors, could show in a printed table.
 _VISIBLE = 0.01
 _FEW_GROUPS = 5
 
 
-def estimate_of(problem: Problem, layout: Layout, maximum: MarginalMaximum, quadrature: bool) -> Estimate:
+def estimate_of(problem: Problem, layout: Layout, maximum: MarginalMaximum) -> Estimate:
     transform, width = problem.basis.transform, layout.width
     layout.marginal.move_to(maximum.point)
     mode, inverse = layout.marginal.modes()
     groups = tuple(_group_estimate(layout, block, maximum, mode, inverse) for block in layout.blocks)
-    notes = [*_boundary_notes(problem, layout, maximum), *_approximation_notes(problem, layout, maximum, quadrature)]
+    notes = [*_boundary_notes(problem, layout, maximum), *_quadrature_notes(maximum)]
     estimate = Estimate(
         transform @ maximum.point[:width],
         transform @ maximum.root[:width],
@@ -35,7 +31,6 @@ def estimate_of(problem: Problem, layout: Layout, maximum: MarginalMaximum, quad
         maximum.steps,
         notes=tuple(dict.fromkeys(notes)),
         groups=groups,
-        nodes=maximum.nodes if quadrature else None,
     )
     return layout.with_family(estimate, maximum.point, maximum.root)
 
@@ -111,28 +106,11 @@ def _boundary_notes(problem: Problem, layout: Layout, maximum: MarginalMaximum) 
     return notes
 
 
-def _approximation_notes(problem: Problem, layout: Layout, maximum: MarginalMaximum, quadrature: bool) -> list[Note]:
-    if maximum.unsettled > _VISIBLE:
-        text = (
-            f"The quadrature had not settled at {maximum.nodes} nodes, where the answer still moved by "
-            f"{maximum.unsettled:.2g}: the variances are very large. Check the fit with {keyword('method', 'bayes')}."
-        )
-        return [Note(text, "approximation", doubt=True)]
-    if quadrature:
+def _quadrature_notes(maximum: MarginalMaximum) -> list[Note]:
+    if maximum.unsettled <= _VISIBLE:
         return []
-    trials, small = float(problem.outcome.trials.sum()), {}
-    for block in layout.blocks:
-        groups, spread = len(block.used), np.linalg.norm(maximum.point[block.entries])
-        if trials < _SMALL_GROUP * groups:
-            small[block.grouping.name] = f"{block.grouping.name} has {trials / groups:.2g} trials to a group"
-        elif spread > _LARGE_SD and block.mixed < groups / 2:
-            small[block.grouping.name] = f"most groups of {block.grouping.name} have only one outcome"
-    if not small:
-        return []
-    exact = suits_quadrature(problem.sample.groups)
     text = (
-        f"The Laplace approximation can be badly biased in such small groups, most of all in the variances: "
-        f"{listing(small.values())}. Use {keyword('method', 'quadrature' if exact else 'bayes')}."
+        f"The quadrature had not settled at {maximum.nodes} nodes, where the answer still moved by "
+        f"{maximum.unsettled:.2g}: the variances are very large. Check the fit with {keyword('method', 'bayes')}."
     )
-    # Where quadrature is the default, the user asked for Laplace on purpose, so a note is enough.
-    return [Note(text, "small_groups", doubt=not exact)]
+    return [Note(text, "approximation", doubt=True)]

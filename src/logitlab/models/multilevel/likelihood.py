@@ -2,19 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 from logitlab.arguments import require_count
 from logitlab.design.sample import Sample
 from logitlab.errors import OptionError
 from logitlab.messages import keyword
 from logitlab.models.estimate import Estimate
+from logitlab.models.families.family import Family
 from logitlab.models.methods.method import Citation, Criterion, Method
 from logitlab.models.methods.ml import finite_optimum
 from logitlab.models.multilevel.estimates import estimate_of
-from logitlab.models.multilevel.layout import lay_out, suits_quadrature
+from logitlab.models.multilevel.layout import Layout, lay_out, suits_quadrature
 from logitlab.models.multilevel.profiles import Profiles
-from logitlab.models.multilevel.search import find_maximum
-from logitlab.models.multilevel.small_groups import has_small_groups
+from logitlab.models.multilevel.search import MarginalMaximum, find_maximum
+from logitlab.models.multilevel.small_groups import bias_notes, has_small_groups
 from logitlab.models.multilevel.starts import cold_starts, point_of
 from logitlab.models.problem import Problem
 from logitlab.numerics.groups.marginal import Marginal
@@ -30,7 +32,6 @@ class MarginalLikelihood(Method):
     """A method that integrates the group effects out of the likelihood."""
 
     with_groups = True
-    fits_any_family = True
     without_groups = False
     fits_any_family = True
     citation = Citation(
@@ -39,11 +40,26 @@ class MarginalLikelihood(Method):
         "effects model. Journal of Computational and Graphical Statistics 4, 12–35.",
     )
 
+    likelihood: ClassVar[type[Marginal]] = Marginal
+
     def variance_profiles(self, problem: Problem) -> Profiles:
-        return Profiles(problem)
+        return Profiles(problem, layout=lay_out(problem, self.likelihood))
 
     def criterion(self, problem: Problem) -> Criterion:
-        return Profiles(problem).maximum
+        return Profiles(problem, layout=lay_out(problem, self.likelihood)).maximum
+
+    def _maximize(self, problem: Problem, nodes: int | None = 1) -> tuple[Layout, MarginalMaximum]:
+        if problem.quasi:
+            raise OptionError(
+                f"A likelihood fit with group terms has no dispersion to estimate. Use {keyword('method', 'pql2')} "
+                f"with {keyword('dispersion', 'quasi')}, or leave that out and, for counts, add a group term with one "
+                "group for each row."
+            )
+        layout, warm = lay_out(problem, self.likelihood), problem.start
+        plain = finite_optimum(replace(problem, start=None) if warm is not None and warm.groups else problem)
+        if warm is not None and warm.groups:
+            return layout, find_maximum(layout, [point_of(layout, problem, warm)], nodes, warm.nodes or 1)
+        return layout, find_maximum(layout, cold_starts(layout, plain.point), nodes)
 
 
 @dataclass(frozen=True)
@@ -57,7 +73,9 @@ class Laplace(MarginalLikelihood):
         return "maximum likelihood with the Laplace approximation"
 
     def estimate(self, problem: Problem) -> Estimate:
-        return _maximize(problem, 1, quadrature=False)
+        layout, maximum = self._maximize(problem)
+        estimate = estimate_of(problem, layout, maximum)
+        return replace(estimate, notes=(*estimate.notes, *bias_notes(problem, layout, maximum.point)))
 
     def for_comparison(self, estimate: Estimate, others: Sequence[tuple[Method, Estimate]]) -> Method:
         return _needed_by_any(others) or self
@@ -68,6 +86,7 @@ class Propagation(MarginalLikelihood):
     """Expectation propagation with a correction for skewness, for any group terms. It is accurate in small groups."""
 
     name = "ep"
+    likelihood = PropagatedMarginal
     citation = Citation(
         "Opper, Paquet & Winther 2013",
         "Opper, M., Paquet, U. & Winther, O. (2013). Perturbative corrections for approximate inference in Gaussian "
@@ -78,14 +97,8 @@ class Propagation(MarginalLikelihood):
     def title(self) -> str:
         return "maximum likelihood with expectation propagation, corrected for skewness"
 
-    def variance_profiles(self, problem: Problem) -> Profiles:
-        return Profiles(problem, layout=lay_out(problem, PropagatedMarginal))
-
-    def criterion(self, problem: Problem) -> Criterion:
-        return self.variance_profiles(problem).maximum
-
     def estimate(self, problem: Problem) -> Estimate:
-        return replace(_maximize(problem, 1, quadrature=True, likelihood=PropagatedMarginal), nodes=None)
+        return estimate_of(problem, *self._maximize(problem))
 
 
 @dataclass(frozen=True)
@@ -138,33 +151,18 @@ class Quadrature(MarginalLikelihood):
                 f"group terms leave out {keyword('method')}, or use {keyword('method', 'ep')} or "
                 f"{keyword('method', 'laplace')}."
             )
-        return _maximize(problem, self.nodes, quadrature=True)
+        layout, maximum = self._maximize(problem, self.nodes)
+        return replace(estimate_of(problem, layout, maximum), nodes=maximum.nodes)
 
 
-def default_method(sample: Sample) -> MarginalLikelihood:
+def default_method(sample: Sample, family: Family) -> MarginalLikelihood:
     """Quadrature wherever it applies. Elsewhere the Laplace approximation, unless small groups would bias it."""
     if suits_quadrature(sample.groups):
         return Quadrature()
-    return Propagation() if has_small_groups(sample) else Laplace()
+    return Propagation() if has_small_groups(sample, family) else Laplace()
 
 
 def _needed_by_any(fits: Sequence[tuple[Method, Estimate]]) -> Method | None:
     """Of the approximations that suit all group terms, the most accurate one that any of these fits has."""
     methods = [method for method, _ in fits]
     return next((method for method in (Propagation(), Laplace()) if method in methods), None)
-
-
-def _maximize(problem: Problem, nodes: int | None, quadrature: bool, likelihood: type[Marginal] = Marginal) -> Estimate:
-    if problem.quasi:
-        raise OptionError(
-            f"A likelihood fit with group terms has no dispersion to estimate. Use {keyword('method', 'pql2')} with "
-            f"{keyword('dispersion', 'quasi')}, or leave that out and, for counts, add a group term with one group "
-            "for each row."
-        )
-    layout, warm = lay_out(problem, likelihood), problem.start
-    plain = finite_optimum(replace(problem, start=None) if warm is not None and warm.groups else problem)
-    if warm is not None and warm.groups:
-        maximum = find_maximum(layout, [point_of(layout, problem, warm)], nodes, warm.nodes or 1)
-    else:
-        maximum = find_maximum(layout, cold_starts(layout, plain.point), nodes)
-    return estimate_of(problem, layout, maximum, quadrature)

@@ -1,7 +1,7 @@
 """The search for the maximum of a marginal likelihood, and for the number of nodes that it needs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from logitlab.numerics.groups.quadrature import MOST_NODES
 from logitlab.numerics.linalg.cholesky import inverse_root
 from logitlab.numerics.optimize import newton, secant
 from logitlab.numerics.optimize.secant import Function
+from logitlab.numerics.runtime.progress import progress
 from logitlab.wording import listing
 
 # Squared distances to the maximum, in standard errors: for a stage on the way, and for the end.
@@ -60,13 +61,14 @@ class MarginalMaximum:
 def find_maximum(layout: Layout, starts: list[Floats], nodes: int | None, first_nodes: int = 1) -> MarginalMaximum:
     """The best maximum from these starts, with so many `nodes`, or with as many as it takes from `first_nodes` up."""
     summits, errors = [], []
-    for start in starts:
-        search = _Search(layout, off_zero(layout, start), nodes or first_nodes)
-        try:
-            search.maximize(_ROUGH)
-            summits.append(search.finish(search.add_nodes() if nodes is None else 0.0))
-        except ConvergenceError as error:
-            errors.append(error)
+    with progress("Fitting the group terms") as advance:
+        for start in starts:
+            search = _Search(layout, off_zero(layout, start), nodes or first_nodes, advance)
+            try:
+                search.maximize(_ROUGH)
+                summits.append(search.finish(search.add_nodes() if nodes is None else 0.0))
+            except ConvergenceError as error:
+                errors.append(error)
     if not summits:
         raise errors[0]
     return max(summits, key=lambda maximum: maximum.value)
@@ -75,7 +77,8 @@ def find_maximum(layout: Layout, starts: list[Floats], nodes: int | None, first_
 class _Search:
     """A search over the free parameters, which keeps what it has learned of the information."""
 
-    def __init__(self, layout: Layout, start: Floats, nodes: int) -> None:
+    def __init__(self, layout: Layout, start: Floats, nodes: int, advance: Callable[[], None]) -> None:
+        self._advance = advance
         self.layout, self.free, self.nodes, self.steps = layout, layout.free, nodes, 0
         self.scales = layout.scales(start)
         self.directions = np.diag(self.scales)[:, self.free]
@@ -83,7 +86,11 @@ class _Search:
         self.information: Floats | None = None
 
     def function(self, nodes: int) -> Function:
-        return secant.along(partial(self.layout.marginal, nodes=nodes), np.zeros(self.layout.size), self.directions)
+        def evaluate(point: Floats) -> tuple[float, Floats]:
+            self._advance()
+            return self.layout.marginal(point, nodes)
+
+        return secant.along(evaluate, np.zeros(self.layout.size), self.directions)
 
     def _rough_information(self) -> Floats:
         information = self.directions.T @ self.layout.marginal.rough_information() @ self.directions

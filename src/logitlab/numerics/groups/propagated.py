@@ -70,10 +70,10 @@ class PropagatedMarginal(Marginal):
         return super().rough_information()
 
     def _evaluate(self, point: Floats) -> tuple[float, Floats] | None:
-        width, (covariate, effect) = self.design.width, self.entries.T
-        sites = self._sites.at(self._sorted(self.design.times(point[:width], self.offset)))
+        width, own, (covariate, effect) = self.design.width, point[self.first_own :], self.entries.T
+        sites = self._sites.at(self._sorted(self.design.times(point[:width], self.offset))).with_family(own)
         loadings = np.zeros((len(self.covariates), len(self.covariates)))
-        loadings[covariate, effect] = point[width:]
+        loadings[covariate, effect] = point[width : self.first_own]
         values = np.einsum("ce,cn->en", loadings, self._site_covariates)
         found = self._propagate(point, sites, values)
         if found is None:
@@ -85,8 +85,10 @@ class PropagatedMarginal(Marginal):
         self._factors, self._adjoint = found.factors, adjoint.by_tilt
         by_fixed, by_values = correction.gradient(adjoint)
         by_loading = np.einsum("cn,en->ce", self._site_covariates, by_values)[covariate, effect]
+        by_own = [correction.row_scores(adjoint, sites.with_family(own, along)).sum() for along in range(len(own))]
+        gradient = np.concatenate([self._transposed_times(by_fixed), by_loading, by_own])
         plain = float(found.tilted.log_mean.sum()) - (dot(found.mean, found.mean) + found.log_determinant) / 2
-        return plain + correction.settled_value(adjoint), np.concatenate([self._transposed_times(by_fixed), by_loading])
+        return plain + correction.settled_value(adjoint), gradient
 
     def _propagate(self, point: Floats, sites: Sites, values: Floats) -> Propagated | None:
         """Start from the last factors, and from Laplace's if those lead nowhere soon."""
@@ -200,12 +202,17 @@ class _Correction:
             + dot(adjoint.by_precision, tilted.precision_change)
         )
 
+    def row_scores(self, adjoint: _Adjoint, sites: Sites) -> Floats:
+        """For each row, the derivative of the whole log-likelihood in whatever these sites' scores are taken in."""
+        normals = self._found.normals
+        linear, square = adjoint.by_score / normals.sd - 3 * self._by_third, -adjoint.by_precision / normals.sd**2
+        return sites.row_scores(normals, np.column_stack([linear, square, self._by_third]))
+
     def gradient(self, adjoint: _Adjoint) -> tuple[Floats, Floats]:
         """That of the whole log-likelihood, in the rows' fixed parts and in `values`."""
         effects, values, found = self._effects, self._values, self._found
-        _, sd, score, precision = found.normals
-        cubics = [adjoint.by_score / sd - 3 * self._by_third, -adjoint.by_precision / sd**2, self._by_third]
-        by_fixed = self._sites.row_scores(found.normals, np.column_stack(cubics))
+        score, precision = found.normals.score, found.normals.precision
+        by_fixed = self.row_scores(adjoint, self._sites)
         by_shift = self._sites.totals(by_fixed)
         by_values = (2 * adjoint.by_variance - precision) * self._covariance
         by_values += 2 * precision * effects.times_rows(adjoint.by_matrix, values)

@@ -203,6 +203,10 @@ class Sites:
         means = self.totals(fixed) / sizes
         return replace(self, fixed=means, apart=fixed[self.order] - np.repeat(means, sizes))
 
+    def with_family(self, parameters: Floats, along: int | None = None) -> "Sites":
+        """At these values of the family's own parameters. `along` one of them, the rows' scores are taken in that."""
+        return replace(self, outcome=self.outcome.at(parameters, along))
+
     def totals(self, by_row: Floats) -> Floats:
         return np.asarray(np.add.reduceat(by_row[self.order], self.starts[:-1]))
 
