@@ -42,6 +42,14 @@ class Allowance(ABC):
         critical: Floats = self.of_each(quantities).critical(level)
         return critical
 
+    def for_ratio(self, quantities: Directions, statistic: float) -> tuple[float, Reference]:
+        """What stands for the likelihood-ratio `statistic` of that test, and what that is compared with."""
+        return statistic, self.jointly(quantities)
+
+    def bears_on(self, quantities: Directions) -> bool:
+        """Whether it could make a visible difference to that test."""
+        return True
+
     def of_term(self, term: int) -> VarianceError | None:
         """What it says of the covariance of one group term, if anything."""
         return None

@@ -15,6 +15,7 @@ from logitlab.design.expressions import Evaluator
 from logitlab.design.formula import Term, Terms
 from logitlab.design.syntax import Node
 from logitlab.errors import LogitlabError
+from logitlab.models.allowance import Directions
 from logitlab.models.estimate import Estimate
 from logitlab.models.fitted import Fitted
 from logitlab.models.fitting import refit
@@ -75,13 +76,17 @@ def _test_of_column(fitted: Fitted, observed: Observed, column: Floats, overdisp
         failure_of(error)
         return _by_score(observed, score**2 / information, overdispersed) if independent else (np.nan, np.nan)
     statistic = (larger.coef[-1] / larger.se[-1]) ** 2
+    added = Directions(np.eye(len(larger.coef))[-1:], larger.root[-1:])
     by_ratio = uses_likelihood(fitted) and not fitted.method.penalized
     if by_ratio and larger.loglik is not None and estimate.loglik is not None:
         statistic = max(2 * (larger.loglik - estimate.loglik), 0.0) / larger.dispersion
+        if larger.allowance is not None:
+            wald, reference = larger.allowance.for_ratio(added, statistic)
+            return float(statistic), float(reference.joint_p(wald, 1))
         if fitted.family.has_parameters and (df := sample.nobs - len(larger.coef)) >= 1:
             # A precision takes up part of a misfit, as a residual variance does. This is the F of a linear model.
             return float(statistic), float(chi_squared_p(df * np.expm1(statistic / sample.nobs), 1, df))
-    return float(statistic), float(chi_squared_p(statistic, 1, larger.df))
+    return float(statistic), float(larger.reference(added).p(np.sqrt([statistic]))[0])
 
 
 def _with_column(fitted: Fitted, column: Floats, quasi: bool) -> Estimate:

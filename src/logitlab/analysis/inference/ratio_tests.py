@@ -1,34 +1,42 @@
 """Likelihood-ratio tests of coefficients, where the variances of the group terms rest on few groups."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from logitlab.models.multilevel.few_groups import sensitivity_of
-from logitlab.models.multilevel.working import linearize
-from logitlab.models.problem import Problem
+from logitlab.models.allowance import Directions
+from logitlab.models.estimate import Estimate
+from logitlab.models.fitted import Fitted
+from logitlab.models.fitting import refit
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.statistics.distributions import Reference
 
 
-class RatioCalibration:
-    """For tests between models that lie within the fit `problem.start`, and have all its group terms."""
+def calibrated_ratio(fitted: Fitted, statistic: float, tested: Floats, larger: Floats) -> tuple[float, Reference]:
+    """The statistic that stands for a fall in deviance, and what it is compared with.
 
-    def __init__(self, problem: Problem) -> None:
-        assert problem.start is not None
-        self._basis, self._df = problem.basis, problem.start.df
-        self._model = linearize(problem, problem.start) if problem.small_sample else None
+    The `tested` combinations of coefficients are zero in the smaller model. The larger one confines the coefficients to
+    the columns of `larger`. Its variances and degrees of freedom may differ from the fit's, so it is fitted if they
+    matter.
+    """
+    estimate = fitted.estimate
+    assert estimate.allowance is not None
+    quantities = Directions(tested, tested @ estimate.root)
+    if larger.shape[1] < len(larger) and estimate.allowance.bears_on(quantities):
+        estimate, columns = _fit_within(fitted, larger)
+        quantities = Directions(tested @ columns, tested @ columns @ estimate.root)
+    if estimate.allowance is None:
+        return statistic, Reference(np.inf)
+    return estimate.allowance.for_ratio(quantities, statistic)
 
-    def calibrated(self, statistic: float, smaller: Floats, larger: Floats) -> tuple[float, Reference]:
-        """The statistic that stands for this fall in deviance, and what it is compared with.
 
-        Each model confines the coefficients to the independent columns of its span. The degrees of freedom are those
-        that the `larger` leaves, which may be more than the fit's.
-        """
-        if self._model is None:
-            return statistic, Reference(self._df)
-        axes = np.linalg.qr(self._basis.to_working(larger)).Q
-        within = axes.T @ self._basis.to_working(smaller)
-        tested = np.linalg.qr(within, mode="complete").Q[:, smaller.shape[1] :]
-        sensitivity, root = sensitivity_of(self._model.within(axes))
-        calibration = sensitivity.jointly(tested.T @ root)
-        df, widening = calibration.reference
-        return float(calibration.as_wald(np.array(statistic))), Reference(float(df), float(widening))
+def _fit_within(fitted: Fitted, span: Floats) -> tuple[Estimate, Floats]:
+    """The fit of a smaller model, and its columns as combinations of the whole model's."""
+    is_plain = np.count_nonzero(span, axis=0) == 1
+    plain, combined = np.flatnonzero(span[:, is_plain].any(axis=1)), span[:, ~is_plain]
+    sample = fitted.sample.select(plain)
+    if combined.size:
+        further = np.array([fitted.sample.design.times(np.ascontiguousarray(own)) for own in combined.T])
+        sample = replace(sample, design=sample.design.appended(further))
+    options = replace(fitted.options.for_refits(fitted.estimate), small_sample=True)
+    return refit(sample, options), np.hstack([np.eye(len(span))[:, plain], combined])

@@ -9,6 +9,7 @@ import pandas as pd
 
 from logitlab.analysis.engine.settings import values_along
 from logitlab.analysis.inference.limits import require_rows_to_profile, uses_likelihood
+from logitlab.analysis.inference.ratio_tests import calibrated_ratio
 from logitlab.analysis.inference.spans import Spans
 from logitlab.arguments import require_choice
 from logitlab.design.expressions import Evaluator
@@ -76,17 +77,25 @@ class Restrictions:
         start = basis.to_working(estimate.coef - estimate.root @ shift)
         return max(2 * (self._best - self._criterion(free @ (start @ free), free).value), 0.0)
 
-    def reference(self, smaller: Floats, larger: Floats) -> Reference:
-        """What the difference between the losses of two nested spans is compared with."""
-        uncertainty, root, scales = self.fitted.uncertainty, self.fitted.estimate.root, self._scales[:, None]
-        if self.fitted.estimate.allowance is None:  # Then it is the same for every hypothesis.
-            return uncertainty.joint_reference(uncertainty.linear(np.empty((0, len(root)))))
+    def judged(self, statistic: float, smaller: Floats, larger: Floats) -> tuple[float, Reference]:
+        """The statistic for this difference between the losses of two nested spans, and what it is compared with."""
+        uncertainty, estimate = self.fitted.uncertainty, self.fitted.estimate
+        if estimate.allowance is None:  # Then it is the same for every hypothesis.
+            return statistic, uncertainty.joint_reference(uncertainty.linear(np.empty((0, len(estimate.coef)))))
+        tested = self._tested(smaller, larger)
+        if self.wald:
+            return statistic, uncertainty.joint_reference(uncertainty.linear(tested))
+        return calibrated_ratio(self.fitted, statistic, tested, larger)
+
+    def _tested(self, smaller: Floats, larger: Floats) -> Floats:
+        """The combinations of coefficients that are zero in the smaller span, and free in the larger."""
+        root, scales = self.fitted.estimate.root, self._scales[:, None]
         within = np.linalg.qr(larger / scales).Q
         beyond = np.linalg.qr(within.T @ (smaller / scales), mode="complete").Q[:, smaller.shape[1] :]
         tested, assumed = (within @ beyond / scales).T, self.held(larger)
         # What the larger span takes to be zero says something of the tested combinations, and that is taken out.
         tested -= np.linalg.lstsq((assumed @ root).T, (tested @ root).T, rcond=_ROUNDING)[0].T @ assumed
-        return uncertainty.joint_reference(uncertainty.linear(tested))
+        return np.asarray(tested)
 
     @cached_property
     def _problem(self) -> Problem:
@@ -163,11 +172,14 @@ def _needs_remarks(kind: str, remarks: list[str]) -> bool:
     return kind in ("type3", "predictors") or _TOO_FEW in remarks
 
 
-def span_test(fitted: Fitted, span: Floats) -> tuple[str, SpanTest]:
-    """The fit's usual test that its coefficients lie in the columns of `span`, after the name of its statistic."""
+def span_test(fitted: Fitted, span: Floats, loss: float | None = None) -> tuple[str, SpanTest]:
+    """The fit's usual test that its coefficients lie in the columns of `span`, after the name of its statistic.
+
+    Give the rise in deviance as `loss` if an offset has moved that span.
+    """
     restrictions, whole = Restrictions(fitted, not uses_likelihood(fitted)), np.eye(len(span))
     scale = 1.0 if restrictions.wald else fitted.estimate.dispersion
-    found = _tested(restrictions, _Hypothesis("", span, whole), scale)
+    found = _tested(restrictions, _Hypothesis("", span, whole), scale, loss)
     return _name_of_statistic(fitted, restrictions.wald, is_f=found.df_denominator is not None), found
 
 
@@ -200,13 +212,13 @@ def _standing_in_both(term: Term, terms: list[Term], kind: str) -> list[Term] | 
     return others if kind == "type2" or len(others) == len(terms) - 1 else None
 
 
-def _tested(restrictions: Restrictions, hypothesis: _Hypothesis, scale: float) -> SpanTest:
+def _tested(restrictions: Restrictions, hypothesis: _Hypothesis, scale: float, loss: float | None = None) -> SpanTest:
     smaller, larger = hypothesis.smaller, hypothesis.larger
-    df, loss = larger.shape[1] - smaller.shape[1], restrictions.loss(smaller)
+    df, loss = larger.shape[1] - smaller.shape[1], restrictions.loss(smaller) if loss is None else loss
     if not df:
         return SpanTest(np.nan, 0, None, np.nan, loss, _NOT_ESTIMABLE)
     statistic = float(np.maximum(loss - restrictions.loss(larger), 0.0)) / scale
-    reference = restrictions.reference(smaller, larger)
+    statistic, reference = restrictions.judged(statistic, smaller, larger)
     p, shown = float(reference.joint_p(statistic, df)), statistic / reference.widening**2
     remark = _IN_PART if df < hypothesis.full_df else ""
     return SpanTest(

@@ -210,11 +210,13 @@ def _nested_test(larger: Fitted, fits: Sequence[Fitted], names: list[str]) -> _T
 
 def _test(smaller: Fitted, larger: Fitted, df: int) -> _Test:
     estimate = larger.estimate
-    only_coefficients = df == len(estimate.coef) - len(smaller.estimate.coef) and not _offset_gap(smaller, larger).any()
+    loss = max(2 * ((estimate.loglik or 0.0) - (smaller.estimate.loglik or 0.0)), 0.0)
+    only_coefficients = df == len(estimate.coef) - len(smaller.estimate.coef)
     if only_coefficients and (larger.method.penalized or not uses_likelihood(larger) or estimate.allowance is not None):
-        name, found = span_test(larger, _span_within(smaller, larger))
+        is_shifted = _offset_gap(smaller, larger).any()
+        name, found = span_test(larger, _span_within(smaller, larger), loss if is_shifted else None)
         return _Test(None, name, found.statistic, df, found.df_denominator, found.p)
-    statistic = max(2 * ((estimate.loglik or 0.0) - (smaller.estimate.loglik or 0.0)), 0.0) / estimate.dispersion
+    statistic = loss / estimate.dispersion
     p = float(chi_squared_p(statistic, df, estimate.df))
     if estimate.df is not None:
         return _Test(None, "F", statistic / df, df, estimate.df, p)

@@ -27,6 +27,8 @@ _COST_OF_DF = 2.42
 _USED_UP = 1e-6
 # With more degrees of freedom than this, t is the normal to three decimals, and they are reported as infinite.
 _ENDLESS_DF = 1e4
+# This keeps a statistic finite.
+_LARGEST_EXPONENT = 600.0
 
 
 class Scoring(NamedTuple):
@@ -82,7 +84,7 @@ class Calibration(NamedTuple):
 
     def as_wald(self, likelihood_ratio: Floats) -> Floats:
         groups, slack = self._shape()
-        beyond = groups * special.expm1(np.maximum(likelihood_ratio - slack, 0.0) / groups)
+        beyond = groups * special.expm1(np.clip((likelihood_ratio - slack) / groups, 0.0, _LARGEST_EXPONENT))
         return np.asarray(np.minimum(likelihood_ratio, slack) + beyond)
 
 
@@ -141,6 +143,13 @@ class FewGroups(Allowance):
     def jointly(self, quantities: Directions) -> Reference:
         df, widening = self.sensitivity.jointly(self._directions(quantities)).reference
         return Reference(float(df), float(widening))
+
+    def for_ratio(self, quantities: Directions, statistic: float) -> tuple[float, Reference]:
+        wald = self.sensitivity.jointly(self._directions(quantities)).as_wald(np.array(statistic))
+        return float(wald), self.jointly(quantities)
+
+    def bears_on(self, quantities: Directions) -> bool:
+        return bool(self.sensitivity.jointly(self._directions(quantities)).full.inverse_df > 1 / _ENDLESS_DF)
 
     def profile_critical(self, quantities: Directions, level: float) -> Floats:
         calibration = self.sensitivity.of_each(self._directions(quantities))

@@ -5,7 +5,7 @@ variances of terms with few groups are unknown in it. Those of the other terms a
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import accumulate, combinations_with_replacement
 from typing import NamedTuple
 
@@ -76,11 +76,6 @@ class WorkingModel:
     def parameter_spans(self) -> list[slice]:
         """Where each term lies among the variance parameters."""
         return _one_after_another([len(cells(len(term.factor))) for term in self.terms])
-
-    def within(self, span: Floats) -> "WorkingModel":
-        """The model whose coefficients are confined to the columns of `span`."""
-        rows = np.vstack([span.T @ self.gram[: self.width], self.gram[self.width :]])
-        return replace(self, gram=np.hstack([rows[:, : self.width] @ span, rows[:, self.width :]]))
 
     def products(self, factors: Sequence[Floats] | None = None) -> Floats:
         """[X Z]'V⁻¹[X Z], at the estimate or with these roots of the terms' covariances."""
