@@ -26,8 +26,19 @@ class VarianceError(NamedTuple):
     error: Floats
 
 
+class Description(NamedTuple):
+    """Words that follow "Limits and tests", and the work to cite: as a text names it, and in full."""
+
+    words: str
+    citation: tuple[str, str]
+
+
 class Allowance(ABC):
     """It holds no rows, so that a saved model gives the same limits."""
+
+    @property
+    @abstractmethod
+    def description(self) -> Description: ...
 
     @abstractmethod
     def of_each(self, quantities: Directions) -> Reference:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from logitlab.errors import Note
-from logitlab.models.allowance import Allowance, Directions
+from logitlab.models.allowance import Allowance, Description, Directions
 from logitlab.models.cluster_sums import ClusterTotals, SecondPass
 from logitlab.numerics.arrays import Floats, Ints
 from logitlab.numerics.linalg.cholesky import root_of
@@ -51,6 +51,15 @@ class FewClusters(Allowance):
     others: int
     influences: Floats
     meat: Floats
+
+    @property
+    def description(self) -> Description:
+        work = (
+            "Bell, R. M. & McCaffrey, D. F. (2002). Bias reduction in standard errors for linear regression with "
+            "multi-stage samples. Survey Methodology 28, 169–181."
+        )
+        words = "allow for few clusters, by a bias-reduced sandwich (CR2) and degrees of freedom for each quantity"
+        return Description(words, ("Bell & McCaffrey 2002", work))
 
     @cached_property
     def leverages(self) -> Leverages:

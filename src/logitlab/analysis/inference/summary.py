@@ -20,7 +20,7 @@ class Summary(Result):
     """`table` is indexed by term. `deviance_residuals` holds their least, quartiles and greatest.
 
     `variances` is there with group terms, and `sampling` for a Bayesian fit. `family_parameters` has the `estimate` and
-    `se` of a precision and of any cutpoints.
+    `se` of a precision and of any cutpoints. `allowance` says how limits and tests allow for few groups or clusters.
     """
 
     modelled: str
@@ -39,6 +39,7 @@ class Summary(Result):
     deviance_residuals: tuple[float, ...] | None
     family: str
     family_parameters: pd.DataFrame | None
+    allowance: str | None
 
 
 def summarize(fitted: Fitted) -> Summary:
@@ -62,6 +63,7 @@ def summarize(fitted: Fitted) -> Summary:
         _residual_quartiles(fitted) if plain else None,
         fitted.family.description.title,
         family_table(fitted),
+        None if estimate.allowance is None else estimate.allowance.description.words,
         notes=fitted.notes,
     )
 
@@ -124,11 +126,15 @@ def term_index(fitted: Fitted) -> pd.Index:
 
 
 def coefficient_table(fitted: Fitted) -> pd.DataFrame:
+    """Where an allowance enlarges the standard errors, the statistic rests on `adjusted_se`."""
     estimate = fitted.estimate
+    reference = estimate.reference(Directions(np.eye(len(estimate.coef)), estimate.root))
     with np.errstate(divide="ignore", invalid="ignore"):
         statistic = estimate.coef / estimate.se
-    reference = estimate.reference(Directions(np.eye(len(estimate.coef)), estimate.root))
-    columns = {"estimate": estimate.coef, "se": estimate.se, "z" if reference.df is None else "t": statistic}
+    columns = {"estimate": estimate.coef, "se": estimate.se}
+    if not np.allclose(reference.widening, 1.0):
+        columns["adjusted_se"] = estimate.se * reference.widening
+    columns["z" if reference.df is None else "t"] = statistic / reference.widening
     if np.ndim(reference.df):
         columns["df"] = reference.df
     return pd.DataFrame(columns | {"p": reference.p(statistic)}, term_index(fitted))

@@ -72,7 +72,9 @@ class Trainer:
             part = with_frequencies(sample, training)
             if not part.has_both_outcomes:
                 return "left one class to fit"
-            estimate, kept = refit_estimable(part, fitted.options, fitted.estimate, fitted.spec)
+            estimate, kept = refit_estimable(
+                part, replace(fitted.options, small_sample=False), fitted.estimate, fitted.spec
+            )
         except LogitlabError as error:
             return failure_of(error)
         model = replace(fitted, estimate=estimate)

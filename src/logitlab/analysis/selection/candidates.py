@@ -18,6 +18,7 @@ from logitlab.design.sample import Sample, learn_sample, used_columns
 from logitlab.design.spec import DesignSpec, values_of
 from logitlab.errors import ConvergenceError, DataError, LogitlabError, OptionError, SeparationError
 from logitlab.messages import keyword
+from logitlab.models.allowance import Directions
 from logitlab.models.estimate import Estimate
 from logitlab.models.fitted import Fitted
 from logitlab.models.fitting import refit_estimable
@@ -26,6 +27,7 @@ from logitlab.models.resampling import failure_of
 from logitlab.models.statistics import information_criterion
 from logitlab.numerics.arrays import Floats, Ints
 from logitlab.numerics.runtime.replicates import run_jobs
+from logitlab.numerics.statistics.distributions import Reference
 from logitlab.wording import listing
 
 # A candidate is the places of its terms among all that may enter, in the order in which its formula lists them.
@@ -36,7 +38,8 @@ _BATCH_ROWS, _LARGEST_BATCH = 400_000, 32
 
 
 class Candidate(NamedTuple):
-    """A candidate's fit. Its `idle` terms have no estimable column."""
+    """A candidate's fit. Its `idle` terms have no estimable column. It has a `reference` for its coefficients if it
+    allows for few groups or clusters."""
 
     loglik: float
     parameters: int
@@ -45,6 +48,7 @@ class Candidate(NamedTuple):
     coef: Floats
     se: Floats
     idle: frozenset[int]
+    reference: Reference | None
 
 
 @dataclass(frozen=True)
@@ -80,9 +84,11 @@ class _Pool:
         estimable = columns[kept].tolist()
         idle = frozenset(term for term, own in coded.items() if set(own.columns).isdisjoint(estimable))
         names = tuple(coding.names[column] for column in estimable)
-        return Candidate(
-            estimate.loglik or 0.0, estimate.parameters, estimate.dispersion, names, estimate.coef, estimate.se, idle
-        )
+        reference = None
+        if estimate.allowance is not None:
+            reference = estimate.reference(Directions(np.eye(len(names)), estimate.root))
+        loglik, dispersion = estimate.loglik or 0.0, estimate.dispersion
+        return Candidate(loglik, estimate.parameters, dispersion, names, estimate.coef, estimate.se, idle, reference)
 
     def _start_within(self, columns: Ints) -> Estimate | None:
         """The full fit, moved to where the absent coefficients are zero."""

@@ -23,7 +23,7 @@ from logitlab.models.fitted import Fitted
 from logitlab.models.fitting import fit_table
 from logitlab.models.resampling import SEPARATED, counted_failures
 from logitlab.numerics.arrays import Floats
-from logitlab.numerics.statistics.distributions import critical_value
+from logitlab.numerics.statistics.distributions import Reference, critical_value
 from logitlab.wording import counted, listing
 
 MOST_SUBSETS = 32_768
@@ -137,13 +137,14 @@ def _averages(state: Candidates, models: Sequence[Model], weights: Floats, level
     names = list(dict.fromkeys([*state.pool.spec.names, *(name for own in candidates for name in own.names)]))
     places = {name: place for place, name in enumerate(names)}
     coef, se, present = np.zeros((3, len(models), len(names)))
-    widening = np.empty((len(models), 1))
+    widening = np.ones(se.shape)
     for row, found in enumerate(candidates):
         columns = np.array([places[name] for name in found.names], np.intp)
         coef[row, columns], present[row, columns] = found.coef, 1.0
         shares_scale = state.dispersion is not None and state.pool.options.robust is None
         se[row, columns] = found.se * np.sqrt((state.dispersion or 1.0) / found.dispersion if shares_scale else 1.0)
-        widening[row] = critical_value(level, max(nobs - found.parameters, 1)) / critical_value(level)
+        reference = found.reference or Reference(max(nobs - found.parameters, 1))
+        widening[row, columns] = reference.critical(level) / critical_value(level)
     seen = present.any(axis=0)
 
     def averaged(shares: Floats) -> pd.DataFrame:

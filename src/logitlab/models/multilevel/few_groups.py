@@ -12,7 +12,7 @@ import numpy as np
 from scipy import special
 
 from logitlab.errors import Note
-from logitlab.models.allowance import Allowance, Directions, VarianceError
+from logitlab.models.allowance import Allowance, Description, Directions, VarianceError
 from logitlab.models.estimate import Estimate
 from logitlab.models.multilevel.working import Term, WorkingModel, generalized_root, linearize
 from logitlab.models.problem import Problem
@@ -133,6 +133,15 @@ class FewGroups(Allowance):
     turn: Floats
     sensitivity: Sensitivity
     terms: tuple[VarianceError | None, ...]
+
+    @property
+    def description(self) -> Description:
+        work = (
+            "Satterthwaite, F. E. (1946). An approximate distribution of estimates of variance components. Biometrics "
+            "Bulletin 2, 110–114."
+        )
+        words = "allow for few groups, by a step towards REML and degrees of freedom for each quantity"
+        return Description(words, ("Satterthwaite 1946", work))
 
     def _directions(self, quantities: Directions) -> Floats:
         return quantities.moves[:, : len(self.turn)] @ self.turn

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from logitlab.design.spec import Predictors
-from logitlab.models.allowance import Allowance, Directions, VarianceError
+from logitlab.models.allowance import Allowance, Description, Directions, VarianceError
 from logitlab.models.estimate import Estimate
 from logitlab.models.families.family import Family
 from logitlab.models.uncertainty.group_posterior import Posterior
@@ -28,6 +28,10 @@ class _ForWiderRows(Allowance):
 
     allowance: Allowance
     width: int
+
+    @property
+    def description(self) -> Description:
+        return self.allowance.description
 
     def _narrowed(self, quantities: Directions) -> Directions:
         return quantities._replace(gradients=quantities.gradients[:, : self.width])

@@ -154,6 +154,9 @@ def _say_how_it_was_fitted(paragraph: _Paragraph, content: Content) -> None:
         paragraph.add(sentence_case(listing(shown)))
     if summary.errors:
         paragraph.add(f"Standard errors were of the kind: {summary.errors}")
+    if fitted.estimate.allowance is not None:
+        words, work = fitted.estimate.allowance.description
+        paragraph.add(f"Limits and tests {words}", Citation(*work))
     if (correction := fitted.population.correction) is not None:
         paragraph.add(*correction)
 

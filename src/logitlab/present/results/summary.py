@@ -22,7 +22,13 @@ def model_facts(summary: Summary) -> Facts:
     method = f"{summary.method}, {summary.link} link"
     family = None if summary.family_parameters is None else summary.family
     return Facts(
-        [("Formula", summary.formula), ("Family", family), ("Fitted by", method), ("Standard errors", summary.errors)]
+        [
+            ("Formula", summary.formula),
+            ("Family", family),
+            ("Fitted by", method),
+            ("Standard errors", summary.errors),
+            ("Limits and tests", summary.allowance),
+        ]
     )
 
 
