@@ -11,6 +11,13 @@ from logitlab.errors import OptionError
 from logitlab.wording import quoted
 
 PathLike = str | os.PathLike[str]
+# Whoever saves a model under such a name expects a document, a table, a picture or an object of R.
+_OTHER_FORMATS = {
+    ".doc", ".docx", ".odt", ".rtf", ".pdf", ".tex", ".html", ".htm",
+    ".csv", ".tsv", ".xls", ".xlsx", ".ods", ".parquet",
+    ".png", ".jpg", ".jpeg", ".svg", ".tif", ".tiff",
+    ".rds", ".rda", ".rdata",
+}  # fmt: skip
 
 
 def as_path(path: PathLike) -> Path:
@@ -38,6 +45,11 @@ def refuse_overwrite(path: PathLike, inputs: Iterable[PathLike | None]) -> None:
         )
         if is_partition or target.samefile(source):
             raise OptionError(f"{path} is an input, and writing there would destroy it. Choose another name.")
+
+
+def check_model_path(path: PathLike) -> None:
+    if (suffix := as_path(path).suffix).lower() in _OTHER_FORMATS:
+        raise OptionError(f"A model is saved as JSON, and not as a {quoted(suffix)} file. End its name in .json.")
 
 
 @contextmanager

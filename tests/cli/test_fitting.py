@@ -68,6 +68,7 @@ def test_options_reach_the_library_and_notes_go_to_standard_error(command):
         ("predict d.csv d.csv", "not a logitlab model"),
         ("example kelp -o kelp.xlsx", "Use .csv"),
         ('fit d.csv "y ~ x" -o x.docx', 'cannot write ".docx" files'),
+        ('fit d.csv "y ~ absent" --save x.xlsx', "End its name in .json"),
         ('fit d.csv "y ~ x" -o x.PDF --format text', 'cannot write ".PDF" files'),
     ],
 )

@@ -59,9 +59,14 @@ def long_group_terms():
     return ll.fit(formula, data, trials="n", method="mql1", dispersion="quasi", link="cloglog", interval="w")
 
 
+def shares_with_both_ends():
+    data = DATA.assign(share=DATA["k"] / DATA["n"], site=[f"Site {row % 12}" for row in range(600)])
+    return ll.fit("share ~ x * site", data, family="beta")
+
+
 @needs_tex
 @pytest.mark.filterwarnings("ignore::logitlab.errors.LogitlabWarning")
-@pytest.mark.parametrize("make", [awkward_names, many_terms, long_group_terms])
+@pytest.mark.parametrize("make", [awkward_names, many_terms, long_group_terms, shares_with_both_ends])
 def test_an_equation_compiles_and_stays_on_the_page(make):
     source = make().equation("latex")
     for points in (10, 12):

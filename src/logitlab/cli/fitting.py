@@ -29,7 +29,7 @@ def fit(
     from logitlab.api.fields import fitted_of
     from logitlab.studies.reports.overview import overview_of
 
-    out.guard(data, also=[save])
+    out.guard(data, save=save)
     fitted = model.fit(formula, data)
     if save is not None:
         fitted.save(save)

@@ -15,7 +15,7 @@ from cyclopts import Parameter
 import logitlab as ll
 from logitlab.cli.spelling import tell
 from logitlab.errors import Note, OptionError
-from logitlab.files import as_path, refuse_overwrite, writing
+from logitlab.files import as_path, check_model_path, refuse_overwrite, writing
 from logitlab.wording import printable, quoted
 
 Format = Literal["text", "json", "csv", "html"]
@@ -29,9 +29,9 @@ class Output:
     format: Annotated[Format | None, Parameter(help="By default, as the output file's suffix says.")] = None
     output: Annotated[Path | None, Parameter(name=["--output", "-o"], help="Write here, not to the screen.")] = None
 
-    def guard(self, *inputs: Any, also: Iterable[Path | None] = ()) -> None:
+    def guard(self, *inputs: Any, also: Iterable[Path | None] = (), save: Path | None = None) -> None:
         """Refuse, before any work, to write over an input, twice to one file, or under a misleading name."""
-        targets = [path for path in (self.output, *also) if path is not None]
+        targets = [path for path in (self.output, save, *also) if path is not None]
         for path in targets:
             refuse_overwrite(path, [as_path(source) for source in inputs if source])
         if len({os.path.realpath(as_path(path)) for path in targets}) < len(targets):
@@ -41,6 +41,8 @@ class Output:
                 f"-o cannot write {quoted(self.output.suffix)} files. Use .csv, which spreadsheets open, .html, which "
                 "has the pictures too, .txt or .json."
             )
+        if save is not None:
+            check_model_path(save)
         if self.format == "html" and self.output is None:
             raise OptionError("A web page needs a file. Give its name with -o, as in -o result.html.")
 
@@ -102,8 +104,8 @@ class PicturedOutput(Output):
     plot: Annotated[Path | None, Parameter(help="Save the picture here, as .png, .svg or .pdf.")] = None
     picture: Annotated[str | None, Parameter(help="Which picture, where the result has several.")] = None
 
-    def guard(self, *inputs: Any, also: Iterable[Path | None] = ()) -> None:
-        super().guard(*inputs, also=[self.plot, *also])
+    def guard(self, *inputs: Any, also: Iterable[Path | None] = (), save: Path | None = None) -> None:
+        super().guard(*inputs, also=[self.plot, *also], save=save)
         if self.plot and self.plot.suffix.lower() not in (".png", ".svg", ".pdf"):
             raise OptionError(f"--plot needs a name that ends in .png, .svg or .pdf, not {self.plot}.")
 

@@ -27,7 +27,7 @@ def report(
     from logitlab.present.report.page import check_path
 
     check_path(output)
-    Output(output=output).guard(data, also=[save])
+    Output(output=output).guard(data, save=save)
     seed = read_seed(model.fitting.seed)
     command = f"{command_line()} --seed {seed}" if model.fitting.seed is None else command_line()
     fit = replace(model, fitting=replace(model.fitting, seed=seed)).fit(formula, data)

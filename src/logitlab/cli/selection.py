@@ -81,7 +81,7 @@ def average(
     out: PicturedOutput = PicturedOutput(),
 ) -> None:
     """Average competing models."""
-    out.guard(data, also=[save])
+    out.guard(data, save=save)
     if effect and means:
         raise ll.OptionError("--effect and --means are two results. Ask for one at a time.")
     if (by or at) and not (effect or means):

@@ -24,7 +24,7 @@ def calibrate(
     out: PicturedOutput = PicturedOutput(),
 ) -> None:
     """Update groups' effects from their past outcomes, and print them."""
-    out.guard(model, history, also=[save])
+    out.guard(model, history, save=save)
     before = ll.load(model)
     table = reading.for_model(before).read(history, keep_codes=True)
     after = before.calibrate(table, number_or_text(interval))

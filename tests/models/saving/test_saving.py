@@ -107,7 +107,8 @@ def test_every_kind_of_term_survives_saving(formula):
 def test_saving_never_replaces_the_data_and_leaves_nothing_behind():
     simulated().to_csv("data.csv", index=False)
     fit = ll.fit("y ~ x", "data.csv")
-    for path, words in [("./data.csv", "is an input"), ("no/folder.json", "Could not write"), (".", "folder")]:
+    refusals = {"./data.csv": "is an input", "no/folder.json": "Could not write", ".": "folder", "m.RDS": "as JSON"}
+    for path, words in refusals.items():
         with pytest.raises(ll.OptionError, match=words):
             fit.save(path)
     assert [path.name for path in Path().iterdir()] == ["data.csv"]

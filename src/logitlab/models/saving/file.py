@@ -10,7 +10,7 @@ import numpy as np
 from logitlab.design.conditions import within_subset
 from logitlab.design.sample import build_sample
 from logitlab.errors import DataError, LogitlabError, ModelFileError
-from logitlab.files import PathLike, as_path, writing
+from logitlab.files import PathLike, as_path, check_model_path, writing
 from logitlab.models.averaged import Averaged
 from logitlab.models.fitted import Data, Fitted
 from logitlab.models.fitting import with_population_means
@@ -36,6 +36,7 @@ def save_model(fitted: Fitted, path: PathLike) -> None:
         model = MODEL.write(_as_saved(fitted))
     document = {"format": FORMAT, "version": FORMAT_VERSION, "written_by": __version__, "sha256": _digest(model)}
     with writing(path, [fitted.source]) as draft:
+        check_model_path(path)
         draft.write_text(json.dumps(document | {"model": model}, allow_nan=False) + "\n", encoding="utf-8")
 
 
