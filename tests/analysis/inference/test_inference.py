@@ -48,7 +48,7 @@ def test_term_tests_agree_with_r(case, kind):
 def test_sandwich_errors_agree_with_r(case):
     expected, cluster = case["expected"], case["options"].get("cluster")
     for robust in [ll.Cluster(cluster)] if cluster else ["HC0", "HC1", "HC3"]:
-        fit = fit_reference(case, robust=robust)
+        fit = fit_reference(case, robust=robust, small_sample=False)
         close(fit.se, expected["se" if cluster else robust], 1e-6)
     if cluster:
         close(fit.confint()["upper"], fit.coef + stats.t.ppf(0.975, expected["n_clusters"] - 1) * fit.se)

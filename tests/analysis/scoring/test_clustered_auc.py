@@ -40,7 +40,7 @@ def variance(shares, labels):
     ],
 )
 def test_limits_come_from_the_widest_clusters(terms, options):
-    fit = ll.fit(f"y ~ x + w {terms}", rows(0), **options)
+    fit = ll.fit(f"y ~ x + w {terms}", rows(0), small_sample=False, **options)
     for frame, roc in ((rows(0), fit.evaluate().roc), (rows(1), fit.evaluate(rows(1)).roc)):
         assert roc.se == pytest.approx(np.sqrt(variance(influences(fit, frame), frame["stand"])))
         assert roc.auc - roc.lower == pytest.approx(stats.t.ppf(0.975, 13) * roc.se)
@@ -48,7 +48,7 @@ def test_limits_come_from_the_widest_clusters(terms, options):
 
 def test_crossed_groupings_add_up():
     frame = rows(0)
-    fit = ll.fit("y ~ x + w + (1 | stand) + (1 | year)", frame)
+    fit = ll.fit("y ~ x + w + (1 | stand) + (1 | year)", frame, small_sample=False)
     shares = influences(fit, frame)
     parts = [variance(shares, frame[name]) for name in ("stand", "year")]
     shared = (shares.groupby([frame["stand"], frame["year"]]).sum() ** 2).sum()
@@ -57,7 +57,8 @@ def test_crossed_groupings_add_up():
 
 def test_paired_test_and_validation_allow_for_clusters():
     frame = rows(0)
-    full, less = (ll.fit(formula, frame, robust=ll.Cluster("stand")) for formula in ("y ~ x + w", "y ~ x"))
+    full = ll.fit("y ~ x + w", frame, robust=ll.Cluster("stand"), small_sample=False)
+    less = full.update("y ~ x")
     test = full.evaluate().roc.compare(less.evaluate().roc)
     se = np.sqrt(variance(influences(full, frame) - influences(less, frame), frame["stand"]))
     assert test.p == pytest.approx(2 * stats.t.sf(abs(test.difference) / se, 13))

@@ -15,7 +15,7 @@ def frame():
 @each_reference("gee")
 def test_matches_geepack(case):
     options, expected = case["options"], case["expected"]
-    fit = fit_reference(case, method=ll.Gee(options["cluster"], options["corstr"]))
+    fit = fit_reference(case, method=ll.Gee(options["cluster"], options["corstr"]), small_sample=False)
     estimate = fit._fitted.estimate
     close(fit.coef[expected["terms"]], expected["coef"], 1e-6)
     close(fit.se[expected["terms"]], expected["se"], 1e-6)
@@ -30,7 +30,8 @@ def test_matches_geepack(case):
 
 @pytest.mark.parametrize("link", LINKS)
 def test_solves_the_equations_written_with_whole_matrices(frame, link):
-    fit = ll.fit("k ~ x + offset(z / 9)", frame, trials="n", interval="time", link=link, method=ll.Gee("plot"))
+    options = {"trials": "n", "interval": "time", "link": link, "method": ll.Gee("plot"), "small_sample": False}
+    fit = ll.fit("k ~ x + offset(z / 9)", frame, **options)
     alpha, bread, scores = fit._fitted.estimate.correlation, 0, []
     for _, rows in frame.groupby("plot"):
         design, n, time = np.c_[np.ones(len(rows)), rows["x"]], rows["n"].to_numpy(), rows["time"].to_numpy()

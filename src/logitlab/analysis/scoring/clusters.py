@@ -78,11 +78,12 @@ def _plain(rows: ByClass, codes: Codes) -> tuple[float, Reference]:
 def _bias_reduced(rows: ByClass, codes: Codes) -> tuple[float, Reference]:
     """The two means are the coefficients of a regression on the class, with a row for each class in each cluster."""
     used = np.flatnonzero(np.bincount(codes))
-    counts, shares = (np.array([np.bincount(codes, own)[used] for own in part]) for part in rows)
+    counts, shares = (np.array([np.bincount(codes, own)[used] for own in part], np.float64) for part in rows)
     sizes, clusters = counts.sum(axis=1), np.tile(np.arange(len(used), dtype=np.int32), 2)
     design = Design.of(np.repeat(np.eye(2), len(used), axis=1))
-    sums, bread = ScoredRows(design, clusters, counts.ravel(), (shares * sizes[:, None]).ravel()), np.diag(sizes**-0.5)
-    allowance, both = bias_reduced(sums, sums.totals(bread), bread, np.eye(2)).allowance, np.ones((1, 2))
+    sums = ScoredRows(design, clusters, counts.ravel(), (shares * sizes[:, None]).ravel())
+    bread, both = np.diag(sizes**-0.5), np.ones((1, 2))
+    allowance = bias_reduced(sums, sums.totals(bread), bread, np.eye(2)).allowance
     moves = both @ bread @ allowance.meat
     df, widening = allowance.of_each(Directions(both, moves))
     return float(np.sum(moves**2)), Reference(float(df[0]), float(widening[0]))

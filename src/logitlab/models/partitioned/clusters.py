@@ -25,8 +25,7 @@ class PartitionedClusters:
 
     def information(self, whole: Ints, multiplied: Ints, vectors: Floats) -> ClusterInformation:
         work = partial(_information, self._column, self._labels[whole], self._labels[multiplied], vectors)
-        found: ClusterInformation
-        (found,) = self._one_pass(work).values()
+        found: ClusterInformation = self._one_pass(work)[work]
         return found
 
 
