@@ -5,6 +5,7 @@ import shlex
 
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from support import close, simulated

@@ -29,7 +29,7 @@ def with_notes(notes, place=2):
 
 @settings(max_examples=60, derandomize=True)
 @given(
-    notes=st.lists(st.text(",;|\t\n\r\"' ab1.#\\\0\x1b", max_size=25).map("é".__add__), min_size=1, max_size=5),
+    notes=st.lists(st.text(",;|\t\n\r\"' abé1.#\\\0\x1b", max_size=25).map("c".__add__), min_size=1, max_size=5),
     place=st.integers(0, 2),
     delimiter=st.sampled_from(",;\t"),
     quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_NONNUMERIC, csv.QUOTE_ALL]),
@@ -78,10 +78,11 @@ def test_any_encoding_can_be_named(encoding, word, capsys):
     assert f"fz{word}" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
-def test_one_special_letter_far_down_is_found(encoding):
-    Path("t.csv").write_bytes(("unit,y\n" + "mg,1\n" * 100_000 + "µg,0\n").encode(encoding))
-    assert ll.read_table("t.csv")["unit"].iloc[-1] == "µg"
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("last", ["µg", "café"])
+def test_one_special_letter_far_down_is_found(encoding, last):
+    Path("t.csv").write_bytes(("y,unit\n" + "1,mg\n" * 60_000 + f"0,{last}").encode(encoding))
+    assert ll.read_table("t.csv").iloc[-1].to_dict() == {"y": 0, "unit": last}
 
 
 @pytest.mark.parametrize(
@@ -152,6 +153,11 @@ def test_a_stored_number_says_nothing_of_the_mark_in_a_typed_one():
         ll.fit("y ~ v", save({"v": [0.5, "1,234", 2.5, 3]}, "t.xlsx"))
     table = ll.read_table(save({"u": ["0,5"] * 4, "v": [1.234, "2,5", "n.d.", 3]}, "t.xlsx"), missing=["n.d."])
     np.testing.assert_equal(table["v"][:4].to_numpy(), [1.234, 2.5, np.nan, 3])
+
+
+def test_the_zero_bytes_that_pad_a_fixed_width_export_are_not_part_of_a_cell():
+    table = ll.read_table(save({"u": ["North\0\0", "North", "South\0", "South"], "v": ["1\0", 2, 3, 4]}, "t.csv"))
+    assert (set(table["u"]), table["v"][0]) == ({"North", "South"}, 1)
 
 
 def test_a_no_break_space_is_a_space():

@@ -20,7 +20,7 @@ STAND_IN = re.compile(
     r"\W*|n\W?[ad]\W?|nan|null|missing|unknown|lost|b\W?d\W?l\W?|lo[dq]|tr(ace)?|tntc|-?inf|#.*|[<>\u2264\u2265].*",
     re.IGNORECASE,
 )
-_PADDING = " \t\r\n\u00a0\u2007\u2009\u202f\u3000\u200b\ufeff"
+_PADDING = "\0 \t\r\n\u00a0\u2007\u2009\u202f\u3000\u200b\ufeff"
 _NO_BREAK_SPACE = re.compile("[\u00a0\u2007\u202f]")
 # As a Japanese or Chinese keyboard types a number.
 _FULL_WIDTH_NUMBER = re.compile("[-+.,%0-9\uff0b-\uff0e\uff05\uff10-\uff19]+")

@@ -9,29 +9,21 @@ from logitlab.wording import quoted
 
 # With a longer list, Spanish and French are misread. Any other encoding is the user's to name.
 _FOUND_UNAIDED = ("ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252")
-_GUESSED = Note(
-    f"The file was read as Windows-1252. If its letters look wrong, name its encoding, as in "
-    f'{keyword("encoding", "cp1250")}, or save it as "CSV UTF-8".',
-    "encoding",
-)
+_REMEDY = f'name its encoding, as in {keyword("encoding", "cp1250")}, or save it as "CSV UTF-8".'
+_GUESSED = Note(f"The file was read as Windows-1252. If its letters look wrong, {_REMEDY}", "encoding")
 
 
 def read_as_utf8(path: Path, encoding: str | None) -> tuple[bytes, tuple[Note, ...]]:
     """The file's text, without a byte-order mark, and a note if its encoding is a guess."""
+    import chardet
+
     data = path.read_bytes()
     if encoding is not None:
         return _recoded(data, _codec(encoding), path), ()
-    if data.isascii():  # There is nothing to decode, and asking would add half to the time of reading.
-        return data, ()
-    import chardet
-
-    found = chardet.detect(data, max_bytes=len(data), include_encodings=_FOUND_UNAIDED)["encoding"]
-    if found is None:
-        raise not_text(path)
-    codec = _codec(found)
-    if codec in ("utf-8", "utf-8-sig"):  # The library has checked every byte.
-        return data.removeprefix(codecs.BOM_UTF8), ()
-    return _recoded(data, codec, path), (_GUESSED,) if codec == "cp1252" else ()
+    whole = max(len(data), 1)
+    found = chardet.detect(data, max_bytes=whole, include_encodings=_FOUND_UNAIDED, compat_names=False)["encoding"]
+    # The library names none for a file with many control characters, which the cells of a valid file may hold.
+    return _recoded(data, found or "utf-8", path), (_GUESSED,) if found == "cp1252" else ()
 
 
 def _codec(encoding: str) -> str:
@@ -46,19 +38,9 @@ def _codec(encoding: str) -> str:
 
 
 def _recoded(data: bytes, codec: str, path: Path) -> bytes:
+    if codec == "ascii" and data.isascii():  # It is UTF-8 already, which spares two copies of a large file.
+        return data
     try:
         return data.decode(codec).encode().removeprefix(codecs.BOM_UTF8)
     except UnicodeError as error:
-        raise DataError(
-            f"Cannot read {path} as {codec} ({error}). Name its encoding, as in {keyword('encoding', 'cp1250')}, or "
-            'save it as "CSV UTF-8".',
-            "encoding",
-        ) from error
-
-
-def not_text(path: Path) -> DataError:
-    return DataError(
-        f"Cannot read {path}: it is not a text file, or its encoding is not recognized. Name the encoding, as in "
-        f'{keyword("encoding", "utf-16-le")}, or save it as "CSV UTF-8" or as a workbook whose name ends in .xlsx.',
-        "encoding",
-    )
+        raise DataError(f"Cannot read {path} as {codec} ({error}). If it is text, {_REMEDY}", "encoding") from error

@@ -10,9 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from logitlab.errors import DataError
+from logitlab.messages import keyword
 from logitlab.reading.cells import MISSING_WORDS, Marks, decimal_mark, is_number, tidy
 from logitlab.reading.codes import may_be_codes
-from logitlab.reading.decoding import not_text, read_as_utf8
+from logitlab.reading.decoding import read_as_utf8
 from logitlab.reading.layout import SAMPLE_ROWS, Sheet, column_names, find_header, title_notes
 from logitlab.reading.records import Record, cells_of_any_length, first_records, parse_rows
 from logitlab.reading.types import is_text
@@ -37,7 +39,11 @@ def read_delimited(path: Path, decimal: str | None, encoding: str | None, as_typ
     """Read delimited text. A column that may hold codes, such as 007, is left as text."""
     data, notes = read_as_utf8(path, encoding)
     if _ZERO_IN_FIRST_LINE.match(data):
-        raise not_text(path)
+        raise DataError(
+            f"Cannot read {path}: it is not a text file, or its encoding is not recognized. Name the encoding, as in "
+            f'{keyword("encoding", "utf-16-le")}, or save it as "CSV UTF-8" or as a workbook whose name ends in .xlsx.',
+            "encoding",
+        )
     with cells_of_any_length():
         sheet = _read_sheet(data, decimal, as_typed)
     return replace(sheet, notes=notes + sheet.notes)
