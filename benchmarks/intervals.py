@@ -8,11 +8,15 @@ import importlib
 import os
 import pkgutil
 import sys
-from concurrent.futures import ProcessPoolExecutor
+import traceback
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from pathlib import Path
 
 import known_truth
 from known_truth import page
-from known_truth.study import STUDIES, run
+from known_truth.study import STUDIES, kept_or_run
+
+PAGE = Path(__file__).resolve().parents[1] / "docs" / "coverage.md"
 
 # Every module there may add studies. The plainest models head the tables.
 for module in ("independent", *(found.name for found in pkgutil.iter_modules(known_truth.__path__))):
@@ -32,21 +36,44 @@ def chosen(words):
     return pairs
 
 
-def main():
+def run_all(pairs, arguments):
+    """The runs, in the order of the pairs. One that raises an error is reported and left out."""
+    runs = {}
+    with ProcessPoolExecutor(arguments.jobs) as pool:
+        started = {pool.submit(kept_or_run, *pair, arguments.replicates, arguments.keep): pair for pair in pairs}
+        for future in as_completed(started):
+            if error := future.exception():
+                progress = "".join(traceback.format_exception(error))
+            else:
+                runs[started[future]] = done = future.result()
+                progress = f"{done.replicates:,} replicates, {done.refused} without a fit, {done.seconds:.0f} s"
+            print(f"{':'.join(started[future])}: {progress}", file=sys.stderr, flush=True)
+    return {pair: runs[pair] for pair in pairs if pair in runs}
+
+
+def read_arguments():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="*", metavar="study[:design,...]", help="by default all")
     parser.add_argument("--replicates", type=int, help="just so many, for a quick look")
     parser.add_argument("--jobs", type=int, default=1, help="processes; their number changes no figure")
+    parser.add_argument("--write", action="store_true", help="put the figures into docs/coverage.md")
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="store results there, so that a run can be resumed")
     arguments = parser.parse_args()
+    if arguments.write and (arguments.studies or arguments.replicates):
+        parser.error("The page holds one whole run. With --write, leave out the studies and --replicates.")
+    return arguments
+
+
+def main():
+    arguments = read_arguments()
     os.environ["LOGITLAB_THREADS"] = "1"
-    runs = {}
-    with ProcessPoolExecutor(arguments.jobs) as pool:
-        started = {pair: pool.submit(run, *pair, arguments.replicates) for pair in chosen(arguments.studies)}
-        for pair, future in started.items():
-            runs[pair] = done = future.result()
-            progress = f"{done.replicates:,} replicates, {done.refused} without a fit, {done.seconds:.0f} s"
-            print(f"{':'.join(pair)}: {progress}", file=sys.stderr, flush=True)
+    pairs = chosen(arguments.studies)
+    runs = run_all(pairs, arguments)
     print("\n\n".join(page.tables(runs).values()))
+    if len(runs) < len(pairs):
+        sys.exit("Some studies raised an error.")
+    if arguments.write:
+        PAGE.write_text(page.filled(PAGE.read_text("utf-8"), runs), "utf-8")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """A study, the rows that it adds to the tables, and running it until its Monte Carlo errors are small enough."""
 
+import json
 import time
 import warnings
 import zlib
@@ -28,6 +29,10 @@ class Row(NamedTuple):
     title: str
     least: float = 0.0
     most: float = 1.0
+
+    def allows(self, cell):
+        """Whether the share, as it is printed, lies in the band."""
+        return self.least <= round(cell.mean, 3) <= self.most
 
 
 def limits(title, may_run_wide=False):
@@ -114,6 +119,19 @@ def run(name, design, replicates=None):
         cells = {row: Cell(np.mean(own), np.std(own, ddof=1) / np.sqrt(len(own))) for row, own in values.items()}
         if replicates or all(_is_precise(cell, len(values[row])) for row, cell in cells.items()):
             return Run(cells, done, refused, time.process_time() - start)
+
+
+def kept_or_run(name, design, replicates, folder):
+    """If there is a `folder`, a result is read from it or stored in it."""
+    if folder is None:
+        return run(name, design, replicates)
+    file = folder / f"{name}-{design}-{replicates or 'all'}.json"
+    if not file.exists():
+        found = run(name, design, replicates)
+        folder.mkdir(parents=True, exist_ok=True)
+        file.write_text(json.dumps(found._replace(cells=list(found.cells.items()))._asdict()), "utf-8")
+    kept = Run(**json.loads(file.read_text("utf-8")))
+    return kept._replace(cells={Row(*row): Cell(*cell) for row, cell in kept.cells})
 
 
 def _is_precise(cell, count):
