@@ -231,7 +231,7 @@ class InferenceCalls(Fields):
         self,
         variables: Sequence[str] | str | None = None,
         *,
-        by: str | None = None,
+        by: Sequence[str] | str | None = None,
         scale: str = "probability",
         target: str | None = None,
         interval: float | None = None,
@@ -239,8 +239,9 @@ class InferenceCalls(Fields):
     ) -> MarginalEffects:
         """The change in probability per unit of each predictor, or from its first level, averaged over all trials.
 
-        With `by`, a factor or a grouping, the average is over the rows of each level or group in turn. A group has
-        its own effects, and limits from a fixed set of random draws. The other options are those of `effect`.
+        With `by`, a factor, a list of factors or a grouping, the average is over the rows of each level, combination
+        or group in turn. A group has its own effects, and limits from a fixed set of random draws. The other options
+        are those of `effect`.
 
         Examples
         --------

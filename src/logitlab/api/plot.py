@@ -5,6 +5,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 import logitlab.present.plots  # noqa: F401
+from logitlab.api.average import Average
 from logitlab.present.style import draw
 
 
@@ -14,7 +15,7 @@ def plot(result: Any, kind: str | None = None, *, ax: Any = None, **options: Any
     Parameters
     ----------
     result
-        What a call such as `effect`, `odds_ratios`, `check` or `evaluate` returned.
+        What a call such as `effect`, `odds_ratios`, `check`, `evaluate` or `average` returned.
     kind : str, optional
         Which of its pictures, where it has several. A wrong name lists them.
     ax : matplotlib Axes, optional
@@ -25,4 +26,4 @@ def plot(result: Any, kind: str | None = None, *, ax: Any = None, **options: Any
     >>> fit = ll.fit("observed ~ voc", ll.example("sightability"))
     >>> ll.plot(fit.effect("voc")).savefig("cover.png")
     """
-    return draw(result, kind, ax, **options)
+    return draw(result.summary() if isinstance(result, Average) else result, kind, ax, **options)

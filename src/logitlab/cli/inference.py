@@ -18,6 +18,12 @@ Weights = Annotated[
     Literal["equal", "proportional"] | None,
     Parameter(help="How the levels of the other factors count. --weights takes these two words too."),
 ]
+Against = Annotated[
+    list[str] | None, Parameter(help="The control's level. Repeat it for each factor.", allow_leading_hyphen=True)
+]
+Duration = Annotated[
+    float | None, Parameter(help="With --interval: the time over which to give the probability. By default one unit.")
+]
 Adjust = Annotated[
     Literal["tukey", "dunnett", "holm", "bonferroni", "none"] | None,
     Parameter(help="How to allow for many comparisons. By default Tukey's method, or Dunnett's against a control."),
@@ -54,6 +60,7 @@ def means(
     level_weights: Weights = None,
     at: At = None,
     target: Target = None,
+    over: Duration = None,
     adjust: Adjust = None,
     level: Level = 0.95,
     model: Model = Model(),
@@ -61,9 +68,9 @@ def means(
 ) -> None:
     """Give each treatment's mean, with limits and letters."""
     out.guard(data)
-    model, weights = _with_weights_of_levels(model, level_weights)
+    model, weights = with_weights_of_levels(model, level_weights)
     fit = model.fit(formula, data)
-    out.show(fit.means(factors, by, weights, assignments("at", at), target, adjust=adjust, level=level))
+    out.show(fit.means(factors, by, weights, assignments("at", at), target, adjust=adjust, interval=over, level=level))
 
 
 def contrasts(
@@ -73,10 +80,7 @@ def contrasts(
     *factors: Factors,
     by: By = None,
     level_weights: Weights = None,
-    against: Annotated[
-        list[str] | None,
-        Parameter(help="The control's level. Repeat it for each factor.", allow_leading_hyphen=True),
-    ] = None,
+    against: Against = None,
     at: At = None,
     adjust: Adjust = None,
     level: Level = 0.95,
@@ -85,12 +89,12 @@ def contrasts(
 ) -> None:
     """Compare treatments in pairs, or each with a control."""
     out.guard(data)
-    model, weights = _with_weights_of_levels(model, level_weights)
+    model, weights = with_weights_of_levels(model, level_weights)
     fit = model.fit(formula, data)
     out.show(fit.contrasts(factors, by, against, weights=weights, at=assignments("at", at), adjust=adjust, level=level))
 
 
-def _with_weights_of_levels(model: Model, level_weights: str | None) -> tuple[Model, str]:
+def with_weights_of_levels(model: Model, level_weights: str | None) -> tuple[Model, str]:
     """`fit` and `means` both have an option weights=. Its value tells which is meant, unless both are given."""
     given = model.response.weights
     if level_weights is not None or given not in ("equal", "proportional"):
@@ -105,7 +109,10 @@ def effect(
         str | None, Parameter(help="The predictor to vary. Without it: every average marginal effect.")
     ] = None,
     *,
-    by: Annotated[str | None, Parameter(help="One curve or slope for each level of a predictor or grouping.")] = None,
+    by: Annotated[
+        list[str] | None,
+        Parameter(help="One curve or slope for each level of a predictor or grouping. For slopes it may be repeated."),
+    ] = None,
     kind: Annotated[
         Literal["marginal", "adjusted", "average"], Parameter(help="How the others are held.")
     ] = "marginal",
@@ -114,6 +121,7 @@ def effect(
     target: Annotated[
         Literal["population", "typical", "group"] | None, Parameter(help="With group terms: whose probability.")
     ] = None,
+    over: Duration = None,
     level: Level = 0.95,
     model: Model = Model(),
     out: PicturedOutput = PicturedOutput(),
@@ -124,6 +132,16 @@ def effect(
         raise ll.OptionError("--at needs the predictor to vary. Give it after the formula.")
     fit = model.fit(formula, data)
     if x is None:
-        out.show(fit.marginal_effects(by=by, scale=scale, target=target, level=level))
+        out.show(fit.marginal_effects(by=by, scale=scale, target=target, interval=over, level=level))
     else:
-        out.show(fit.effect(x, by, kind, assignments("at", at), scale=scale, target=target, level=level))
+        out.show(
+            fit.effect(
+                x, only_one(by), kind, assignments("at", at), scale=scale, target=target, interval=over, level=level
+            )
+        )
+
+
+def only_one(by: list[str] | None) -> str | None:
+    if by and len(by) > 1:
+        raise ll.OptionError("Curves take one --by. Give another predictor a value with --at.")
+    return by[0] if by else None

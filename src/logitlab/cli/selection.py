@@ -1,18 +1,30 @@
 """The commands `compare`, `select` and `average`."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 import logitlab as ll
+from logitlab.cli.inference import Adjust, Against, Duration, Target, Weights, only_one, with_weights_of_levels
 from logitlab.cli.inputs import At, Data, Formula, Level, Model, assignments
 from logitlab.cli.outputs import PicturedOutput
+from logitlab.wording import listing
 
 Criterion = Annotated[Literal["aic", "aicc", "bic"], Parameter(help="The information criterion.")]
 Keep = Annotated[list[str] | None, Parameter(help="A term that every candidate has. May be repeated.")]
+# The results of `average` that each option applies to.
+_RESULTS_WITH = {
+    "by": ("effect", "means", "contrasts"),
+    "at": ("effect", "means", "contrasts"),
+    "level-weights": ("means", "contrasts"),
+    "adjust": ("means", "contrasts"),
+    "against": ("contrasts",),
+    "target": ("effect", "means"),
+    "over": ("effect", "means"),
+}
 _NAMED = re.compile(r"(?P<name>[^=~`\"'()]+)=(?!=)(?P<formula>.*~.*)", re.DOTALL)
 
 
@@ -73,8 +85,14 @@ def average(
     keep: Keep = None,
     effect: Annotated[str | None, Parameter(help="Show the averaged curve along this predictor.")] = None,
     means: Annotated[list[str] | None, Parameter(help="Show the averaged means of a factor. May be repeated.")] = None,
-    by: Annotated[str | None, Parameter(help="With --effect or --means: for each level of this predictor.")] = None,
+    contrasts: Annotated[list[str] | None, Parameter(help="Compare the levels of a factor. May be repeated.")] = None,
+    by: Annotated[list[str] | None, Parameter(help="Show that for each level of this predictor.")] = None,
     at: At = None,
+    level_weights: Weights = None,
+    against: Against = None,
+    adjust: Adjust = None,
+    target: Target = None,
+    over: Duration = None,
     save: Annotated[Path | None, Parameter(help="Save the average, for predict, solve, boundary and map.")] = None,
     level: Level = 0.95,
     model: Model = Model(),
@@ -82,10 +100,12 @@ def average(
 ) -> None:
     """Average competing models."""
     out.guard(data, save=save)
-    if effect and means:
-        raise ll.OptionError("--effect and --means are two results. Ask for one at a time.")
-    if (by or at) and not (effect or means):
-        raise ll.OptionError("--by and --at belong to --effect or --means. Add one, or leave them out.")
+    model, weights = with_weights_of_levels(model, level_weights)
+    _require_one_result(
+        {"effect": effect, "means": means, "contrasts": contrasts},
+        {"by": by, "at": at, "level-weights": None if weights == "equal" else weights}
+        | {"against": against, "adjust": adjust, "target": target, "over": over},
+    )
     if keep and len(formulas) != 1:
         raise ll.OptionError("--keep applies to the subsets of one formula. Give one, or leave it out.")
     candidates = _fit_each(data, formulas, model)
@@ -95,9 +115,23 @@ def average(
     averaged = ll.average(candidates, criterion, delta=delta)
     if save is not None:
         averaged.save(save)
+    settings = assignments("at", at)
     if effect:
-        out.show(averaged.effect(effect, by, at=assignments("at", at), level=level))
+        out.show(averaged.effect(effect, only_one(by), at=settings, target=target, interval=over, level=level))
     elif means:
-        out.show(averaged.means(means, by, at=assignments("at", at), level=level))
+        out.show(averaged.means(means, by, weights, settings, target, adjust=adjust, interval=over, level=level))
+    elif contrasts:
+        out.show(averaged.contrasts(contrasts, by, against, weights=weights, at=settings, adjust=adjust, level=level))
     else:
         out.show(averaged.summary(level))
+
+
+def _require_one_result(results: Mapping[str, Any], options: Mapping[str, Any]) -> None:
+    """At most one result may be asked for, and each option that is given must apply to it."""
+    asked = [name for name, value in results.items() if value]
+    if len(asked) > 1:
+        raise ll.OptionError(f"--{asked[0]} and --{asked[1]} are two results. Ask for one at a time.")
+    for option, value in options.items():
+        if value is not None and set(asked).isdisjoint(_RESULTS_WITH[option]):
+            owners = listing((f"--{name}" for name in _RESULTS_WITH[option]), last="or")
+            raise ll.OptionError(f"--{option} belongs to {owners}. Add that, or leave it out.")

@@ -10,7 +10,7 @@ import numpy as np
 from logitlab.design.aliasing import Dependences
 from logitlab.design.coding import Coding, code_terms
 from logitlab.design.formula import Formula, Term, Terms
-from logitlab.design.spec import DesignSpec, Predictors
+from logitlab.design.spec import DesignSpec, Labelled, Measured, Predictors
 from logitlab.errors import DataError
 from logitlab.numerics.arrays import Floats, Ints
 
@@ -55,7 +55,7 @@ class JointSpec(DesignSpec):
         spec = JointSpec(
             "",
             tuple(dict.fromkeys(name for own in members for name in own.dot)),
-            _merged(own.sources for own in members),
+            _merged_sources(members),
             _merged(own.shapes for own in members),
             _merged(own.constants for own in members),
             _merged(own.group_levels for own in members),
@@ -130,6 +130,12 @@ class JointSpec(DesignSpec):
         stated = {term.parts for member in self.members for term in member.terms}
         dropped = tuple(term for term in self.terms if term.parts in stated - live)
         return Dependences(np.ascontiguousarray(distinct[:, :-1]), distinct[:, -1] > 0, dropped)
+
+
+def _merged_sources(members: Sequence[DesignSpec]) -> dict[str, Measured | Labelled]:
+    """A year that is a number in one model and factor(year) in another is a number, as in one formula with both."""
+    numbers = _merged({name: one for name, one in own.sources.items() if isinstance(one, Measured)} for own in members)
+    return _merged({name: numbers.get(name, one) for name, one in own.sources.items()} for own in members)
 
 
 def _merged(tables: Iterable[Mapping[str, T]]) -> dict[str, T]:

@@ -12,6 +12,11 @@ import pandas as pd
 from logitlab.errors import Note
 
 
+# These are read by their differences, so they keep a decimal even from the size at which other numbers lose theirs.
+_CRITERIA = {"loglik", "deviance", "elpd", "aic", "aicc", "bic", "qaic", "qaicc", "qbic"}
+_WITHOUT_DECIMALS = 1000
+
+
 @dataclass(frozen=True)
 class Heading:
     text: str
@@ -132,4 +137,6 @@ def _cells(name: str, values: pd.Series) -> list[str]:
     as_typed = all(math.isnan(value) or value % 1 == 0 or float(f"{value:.6g}") == value for value in values)
     if as_typed:
         return ["" if math.isnan(value) else f"{value + 0.0:.10g}" for value in values]
+    if name in _CRITERIA:
+        return [f"{value:,.1f}" if _WITHOUT_DECIMALS <= abs(value) < 1e10 else cell(value) for value in values]
     return list(map(cell, values))

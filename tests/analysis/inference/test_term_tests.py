@@ -29,6 +29,36 @@ def test_it_is_the_fit_of_the_formula_without_them(terms, without_f):
     close(fit.tests("predictors").loc["f", ["statistic", "df"]], expected, 1e-6)
 
 
+@pytest.mark.parametrize(
+    ("terms", "without_f"),
+    [
+        ("f / x", "x"),
+        ("0 + f + f:x", "x"),
+        ("f:x", "x"),
+        ("0 + f", "1"),
+        ("f:g", "g"),
+        ("f / poly(x, 2)", "poly(x, 2)"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Dropped as aliased")
+def test_a_factor_gets_no_credit_for_what_its_levels_share(terms, without_f):
+    fit, smaller = ll.fit(f"y ~ {terms}", ROWS), ll.fit(f"y ~ {without_f}", ROWS)
+    expected = [smaller.deviance - fit.deviance, len(fit.coef) - len(smaller.coef)]
+    close(fit.tests("predictors").loc["f", ["statistic", "df"]], expected, 1e-6)
+
+
+def test_a_remark_says_what_goes_with_a_predictor_and_what_stays():
+    fit, smaller = ll.fit("y ~ f / g + z + offset(log(z))", ROWS), ll.fit("y ~ z + offset(log(z))", ROWS)
+    tests = fit.tests("predictors")
+    close(tests.loc["f", "statistic"], smaller.deviance - fit.deviance, 1e-6)
+    assert "levels of g within it" in tests.loc["f", "remark"]
+    assert tests.loc[["g", "z"], "remark"].tolist() == ["", "its offset stays in the model"]
+
+
+def test_type_three_is_the_same_without_an_intercept():
+    close(ll.fit("y ~ 0 + f * g + x", ROWS).tests("type3"), ll.fit("y ~ f * g + x", ROWS).tests("type3"), 1e-6)
+
+
 def test_type_three_ignores_the_reference_levels():
     found = ll.fit("y ~ factor(f, ref='c') * factor(g, ref='v') * x", ROWS).tests("type3")
     close(found, ll.fit("y ~ f * g * x", ROWS).tests("type3"), 1e-6)

@@ -71,6 +71,54 @@ def test_models_may_code_a_factor_differently_and_have_offsets_of_their_own():
     close(averaged.predict()["probability"], averaged.predict(ROWS)["probability"])
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_column_may_be_a_number_in_one_model_and_a_factor_in_another(order):
+    fits = fits_of("y ~ x + n", "y ~ x + factor(n)", "y ~ x + log(n)")[::order]
+    averaged, new = ll.average(fits), {"x": ROWS["x"].mean(), "n": np.arange(1, 9)}
+    expected = averaged.weights @ np.array([fit.predict(new)["probability"] for fit in fits])
+    averaged.save("average.json")
+    for own in (averaged, ll.load("average.json")):
+        close(own.predict(new)["probability"], expected)
+        close(own.means("n").table["probability"], expected)
+
+
+def test_the_summary_says_when_a_coefficient_has_two_meanings():
+    assert "The coefficients of f:x are differences" in repr(ll.average(fits_of("y ~ f / x", "y ~ f * x")))
+    assert not ll.average(fits_of("y ~ x * f", "y ~ f * x + z")).summary().notes
+
+
+def test_an_average_is_drawn_as_its_weights():
+    averaged = ll.average(fits_of("y ~ x", "y ~ x + z"))
+    close([bar.get_width() for bar in ll.plot(averaged).axes[0].patches], sorted(averaged.weights, reverse=True))
+
+
+def test_large_criteria_are_printed_with_a_decimal():
+    fits = fits_of("y ~ x", "y ~ x + z", rows=simulated(2000))
+    assert all(f"{fit.aic:,.1f}" in repr(ll.average(fits, "aic")) for fit in fits)
+
+
+def test_the_command_gives_weighted_means_and_contrasts(capsys):
+    ROWS.to_csv("rows.csv", index=False)
+    formulas = ["y ~ f + x", "y ~ f * factor(w) + x"]
+    averaged, command = ll.average(fits_of(*formulas)), ["average", "rows.csv", *formulas, "-o", "out.csv"]
+    assert run([*command, "--means", "f", "--weights", "proportional"]) == 0
+    close(pd.read_csv("out.csv")[LIMITS], averaged.means("f", weights="proportional").table[LIMITS])
+    assert run([*command, "--contrasts", "f", "--against", "b", "--by", "w"]) == 0
+    close(pd.read_csv("out.csv")["p"], averaged.contrasts("f", "w", "b").table["p"])
+    assert run([*command, "--means", "f", "--against", "b"]) == 2
+    assert "--against belongs to --contrasts" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "words", ["means rows.csv y~f f", "effect rows.csv y~f f", "average rows.csv y~f --keep f --means f"]
+)
+def test_the_commands_give_probabilities_over_a_chosen_time(words):
+    ROWS.to_csv("rows.csv", index=False)
+    assert run([*words.split(), "--interval", "w", "--over", "5", "-o", "out.csv"]) == 0
+    yearly = ll.fit("y ~ f", ROWS, interval="w").predict(NEW)["probability"]
+    close(pd.read_csv("out.csv")["probability"], 1 - (1 - yearly) ** 5)
+
+
 def test_means_are_the_weighted_means_of_each_models_own():
     fits = fits_of("y ~ x + f", "y ~ x * f + z", "y ~ x")
     averaged = ll.average(fits)

@@ -83,7 +83,10 @@ class Cells:
     def conditions(self) -> list[str]:
         """What was done with the other predictors, in words."""
         held, averaged = {**self.fixed, **self.grid.held}, self._averaged()
+        classed = [name for name in (*self.factors, *self.by) if classes_of(self.spec, name)]
+        classes = [node.label for node in self.spec.formula.variables if set(node.columns) & set(classed)]
         return [
+            f"in the classes of {listing(classes)}" if classes else "",
             f"at {describe_held(held)}" if held else "",
             f"averaged {_HOW_AVERAGED[self.grid.mixing]} over {listing(averaged)}" if averaged else "",
         ]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from logitlab.analysis.effects.group_slopes import GroupSlopes
-from logitlab.analysis.effects.groupings import groups_named, whose_words
+from logitlab.analysis.effects.groupings import Groups, groups_named, whose_words
 from logitlab.analysis.engine.answers import DROPPED, NOT_ESTIMABLE, p_values
 from logitlab.analysis.engine.averages import Averager
 from logitlab.analysis.engine.grid import Grid
@@ -24,8 +24,9 @@ from logitlab.errors import Note, OptionError
 from logitlab.messages import keyword
 from logitlab.models.fitted import Fitted
 from logitlab.models.uncertainty.uncertainty import Uncertain
+from logitlab.numerics.arrays import Codes
 from logitlab.reading.cells import label
-from logitlab.wording import joined
+from logitlab.wording import joined, listing
 
 # Each level takes a pass over the rows, and each group keeps all its draws.
 MOST_LEVELS = 2000
@@ -39,7 +40,7 @@ _Levels = dict[str, list[Any] | None]
 class MarginalEffects(Result):
     """`table` has `variable`, `contrast` ("dY/dX", or two levels), `estimate`, `se`, `lower`, `upper` and `p`.
 
-    With `by`, its level comes first. A group's own changes have no `p`.
+    With `by`, its levels come first. A group's own changes have no `p`.
     """
 
     table: pd.DataFrame
@@ -56,23 +57,26 @@ def marginal_effects(
     target: str | None,
     interval: float | None,
     level: float,
-    by: str | None = None,
+    by: Sequence[str] | str | None = None,
 ) -> MarginalEffects:
-    spec, groups, level = fitted.spec, groups_named(fitted, by, target), require_fraction("level", level)
+    spec, level, within = fitted.spec, require_fraction("level", level), require_names("by", by)
+    groups = _grouping_among(fitted, within, target)
     question = Question.read(fitted, scale, None if groups else target, interval)
-    by = by if by is None or groups else predictor_named(spec, by, keyword("by"))
-    in_terms = [name for name in spec.sources if any(name in term.columns for term in spec.terms) and name != by]
+    within = within if groups else list(dict.fromkeys(predictor_named(spec, name, keyword("by")) for name in within))
+    in_terms = [
+        name for name in spec.sources if any(name in term.columns for term in spec.terms) and name not in within
+    ]
     asked = None if variables is None else require_names("variables", variables)
     names = in_terms if asked is None else [predictor_named(spec, name, "variables=") for name in asked]
     levels, notes = {name: _levels(fitted, name) for name in names}, list[Note]()
-    if by is None:
+    if not within:
         averager = Averager(fitted, question)
         table, notes = _table(averager, levels, level), list(averager.notes)
     elif groups is None:
-        table, notes = _within_levels(fitted, question, by, levels, level)
+        table, notes = _within_levels(fitted, question, within, levels, level)
     else:
         question = replace(question, target="group")
-        table = _within_groups(GroupSlopes(fitted, question, groups, level), by, levels)
+        table = _within_groups(GroupSlopes(fitted, question, groups, level), within[0], levels)
     notes += [
         Note(f"{node.label} has a step, which a slope does not see. effect() shows it.", "step")
         for node in spec.formula.fixed.variables
@@ -80,14 +84,38 @@ def marginal_effects(
     ]
     if not (spec.has_gaps or table["estimate"].isna().any()):
         table = table.drop(columns="remark")
+    by = listing(within) or None
     conditions = joined([f"over the rows of each {by}" if by else "", *whose_words(fitted, question)], "; ")
     return MarginalEffects(table, question.scale_words(fitted), fitted.event_label, conditions, by, notes=tuple(notes))
 
 
+def _grouping_among(fitted: Fitted, by: Sequence[str], target: str | None) -> Groups | None:
+    groups = next(filter(None, (groups_named(fitted, name, target) for name in by)), None)
+    if groups and len(by) > 1:
+        raise OptionError(f"{keyword('by')} takes one grouping alone, or several factors.")
+    return groups
+
+
 def _within_levels(
-    fitted: Fitted, question: Question, by: str, levels: _Levels, level: float
+    fitted: Fitted, question: Question, by: Sequence[str], levels: _Levels, level: float
 ) -> tuple[pd.DataFrame, list[Note]]:
-    """The table for the rows at each level of a predictor in turn."""
+    """The table for the rows at each combination of levels that occurs. The first of `by` varies fastest."""
+    codes, strata = zip(*(_strata(fitted, name) for name in by), strict=True)
+    cells, cell_of_row = np.unique(np.column_stack(codes[::-1]), axis=0, return_inverse=True)
+    _require_few(":".join(by), len(cells))
+    tables, notes = [], list[Note]()
+    for place, cell in enumerate(cells):
+        shown = {name: own[code] for name, own, code in zip(by, strata, cell[::-1], strict=True)}
+        averager = Averager(fitted, question, within=cell_of_row == place)
+        table = _table(averager, levels, level)
+        tables.append(beside(pd.DataFrame(shown, range(len(table))), dict(table.items())))
+        where = listing(f"{name} is {label(value)}" for name, value in shown.items())
+        notes = notes or [note.within(f"Where {where}: ") for note in averager.notes]
+    return _by_variable(pd.concat(tables)), notes
+
+
+def _strata(fitted: Fitted, by: str) -> tuple[Codes, list[Any]]:
+    """Each fitted row's place among a predictor's levels, and those levels."""
     column = fitted.used_columns([by]).columns[by]
     strata = levels_of(fitted.spec, by) or fitted.typical.few_values(by)
     if not strata:
@@ -95,15 +123,8 @@ def _within_levels(
             f"{keyword('by')} needs a factor or a grouping, and {by} is a number. Write factor({by}) in the formula, "
             "or see its curves with effect()."
         )
-    _require_few(by, len(strata))
-    codes = (column if isinstance(column, Factor) else factor_of(column)).on_levels(tuple(map(label, strata))).codes
-    tables, notes = [], list[Note]()
-    for code, shown in enumerate(as_shown(strata)):
-        averager = Averager(fitted, question, within=codes == code)
-        table = _table(averager, levels, level)
-        tables.append(beside(pd.DataFrame({by: [shown] * len(table)}), dict(table.items())))
-        notes = notes or [note.within(f"Where {by} is {label(shown)}: ") for note in averager.notes]
-    return _by_variable(pd.concat(tables)), notes
+    factor = column if isinstance(column, Factor) else factor_of(column)
+    return factor.on_levels(tuple(map(label, strata))).codes, as_shown(strata)
 
 
 def _within_groups(slopes: GroupSlopes, by: str, levels: _Levels) -> pd.DataFrame:

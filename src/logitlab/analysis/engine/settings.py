@@ -33,6 +33,8 @@ def predictor_named(spec: DesignSpec, name: Any, option: str) -> str:
         columns = columns_of(node for node in spec.formula.variables if node.label == name)
         if len(columns) == 1:
             return columns[0]
+    if isinstance(name, list | tuple):
+        raise OptionError(f"{option} takes one name here, and not a list.")
     raise OptionError(
         f"{option} names {quoted(name)}, which is not a predictor of this model.{suggestion(str(name), spec.sources)} "
         f"The predictors are {listing(spec.sources, most=15) or 'none'}."

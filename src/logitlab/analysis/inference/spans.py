@@ -10,10 +10,11 @@ from scipy import linalg
 
 from logitlab.design.coding import CodedTerm, with_intercept, written_out
 from logitlab.design.formula import Term
+from logitlab.design.spec import levels_of
 from logitlab.design.syntax import Name, is_call
 from logitlab.errors import NotApplicableError
 from logitlab.models.fitted import Fitted
-from logitlab.models.typical import NestedCells
+from logitlab.models.typical import NestedCells, holders_of
 from logitlab.numerics.arrays import Floats
 
 # A combination of coefficients with no more than this share of its length outside a span lies within it.
@@ -42,14 +43,34 @@ class Spans:
                 span = np.column_stack([span, combination])
         return span
 
-    def of_cells(self, terms: Iterable[Term], centred: bool) -> Floats:
-        """The terms with a column for each of their cells, so that no level is a reference.
-
-        If `centred`, the effects of a factor that had a reference sum to zero instead, as type III tests need.
-        """
+    def of_centred(self, terms: Iterable[Term]) -> Floats:
+        """The terms with effects that sum to zero over each factor that had a reference, as type III tests need."""
         if not self._has_references_that_matter:
             return self.of_columns(terms)
-        return _independent(self._as_coefficients(self._in_all_columns(terms, centred)), self.scales)
+        return _independent(self._as_coefficients(self._in_all_columns(terms, centred=True)), self.scales)
+
+    def without(self, name: str) -> Floats:
+        """The largest model within this one in which a predictor has no effect.
+
+        If each species has its own slope, as in `species / dose`, then without species they still share one.
+        """
+        others = [term for term in self._spec.live_terms if name not in term.columns]
+        if not self._has_references_that_matter:
+            return self.of_columns(others)
+        values, columns = self._probes
+        parts, gone = [self._in_all_columns(others, centred=False)], {name, *self.nested_in(name)}
+        for term in self._spec.live_terms:
+            rest = Term(tuple(node for node in term.variables if name not in node.columns))
+            if name in term.columns and rest.variables and gone.isdisjoint(rest.columns):
+                cells = written_out([self._with_every_level(CodedTerm(rest, (), 0, False))], values, columns.shape[1])
+                if (combinations := self._as_columns(cells)) is not None:
+                    parts.append(combinations)
+        return _independent(self._as_coefficients(np.hstack(parts)), self.scales)
+
+    def nested_in(self, name: str) -> list[str]:
+        """The factors that the formula nests in this one. Their levels mean nothing without it."""
+        spec = self._spec
+        return [other for other in spec.sources if levels_of(spec, other) and name in holders_of(spec, other)]
 
     def rank_without_gaps(self, terms: Iterable[Term]) -> int:
         """That of the centred terms if no cell were empty, but for those that nesting rules out."""
@@ -78,28 +99,37 @@ class Spans:
     def _onto_columns(self) -> Floats:
         return np.asarray(linalg.pinv(self._probes[1], rtol=_IN_SPAN))
 
+    def _as_columns(self, probed: Floats) -> Floats | None:
+        """The combinations of the formula's columns that take these values at the probes; None if there are none."""
+        combinations = probed @ self._onto_columns
+        if np.abs(combinations @ self._probes[1] - probed).max(initial=0.0) > np.sqrt(_IN_SPAN):
+            return None
+        return np.where(np.abs(combinations) < _IN_SPAN, 0.0, combinations).T
+
     def _in_all_columns(self, terms: Iterable[Term], centred: bool) -> Floats:
-        """The intercept and the terms' cells, as combinations of the formula's columns before any was dropped."""
+        """The constant and the terms' cells, as combinations of the formula's columns before any was dropped.
+
+        In `0 + f` the levels of f add up to the constant, which therefore stays when f goes.
+        """
         coding, chosen = self._spec.coding, set(terms)
-        parts = [self._onto_columns.T @ np.ones((len(self._onto_columns), int(coding.intercept)))]
+        constant = self._as_columns(np.ones((1, len(self._onto_columns))))
+        parts = [np.empty((len(coding.names), 0)) if constant is None else constant]
         for coded in (coded for coded in coding.terms if coded.term in chosen):
             if (coded.term, centred) not in self._recoded:
                 self._recoded[coded.term, centred] = self._recode(coded, centred)
             parts.append(self._recoded[coded.term, centred])
-        whole = np.hstack(parts)
-        return np.where(np.abs(whole) < _IN_SPAN, 0.0, whole)
+        return np.hstack(parts)
 
     def _recode(self, coded: CodedTerm, centred: bool) -> Floats:
         values, columns = self._probes
         cells = written_out([self._with_every_level(coded)], values, columns.shape[1])
-        cells = self._centred(coded, cells) if centred else cells
-        combinations = cells @ self._onto_columns
-        if np.abs(combinations @ columns - cells).max() > np.sqrt(_IN_SPAN):
+        combinations = self._as_columns(self._centred(coded, cells) if centred else cells)
+        if combinations is None:
             raise NotApplicableError(
                 f"The formula has {coded.term.label} without all its lower terms, so this test would depend on which "
                 "level is the reference. Add them, as * does in place of the colon."
             )
-        return np.asarray(combinations.T)
+        return combinations
 
     def _with_every_level(self, coded: CodedTerm) -> CodedTerm:
         shapes = (self._spec.shapes[node.label] for node in coded.term.variables)

@@ -25,7 +25,7 @@ from logitlab.models.methods.method import Criterion
 from logitlab.models.problem import Problem
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.statistics.distributions import Reference
-from logitlab.wording import listing
+from logitlab.wording import joined, listing
 
 KINDS = ("type2", "type3", "predictors", "drop1", "sequential")
 # A singular value below this share of the largest is rounding.
@@ -118,6 +118,7 @@ class _Hypothesis(NamedTuple):
     smaller: Floats
     larger: Floats
     full_df: int = 0
+    remark: str = ""
 
 
 class SpanTest(NamedTuple):
@@ -188,8 +189,7 @@ def _hypotheses(fitted: Fitted, kind: str) -> Iterator[_Hypothesis]:
     whole = np.eye(len(spec.names))
     if kind == "predictors":
         for name in columns_of(spec.formula.fixed.variables):
-            others = [term for term in spec.live_terms if name not in term.columns]
-            yield _Hypothesis(name, spans.of_cells(others, centred=False), whole)
+            yield _Hypothesis(name, spans.without(name), whole, remark=_extent_of_test(spec, spans, name))
         return
     # A term without a column of its own is not in the model, and takes no part in the tests of the others.
     present = [term for term in spec.terms if len(spec.columns_of(term))]
@@ -197,11 +197,22 @@ def _hypotheses(fitted: Fitted, kind: str) -> Iterator[_Hypothesis]:
         if kind == "type3":
             others = [other for other in spec.live_terms if other != term]
             full_df = spans.rank_without_gaps(spec.live_terms) - spans.rank_without_gaps(others) if spec.has_gaps else 0
-            yield _Hypothesis(term.label, spans.of_cells(others, centred=True), whole, full_df)
+            yield _Hypothesis(term.label, spans.of_centred(others), whole, full_df)
         elif term not in present:
             yield _Hypothesis(term.label, whole, whole)
         elif (before := _standing_in_both(term, present, kind)) is not None:
             yield _Hypothesis(term.label, spans.of_columns(before), spans.of_columns([*before, term]))
+
+
+def _extent_of_test(spec: DesignSpec, spans: Spans, name: str) -> str:
+    """What goes with a predictor, or stays without it, that a reader would not expect."""
+    nested, slopes = spans.nested_in(name), [node for own in spec.formula.groups for node in own.effects.variables]
+    remarks = [
+        f"includes the differences among the levels of {listing(nested)} within it" if nested else "",
+        "its effects by group stay in the model" if name in columns_of(slopes) else "",
+        "its offset stays in the model" if name in columns_of(spec.formula.offsets) else "",
+    ]
+    return joined(remarks, "; ")
 
 
 def _standing_in_both(term: Term, terms: list[Term], kind: str) -> list[Term] | None:
@@ -220,7 +231,7 @@ def _tested(restrictions: Restrictions, hypothesis: _Hypothesis, scale: float, l
     statistic = float(np.maximum(loss - restrictions.loss(larger), 0.0)) / scale
     statistic, reference = restrictions.judged(statistic, smaller, larger)
     p, shown = float(reference.joint_p(statistic, df)), statistic / reference.widening**2
-    remark = _IN_PART if df < hypothesis.full_df else ""
+    remark = _IN_PART if df < hypothesis.full_df else hypothesis.remark
     return SpanTest(
         shown if reference.df is None else shown / df, df, reference.df, p, loss, _TOO_FEW if np.isnan(p) else remark
     )

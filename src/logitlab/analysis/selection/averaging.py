@@ -1,5 +1,6 @@
 """Averaging over competing models by their information criteria."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -23,7 +24,7 @@ from logitlab.models.statistics import information_criterion
 from logitlab.numerics.arrays import Floats, Ints
 from logitlab.numerics.runtime.replicates import run_jobs
 from logitlab.reading.table import Table
-from logitlab.wording import counted
+from logitlab.wording import counted, listing
 
 MOST_MEMBERS = 4096
 
@@ -181,5 +182,22 @@ def summarize_average(averaged: Averaged, level: float) -> AverageSummary:
         averaged.criterion,
         averaged.event_label,
         level,
-        notes=averaged.notes,
+        notes=(*averaged.notes, *(_coding_notes(averaged) if one_link else [])),
     )
+
+
+def _coding_notes(averaged: Averaged) -> list[Note]:
+    """fb:x is a level's own slope in f / x, and its difference from the reference level's slope in f * x."""
+    codings = defaultdict(set)
+    for member in averaged.members:
+        for coded in member.fitted.spec.coding.terms:
+            labels = (node.label for node in coded.term.variables)
+            codings[coded.term.parts].add(frozenset(zip(labels, coded.choices, strict=True)))
+    mixed = [term.label for term in averaged.spec.terms if len(codings[term.parts]) > 1]
+    if not mixed:
+        return []
+    text = (
+        f"The coefficients of {listing(mixed)} are differences from a reference level in only some of the models, so "
+        "their means have no plain meaning. Predictions, curves and means are not affected."
+    )
+    return [Note(text, "coded_differently")]
