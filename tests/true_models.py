@@ -51,6 +51,19 @@ def _plain(random, trials=None, spread=0.0, **options):
     return ll.fit("y ~ x + (1 | plot)" if spread else "y ~ x", frame, trials=trials, **options)
 
 
+def _shares(random, family, ends=False, spread=0.0):
+    """Shares with a precision of 8, which are measured or else counted among 20 trials."""
+    x, plot = random.normal(size=50), np.arange(50) % 10
+    eta = x - 0.5 + random.normal(0, spread, 10)[plot]
+    y = random.beta(8 * expit(eta), 8 * expit(-eta)).clip(1e-12, 1 - 1e-12)
+    if ends:
+        latent = eta + random.logistic(size=50)
+        y = np.select([latent < -2.5, latent > 2], [0.0, 1.0], y)
+    trials = None if family == "beta" else 20
+    frame = {"x": x, "plot": plot, "y": y if trials is None else random.binomial(trials, y)}
+    return ll.fit("y ~ x + (1 | plot)" if spread else "y ~ x", frame, trials=trials, family=family)
+
+
 def _nests(random, formula="failed ~ x", spans=False, survival=False):
     frame = visits(random, spans).assign(site=lambda rows: rows["nest"] % 12)
     return ll.fit(formula, frame, interval="days", event=0 if survival else 1, survival=survival)
@@ -61,6 +74,10 @@ LAYOUTS = {
     "counts": lambda random: _plain(random, 12),
     "counts, quasi": lambda random: _plain(random, 12, dispersion="quasi"),
     "counts in groups": lambda random: _plain(random, 12, 0.8),
+    "beta-binomial counts": lambda random: _shares(random, "betabinomial"),
+    "beta-binomial counts in groups": lambda random: _shares(random, "betabinomial", spread=0.8),
+    "cover": lambda random: _shares(random, "beta"),
+    "cover with zeros and ones": lambda random: _shares(random, "beta", ends=True),
     "case-control": lambda random: _plain(random, prevalence=0.05),
     "equal visits, no interval": _seasons,
     "days at risk as trials": _mayfield,

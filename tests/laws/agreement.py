@@ -18,12 +18,12 @@ def at_values(held, **varied):
 def effects_are_predictions(case):
     fit, held, xs = case.fit, case.held("x"), [-1.0, 0.3, 4.5]
     for target in case.targets:
-        for interval in (None, 3):
+        for interval in (None,) if case.kind.is_measured else (None, 3):
             effect = fit.effect("x", kind="adjusted", at=held | {"x": xs}, target=target, interval=interval)
             close(effect.table[LIMITS], fit.predict(at_values(held, x=xs), target, interval)[LIMITS], 1e-6)
         if case.kind.has_rows:
             _, trials = case.population_counts(case.used)
-            each = fit.predict(case.used.assign(x=0.3), target, 1)["probability"]
+            each = fit.predict(case.used.assign(x=0.3), target, case.one_unit)["probability"]
             found = fit.effect("x", kind="average", at={"x": 0.3}, target=target).table["probability"]
             close(found, np.average(each, weights=trials), 0.02 if case.is_random else 1e-6)
     _map_cells_are_predictions(case, held)
@@ -113,7 +113,7 @@ def slopes_are_derivatives(case):
         slopes = case.fit.marginal_effects(names, target=target).table.set_index("variable")
         for name in names:
             moved = (case.used.assign(**{name: case.used[name] - back * step}) for back in range(3))
-            here, one, two = (case.fit.predict(rows, target, 1, level=None)["probability"] for rows in moved)
+            here, one, two = (case.fit.predict(rows, target, case.one_unit, level=None)["probability"] for rows in moved)
             expected = np.average((3 * here - 4 * one + two) / (2 * step), weights=trials)
             close(
                 slopes.loc[name, "estimate"],
@@ -124,7 +124,7 @@ def slopes_are_derivatives(case):
     has_plots = case.kind.has_effects and "plot" in case.formula and case.kind.groups != "nested"
     for by, target in [("f", "population"), ("plot", "group")][: 1 + has_plots]:
         moved = (case.used.assign(x=case.used["x"] + side * step) for side in (-1, 1))
-        below, above = (case.fit.predict(rows, target, 1, level=None)["probability"] for rows in moved)
+        below, above = (case.fit.predict(rows, target, case.one_unit, level=None)["probability"] for rows in moved)
         sums = (
             pd.DataFrame({"slope": trials * (above - below) / (2 * step), "trials": trials})
             .groupby(case.used[by])
@@ -174,6 +174,8 @@ def simulations_average_to_predictions(case):
         if case.kind.response in ("counts", "cbind"):
             drawn = drawn / rows[["n"]].to_numpy()
         assert (np.abs(drawn.mean(axis=1) - expected) < 4.5 * np.sqrt(expected * (1 - expected) / count) + 1e-3).all()
+        if "project" in refused_by(case.kind):
+            continue
         period = 2 if case.kind.time != "none" else None
         course = ll.project(fit, rows.drop(columns=["y", "fate"]), 1, interval=period, by="row", target=target, seed=1)
         survivors = course.table.query("period == 1")["survivors"]

@@ -30,6 +30,7 @@ REFUSED = {
     "Ridge, GEE, MQL, PQL": {"select", "compare"},
     "Weighted classes": {"select", "compare"},
     "Bayesian": {"tests", "select"},
+    "Beta": {"project"},
     "Loaded without its rows": _NEED_ROWS,
     "Published": _NEED_ROWS,
     "An average": set(CALLS) - {"predict", "means", "contrasts", "effect", "marginal_effects", "solve", "boundary"},
@@ -43,6 +44,7 @@ def refused_by(kind):
         "Ridge, GEE, MQL, PQL": kind.method in ("ridge", "gee", "mql1", "pql2"),
         "Weighted classes": kind.weighs_classes,
         "Bayesian": kind.method == "bayes",
+        "Beta": kind.is_measured,
         "Loaded without its rows": kind.origin == "loaded",
     }
     return set().union(*(REFUSED[name] for name, holds in applies.items() if holds))

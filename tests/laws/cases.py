@@ -15,7 +15,10 @@ _RESPONSES = {
     "counts": ("k", {"trials": "n"}),
     "cbind": ("cbind(k, n - k)", {}),
     "proportions": ("share", {"trials": "n"}),
+    "cover": ("cover", {}),
+    "cover with zeros and ones": ("cover", {}),
 }
+PRECISION = 6.0
 LEVELS = {"f": ["ash", "oak", "yew"], "soil": ["dry", "wet"]}
 GROUP_COLUMNS = ("plot", "stand", "observer")
 LIMITS = ["probability", "lower", "upper"]
@@ -57,6 +60,13 @@ def awkward_data(kind, random):
     if kind.time != "none":
         lasted = ll.inverse_logit(1 - eta if kind.time == "death" else 1.7 + eta) ** data["days"]
         probability = 1 - lasted if kind.time == "death" else lasted
+    if kind.family != "binomial":
+        probability = random.beta(probability * PRECISION, (1 - probability) * PRECISION).clip(1e-9, 1 - 1e-9)
+    if kind.is_measured:
+        data["cover"] = probability
+    if kind.response == "cover with zeros and ones":
+        latent = eta + random.logistic(size=count)
+        data["cover"] = np.select([latent < -2.5, latent > 2], [0.0, 1.0], probability)
     data = with_outcomes(data, random.binomial(1, probability), random.binomial(data["n"], probability))
     if kind.rows == "missing":
         for name in ("x", "f", "z"):
@@ -148,6 +158,11 @@ class Case:
         return [*self.targets, "group"] if self.kind.has_effects else self.targets
 
     @property
+    def one_unit(self):
+        """The `interval` that asks for one unit of time. A measured share has no time."""
+        return None if self.kind.is_measured else 1
+
+    @property
     def is_random(self):
         return self.kind.method == "bayes" and self.kind.origin != "published"
 
@@ -165,6 +180,8 @@ class Case:
 
     def counts(self, rows):
         """The events and the trials of some rows."""
+        if self.kind.is_measured:
+            return rows["cover"].to_numpy(), np.ones(len(rows))
         if self.kind.has_counts:
             return rows["k"].to_numpy(float), rows["n"].to_numpy(float)
         weighted = self.kind.response == "weighted" and self.kind.origin != "published"

@@ -61,6 +61,7 @@ def values_outside_the_data_are_flagged(case):
 def only_the_same_rows_are_compared(case):
     """Two tables that are sorted by outcome have equal responses and labels, and are still different."""
     data = case.used.assign(n=4, w=2, k=case.used["y"] * 3, share=case.used["y"] * 0.75).sort_values("y")
+    data["cover"] = 0.25 + data["y"] / 2
     first, second = (data.groupby("y").nth(slice(start, start + 30)).reset_index(drop=True) for start in (0, 3))
     own, other = case.fit.evaluate(first).roc, case.fit.evaluate(second).roc
     with pytest.raises(ll.OptionError, match="same rows"):

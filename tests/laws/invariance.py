@@ -59,7 +59,8 @@ def every_form_of_the_data_agrees(case):
     kind, data = case.kind, case.data
     if kind.response == "weighted":
         same_predictions(case, case.refit(repeated(data, "w"), weights=None))
-    if kind.has_counts and kind.errors == "model" and kind.method != "gee" and kind.terms != "spline":
+    trials_are_units = kind.has_counts and kind.family == "binomial" and kind.errors == "model" and kind.method != "gee"
+    if trials_are_units and kind.terms != "spline":
         # As in R, a spline's knots are quantiles of the rows, and not of the trials.
         formula = "y ~" + case.formula.partition("~")[2]
         same_predictions(case, case.refit(as_single_trials(data), formula, trials=None))
@@ -72,7 +73,7 @@ def every_form_of_the_data_agrees(case):
     data.to_parquet("data.parquet")
     forms = ["data.csv", "data.parquet", polars.from_pandas(data), {name: data[name].tolist() for name in data}]
     same_predictions(case, case.refit(forms[case.seed % len(forms)]))
-    if kind.method == "ml" and kind.sampling == "fair":
+    if kind.method == "ml" and kind.sampling == "fair" and kind.family == "binomial":
         same_predictions(case, case.refit(dask.dataframe.from_pandas(data, npartitions=3)))
 
 
@@ -103,13 +104,15 @@ def aliased_terms_and_unused_columns_change_nothing(case):
     if "select" not in refused and case.kind.groups == "none":
         best, expected = ll.select(fit).best, ll.select(fresh).best
         assert "twin" not in best.formula
-        close([best.deviance, best.df_residual], [expected.deviance, expected.df_residual])
+        close([best.deviance or best.loglik, best.df_residual], [expected.deviance or expected.loglik, expected.df_residual])
 
 
 def swapping_the_event_mirrors(case):
     if case.kind.link == "cloglog":
         return
     data = with_outcomes(case.data, 1 - case.data["y"].to_numpy(), case.data["n"] - case.data["k"])
+    if case.kind.is_measured:
+        data["cover"] = 1 - data["cover"]
     options = {}
     if "survival" in case.options:
         options["survival"] = not case.options["survival"]

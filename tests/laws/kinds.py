@@ -35,19 +35,23 @@ GROUPS = {
 }
 SINGLE_LEVEL = ("ml", "firth", "ridge", "gee")
 MULTILEVEL = ("quadrature", "laplace", "mql1", "pql2")
+ANY_FAMILY = ("ml", "quadrature", "laplace")
+MEASURED = ("cover", "cover with zeros and ones")
 OPTIONS = {
     "terms": tuple(TERMS),
     "method": (*SINGLE_LEVEL, *MULTILEVEL, "bayes"),
     "groups": tuple(GROUPS),
-    "family": ("binomial",),
+    "family": ("binomial", "betabinomial", "beta"),
     "link": ("logit", "probit", "cloglog"),
-    "response": ("0/1", "words", "weighted", "counts", "cbind", "proportions"),
+    "response": ("0/1", "words", "weighted", "counts", "cbind", "proportions", *MEASURED),
     "time": ("none", "death", "survival"),
     "errors": ("model", "quasi", "HC3", "cluster"),
     "sampling": ("fair", "prevalence"),
     "rows": ("complete", "missing", "subset"),
     "origin": ("fitted", "loaded", "loaded with rows", "published", "calibrated"),
 }
+# This only spares the generator many draws that it would reject.
+_NARROWED = {"beta": {"response": MEASURED, "time": ("none",), "sampling": ("fair",)}}
 # A published equation has no learned knots or classes, and a coefficient for every column.
 _PUBLISHABLE = ("lines", "interaction", "square", "zero dose", "raw year", "offset", "two values", "no intercept")
 
@@ -71,6 +75,10 @@ class Kind(NamedTuple):
     @property
     def has_counts(self):
         return self.response in ("counts", "cbind", "proportions")
+
+    @property
+    def is_measured(self):
+        return self.response in MEASURED
 
     @property
     def has_effects(self):
@@ -100,15 +108,31 @@ class Kind(NamedTuple):
             self.origin == "calibrated" and not self.has_effects,
             self.origin == "published" and (self.terms not in _PUBLISHABLE or self.method == "mql1"),
         )
+        return not any(obstacles) and self._suits_its_family
+
+    @property
+    def _suits_its_family(self):
+        if self.family == "binomial":
+            return not self.is_measured
+        obstacles = (
+            self.method not in ANY_FAMILY,
+            self.errors == "quasi" or self.sampling == "prevalence" or self.origin == "published",
+            self.family == "betabinomial" and not self.has_counts,
+            self.family == "beta" and (not self.is_measured or self.time != "none"),
+            self.response == "cover with zeros and ones" and self.link != "logit",
+        )
         return not any(obstacles)
 
 
 def random_kind(random):
-    """Each method is as likely as any other, though some allow far more combinations."""
-    method = random.choice(OPTIONS["method"])
+    """Each method is as likely as any other, though some allow far more combinations. So is each of its families."""
+    method = str(random.choice(OPTIONS["method"]))
+    family = str(random.choice(OPTIONS["family"])) if method in ANY_FAMILY else "binomial"
+    choices = OPTIONS | {"method": (method,), "family": (family,)} | _NARROWED.get(family, {})
     while True:
-        kind = Kind(**{name: values[random.integers(len(values))] for name, values in OPTIONS.items()})
-        if (kind := kind._replace(method=str(method))).can_be_fitted:
+        shares = random.random(len(choices))
+        kind = Kind(*(values[int(share * len(values))] for values, share in zip(choices.values(), shares, strict=True)))
+        if kind.can_be_fitted:
             return kind
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from logitlab.design.joint import JointSpec
 from logitlab.errors import Note
 from logitlab.models.estimate import Estimate, GroupEstimate
+from logitlab.models.families.family import Family
 from logitlab.models.fitted import Fitted
 from logitlab.models.uncertainty.mixture import Component, MixtureUncertainty
 
@@ -24,7 +25,8 @@ class Member(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Averaged(Fitted):
-    """Its design holds the columns of all its `members`, and its options are those of the member with most weight.
+    """Its design holds the columns of all its `members`, and its options and family are those of the member with
+    most weight.
 
     Its estimate has the mean coefficients, but no covariance: every error comes from the members.
     """
@@ -42,8 +44,12 @@ class Averaged(Fitted):
             groups |= zip(place.groups, member.fitted.estimate.groups, strict=True)
         in_order = tuple(groups[term] for term in sorted(groups))
         estimate = Estimate(coef, np.zeros((len(coef), 0)), None, 0, groups=in_order)
-        best = max(members, key=lambda member: member.weight).fitted
+        best = _heaviest(members)
         return Averaged(spec, best.response, best.options, estimate, notes, members=tuple(members), criterion=criterion)
+
+    @property
+    def family(self) -> Family:
+        return _heaviest(self.members).family
 
     @property
     def uncertainty(self) -> MixtureUncertainty:
@@ -56,3 +62,7 @@ class Averaged(Fitted):
     def without_rows(self) -> "Averaged":
         members = tuple(member._replace(fitted=member.fitted.without_rows()) for member in self.members)
         return replace(self, data=None, members=members)
+
+
+def _heaviest(members: Sequence[Member]) -> Fitted:
+    return max(members, key=lambda member: member.weight).fitted

@@ -51,6 +51,9 @@ class _Mean:
     question: Question
     over_groups: bool
 
+    def with_link(self, link: Link) -> "_Mean":
+        return replace(self, link=link)
+
     def at(self, parameters: Parameters) -> Floats:
         values = linear_predictors(self.predictors, parameters.coef)
         if self.over_groups:

@@ -5,7 +5,7 @@ P' dm + P'' dv/2, since averaging over a normal makes dP/dv = P''/2. Primes are 
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -118,6 +118,9 @@ class _MeanSlopes:
     question: Question
     over_groups: bool
     tangents: Callable[[], Iterable[Tangent]]
+
+    def with_link(self, link: Link) -> "_MeanSlopes":
+        return replace(self, link=link)
 
     def _derivatives(self, eta: Floats, sd: Floats) -> tuple[Floats, Floats]:
         """P' and P'' of an average over groups."""

@@ -221,7 +221,7 @@ def _row_variances(fitted: Fitted, names: list[str], factors: list[Floats]) -> F
 
 def _measures(fitted: Fitted, variances: Floats) -> dict[str, Floats]:
     with np.errstate(invalid="ignore", over="ignore"):
-        share = variances / (variances.sum(axis=-1, keepdims=True) + fitted.link.latent_variance)
+        share = variances / (variances.sum(axis=-1, keepdims=True) + fitted.latent_variance)
         measures = {"icc": np.where(np.isinf(variances), 1.0, share)}
         if fitted.link.name == "logit":
             measures["median_odds_ratio"] = np.exp(np.sqrt(2 * variances) * special.ndtri(0.75))

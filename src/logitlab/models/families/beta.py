@@ -15,7 +15,7 @@ from logitlab.design.sample import Sample
 from logitlab.errors import DataError, OptionError
 from logitlab.messages import keyword
 from logitlab.models.families.binomial import random_shares
-from logitlab.models.families.family import Description, Family, OwnParameter, Tails
+from logitlab.models.families.family import Description, Family, OwnParameter, RowSpread, Tails
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.likelihood.beta import ALONG_ETA, BetaKind, Cutpoints, Direction
 from logitlab.numerics.likelihood.links import LOGIT_LINK, Link
@@ -154,6 +154,9 @@ class Beta(Family):
                 "standard error. Remove terms, or add replicates.",
                 "infinite_precision",
             )
+
+    def row_spread(self, outcome: Outcome, eta: Floats) -> RowSpread:
+        return super().row_spread(outcome, eta)._replace(informative=(outcome.events > 0) & (outcome.events < 1))
 
     def latent_variance(self, link: Link, mean: float) -> float:
         """By the delta method, at the mean response (Nakagawa, Johnson & Schielzeth 2017)."""

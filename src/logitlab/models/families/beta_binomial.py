@@ -10,11 +10,12 @@ from logitlab.design.sample import Sample
 from logitlab.errors import DataError, Note
 from logitlab.messages import keyword
 from logitlab.models.families.binomial import Binomial, random_shares
-from logitlab.models.families.family import Description, Family, OwnParameter, Tails
+from logitlab.models.families.family import Description, Family, OwnParameter, RowSpread, Tails
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.likelihood.beta import ALONG_ETA, BetaBinomialKind, Direction
 from logitlab.numerics.likelihood.links import LOGIT_LINK, Link
 from logitlab.numerics.likelihood.log_gamma import LARGEST
+from logitlab.numerics.likelihood.outcome import Outcome
 from logitlab.numerics.runtime.compile import kernel
 
 # The rounding in a row's log-likelihood grows with its trials, and so does the time to sum a tail.
@@ -35,6 +36,7 @@ class BetaBinomial(Family):
 
     name = "betabinomial"
     forms = (("spread",),)
+    limiting_family = Binomial.name
     description = Description(
         "beta-binomial",
         "BetaBinomial",
@@ -79,6 +81,11 @@ class BetaBinomial(Family):
         if abs(self.parameters[0]) > _ZERO * errors[0] and gain > 0:
             return None
         return replace(self, parameters=(0.0,)), _NO_OVERDISPERSION
+
+    def row_spread(self, outcome: Outcome, eta: Floats) -> RowSpread:
+        """From the variance, which is 1 + (n - 1) / (precision + 1) times the binomial's."""
+        rates = np.maximum(outcome.trials - 1, 0.0) / (self.precision + outcome.trials)
+        return RowSpread(rates, outcome.trials > 1, is_least=self.parameters[0] == 0)
 
     def log_constants(self, events: Floats, trials: Floats) -> Floats:
         return Binomial().log_constants(events, trials)

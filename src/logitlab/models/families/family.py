@@ -10,7 +10,7 @@ import numpy as np
 
 from logitlab.design.sample import Sample
 from logitlab.errors import Note
-from logitlab.numerics.arrays import Floats, Ints
+from logitlab.numerics.arrays import Floats, Ints, Mask
 from logitlab.numerics.likelihood.links import LOGIT_LINK, Link
 from logitlab.numerics.likelihood.outcome import Outcome, OwnParameters
 from logitlab.numerics.optimize.roots import find_roots
@@ -18,6 +18,8 @@ from logitlab.numerics.optimize.roots import find_roots
 # On the logit scale. A row that has both outcomes is likeliest well within this.
 _WIDEST = 700.0
 _SCORE_TOLERANCE = 1e-6
+# The step of a difference in a parameter, and the least information that is not taken for zero.
+_STEP, _TINY = 1e-4, 1e-300
 
 
 class Description(NamedTuple):
@@ -43,6 +45,18 @@ class OwnParameter(NamedTuple):
     is_cutpoint: bool = False
 
 
+class RowSpread(NamedTuple):
+    """What a family's precision does to each row's variance on the scale of the link.
+
+    `rates` are in proportion to the relative changes. Only the `informative` rows say anything of the precision, and
+    `is_least` says that the rows could not vary less than they do in this fit.
+    """
+
+    rates: Floats
+    informative: Mask
+    is_least: bool = False
+
+
 @dataclass(frozen=True)
 class Family(ABC):
     """The distribution of a row's events, given its trials and the inverse link of its linear predictor.
@@ -64,6 +78,8 @@ class Family(ABC):
     independent_trials: ClassVar[bool] = False
     # Whether the response is a measured share, whose likelihood is a density and not a probability.
     continuous: ClassVar[bool] = False
+    # The name of the family that it becomes when its precision is infinite, if any.
+    limiting_family: ClassVar[str | None] = None
     # The tests of `check()` that suit it, by their fields' names.
     checks: ClassVar[frozenset[str]] = frozenset({"hosmer_lemeshow", "pearson_simulated"})
 
@@ -120,6 +136,12 @@ class Family(ABC):
 
     def reported(self) -> list[OwnParameter]:
         return []
+
+    def row_spread(self, outcome: Outcome, eta: Floats) -> RowSpread:
+        """For a family whose first parameter decides how much rows vary. Limits allow for its error by this."""
+        moved = outcome.at(np.array(self.parameters) + _STEP * np.eye(len(self.parameters))[0])
+        before, after = (np.maximum(own.row_terms(eta).information, _TINY) for own in (outcome, moved))
+        return RowSpread(np.abs(np.log(after / before)), np.ones(len(eta), dtype=bool))
 
     def mean_link(self, link: Link) -> Link:
         """The link between the linear predictor and the mean of the response."""

@@ -1,7 +1,7 @@
 """A weighted mixture of models. Estimates are weighted means, and limits come from averaged tail areas."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, NoReturn
 
 import numpy as np
@@ -140,12 +140,14 @@ class MixtureUncertainty(Uncertainty):
         )
 
     def of(self, function: ParameterFunction, most_evaluations: int) -> Uncertain:
-        return self._joined(
-            lambda own: own.uncertainty.of(_OfOneModel(function, own.place, self.estimate), most_evaluations)
-        )
+        def of_one(own: Component) -> Uncertain:
+            alone = _OfOneModel(function.with_link(own.uncertainty.link), own.place, self.estimate)
+            return own.uncertainty.of(alone, most_evaluations)
+
+        return self._joined(of_one)
 
     def _joined(self, quantities_of: Callable[[Component], Uncertain]) -> Uncertain:
-        if any(own.uncertainty.link != self.link for own in self._components):
+        if any(own.uncertainty.link.plain != self.link.plain for own in self._components):
             raise NotApplicableError(
                 "These models have different links, so they share no scale for this call. Use predict(), solve() or "
                 "effect() on the probability scale, or average models with one link."
@@ -240,6 +242,9 @@ class _OfOneModel:
     function: ParameterFunction
     place: Place
     joint: Estimate
+
+    def with_link(self, link: Link) -> "_OfOneModel":
+        return replace(self, function=self.function.with_link(link))
 
     def _as_joint(self, own: Parameters) -> Parameters:
         factors = [np.zeros((len(own.coef), *group.factor.shape)) for group in self.joint.groups]

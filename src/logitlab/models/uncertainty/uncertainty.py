@@ -48,6 +48,9 @@ class ParameterFunction(Protocol):
     def linearized(self, parameters: Parameters) -> tuple[Floats, Parameters]:
         """At one set: the quantities, and their gradients with one "set" for each quantity."""
 
+    def with_link(self, link: Link) -> "ParameterFunction":
+        """The same quantities, where the mean follows this link."""
+
 
 class Uncertain(NamedTuple):
     """Quantities, each with a row of `spread` that only the `Uncertainty` which made it can read.

@@ -46,7 +46,7 @@ class Link:
 
     `ratio` names an exponentiated difference of linear predictors, and `latent_variance` is that of the error in the
     link's latent variable. With `survival` the event is lasting through a time, so its probability falls with time.
-    With a `curve` its functions are those of that curve, which no kernel knows. Links that differ only so are equal.
+    With a `curve` its functions are those of that curve, which no kernel knows.
     """
 
     name: str
@@ -63,7 +63,7 @@ class Link:
     _log_density: _Function = field(compare=False)
     _log_density_slope: _Function = field(compare=False)
     survival: bool = False
-    curve: MeanCurve | None = field(default=None, compare=False)
+    curve: MeanCurve | None = None
 
     @property
     def plain(self) -> "Link":

@@ -16,7 +16,7 @@ from logitlab.design.columns import find_column, has_column
 from logitlab.design.formula import INTERCEPT
 from logitlab.design.new_groups import distinct_rows
 from logitlab.design.used_rows import Roles, UsedRows
-from logitlab.errors import DataError, Note, OptionError
+from logitlab.errors import DataError, NotApplicableError, Note, OptionError
 from logitlab.messages import keyword
 from logitlab.models.exposure import sounds_like_survival
 from logitlab.models.fitted import Fitted
@@ -73,6 +73,11 @@ class Request:
 
 
 def project(fitted: Fitted, trees: Table, request: Request) -> Projection:
+    if fitted.family.continuous:
+        raise NotApplicableError(
+            "A projection compounds the risk of an event over time, and this model describes a measured share. Use the "
+            "time as a predictor, and predict()."
+        )
     require_choice("mode", request.mode, ("expected", "stochastic"))
     level, stochastic = require_fraction("level", request.level), request.mode == "stochastic"
     living, notes = _living(fitted, trees)
@@ -237,6 +242,13 @@ def _doubts(plan: ProjectionPlan) -> list[Note]:
             "survival, and its limits are for the mean over groups. Use a group term with the default method."
         )
         notes.append(Note(text, "population_averaged", doubt=True))
+    if not fitted.family.independent_trials:
+        text = (
+            f"The {fitted.family.description.title} model does not say which individuals share their luck, or for how "
+            "long. Here each lives or dies on its own at the mean risk, so the limits are for the mean over such sets. "
+            "To project one set, name it in a group term."
+        )
+        notes.append(Note(text, "variation_left_out", doubt=True))
     return notes
 
 
