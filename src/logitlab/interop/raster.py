@@ -136,6 +136,7 @@ def _write(mapper: Mapper, draft: Path, path: str) -> Map:
     return Map(
         path,
         mapper.fitted.event_label,
+        mapper.fitted.mean_word,
         bands,
         mapper.level,
         grid.width,

@@ -66,6 +66,7 @@ class Boundary(Result):
     probability: float
     level: float
     event: str
+    mean_word: str
     conditions: str
     panels: tuple[Panel, ...] = field(repr=False)
     outline: Floats = field(repr=False)
@@ -158,6 +159,7 @@ def boundary(
         probability,
         level,
         fitted.event_label,
+        fitted.mean_word,
         conditions(fixed),
         tuple(panel(cells.row(row)) for row in range(min(cells.count, _MOST_PANELS))),
         outline,

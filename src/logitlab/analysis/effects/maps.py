@@ -16,6 +16,7 @@ class Map(Result):
 
     path: str
     event: str
+    mean_word: str
     bands: tuple[str, ...]
     level: float | None
     width: int

@@ -37,6 +37,7 @@ class Means(Result):
     factors: tuple[str, ...]
     by: tuple[str, ...]
     event: str
+    mean_word: str
     target: str
     conditions: str
     adjustment: str | None
@@ -72,6 +73,7 @@ def means(
         cells.factors,
         cells.by,
         fitted.event_label,
+        fitted.mean_word,
         question.target,
         joined([*cells.conditions(), *question.words(fitted)], "; "),
         None if obstacle else method if fitted.uncertainty.has_tests else "none",

@@ -51,6 +51,10 @@ class _Mean:
     question: Question
     over_groups: bool
 
+    @property
+    def on_link(self) -> bool:
+        return self.question.on_link
+
     def with_link(self, link: Link) -> "_Mean":
         return replace(self, link=link)
 

@@ -67,7 +67,7 @@ class Question:
         return fitted.has_group_effects and self.target != "typical"
 
     def scale_words(self, fitted: Fitted) -> str:
-        return fitted.link.scale if self.on_link else "probability"
+        return fitted.link.scale if self.on_link else fitted.mean_word
 
     def words(self, fitted: Fitted) -> list[str]:
         """Whose probability it is, and over what time, where the model leaves that open."""

@@ -119,6 +119,10 @@ class _MeanSlopes:
     over_groups: bool
     tangents: Callable[[], Iterable[Tangent]]
 
+    @property
+    def on_link(self) -> bool:
+        return self.question.on_link
+
     def with_link(self, link: Link) -> "_MeanSlopes":
         return replace(self, link=link)
 

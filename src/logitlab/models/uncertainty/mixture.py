@@ -135,6 +135,7 @@ class MixtureUncertainty(Uncertainty):
         return centre, np.sqrt(self._mean(variances))
 
     def linear(self, gradients: Floats, shifts: Floats | float = 0.0) -> Uncertain:
+        self._require_one_link()
         return self._joined(
             lambda own: own.uncertainty.linear(gradients[:, own.place.columns], gradients @ own.place.offsets + shifts)
         )
@@ -144,14 +145,18 @@ class MixtureUncertainty(Uncertainty):
             alone = _OfOneModel(function.with_link(own.uncertainty.link), own.place, self.estimate)
             return own.uncertainty.of(alone, most_evaluations)
 
+        if function.on_link:
+            self._require_one_link()
         return self._joined(of_one)
 
-    def _joined(self, quantities_of: Callable[[Component], Uncertain]) -> Uncertain:
+    def _require_one_link(self) -> None:
         if any(own.uncertainty.link.plain != self.link.plain for own in self._components):
             raise NotApplicableError(
-                "These models have different links, so they share no scale for this call. Use predict(), solve() or "
-                "effect() on the probability scale, or average models with one link."
+                "These models have different links, so they share no scale for this call. Use predict(), solve(), "
+                "effect() or marginal_effects() on the probability scale, or average models with one link."
             )
+
+    def _joined(self, quantities_of: Callable[[Component], Uncertain]) -> Uncertain:
         parts = [quantities_of(own) for own in self._components]
         spreads = [np.column_stack([part.value, part.spread]) for part in parts]
         return Uncertain(self._mean([part.value for part in parts]), np.hstack(spreads))
@@ -242,6 +247,10 @@ class _OfOneModel:
     function: ParameterFunction
     place: Place
     joint: Estimate
+
+    @property
+    def on_link(self) -> bool:
+        return self.function.on_link
 
     def with_link(self, link: Link) -> "_OfOneModel":
         return replace(self, function=self.function.with_link(link))

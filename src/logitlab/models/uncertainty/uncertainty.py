@@ -42,6 +42,10 @@ class Parameters(NamedTuple):
 class ParameterFunction(Protocol):
     """Some quantities that depend on the parameters."""
 
+    @property
+    def on_link(self) -> bool:
+        """Whether they are on the scale of the link."""
+
     def at(self, parameters: Parameters) -> Floats:
         """Quantities × sets."""
 

@@ -75,7 +75,7 @@ def _boundary(result: Boundary, ax: Any, safe: bool = True) -> Figure:
     figure, axes = panels(ax, len(result.panels), columns=1, size=(7.4, 4.4))
     for own, panel in zip(axes, result.panels, strict=True):
         line = _contour(own, result, panel, "probability", color=BLUE, linewidth=2)
-        entries: dict[str, Any] = {f"probability {percent(result.probability)}": line}
+        entries: dict[str, Any] = {f"{result.mean_word} {percent(result.probability)}": line}
         if np.isfinite(panel.surface["lower"]).all():
             entries[f"{percent(result.level)} band"] = _band(own, result, panel.surface)
             if safe:
@@ -95,12 +95,12 @@ def _surface(result: Boundary, ax: Any) -> Figure:
     for own, panel in zip(axes, result.panels, strict=True):
         surface, observed = panel.surface, panel.observed
         filled = own.contourf(surface["x"], surface["y"], surface["probability"], np.linspace(0, 1, 11), cmap="Blues")
-        figure.colorbar(filled, ax=own).set_label(plain(sentence_case(f"probability of {result.event}"), 40))
+        figure.colorbar(filled, ax=own).set_label(plain(sentence_case(f"{result.mean_word} of {result.event}"), 40))
         line = _contour(own, result, panel, "probability", color=RED, linewidth=2)
         entries: dict[str, Any] = {percent(result.probability): line}
         if observed is not None:
             entries["tested"] = own.scatter(observed["x"], observed["y"], 12, "white", edgecolors=GREY, zorder=3)
         entries["not tested"] = _untested(own, result, panel)
         add_legend(own, entries, loc="upper center", bbox_to_anchor=(0.5, -0.13), ncols=3)
-        _finish(own, result, panel, "Probability surface")
+        _finish(own, result, panel, sentence_case(f"{result.mean_word} surface"))
     return figure

@@ -22,7 +22,7 @@ _MOST_NAMED = 14
 def _effect(result: Effect, ax: Any, data: bool = True) -> Figure:
     figure, (ax,) = panels(ax)
     table, entries = result.table, {}
-    x, value = table.iloc[:, 0], "probability" if result.scale == "probability" else "link"
+    x, value = table.iloc[:, 0], "probability" if "probability" in table else "link"
     top = _top(result, data) if value == "probability" else 1.0
     places = {level: place for place, level in enumerate(dict.fromkeys(x))} if result.discrete else None
     strata = [("", table)] if result.by is None else list(table.groupby(table.columns[1], sort=False))

@@ -14,6 +14,7 @@ from logitlab.analysis.effects.maps import Map
 from logitlab.errors import NotApplicableError
 from logitlab.numerics.arrays import Floats
 from logitlab.present.document import percent
+from logitlab.present.results.inference import sentence_case
 from logitlab.present.style import INK, add_legend, name_axes, panels, picture, plain
 
 _VEIL, _VEIL_OPACITY = "#C8C8C8", 0.7
@@ -21,7 +22,7 @@ _VEIL, _VEIL_OPACITY = "#C8C8C8", 0.7
 
 @picture(Map, "probability")
 def _probability(result: Map, ax: Any) -> Figure:
-    return _draw(result, ax, result.preview[0], "viridis", f"Probability of {result.event}")
+    return _draw(result, ax, result.preview[0], "viridis", f"{sentence_case(result.mean_word)} of {result.event}")
 
 
 @picture(Map, "uncertainty")

@@ -12,7 +12,7 @@ from logitlab.errors import NotApplicableError
 from logitlab.messages import keyword
 from logitlab.present.document import percent
 from logitlab.present.plots.effects import level_words
-from logitlab.present.results.inference import letter_words
+from logitlab.present.results.inference import letter_words, sentence_case
 from logitlab.present.style import COLOURS, GREY, INK, add_legend, name_axes, panels, picture, plain
 from logitlab.wording import joined
 
@@ -46,7 +46,7 @@ def _means(result: Means, ax: Any, data: bool = True, caption: bool = True) -> F
         entries |= _draw_panel(own, rows, series, replicates, width)
         own.set_ylim(-0.03 * top, 1.1 * top)
         own.set_yticks([tick for tick in own.get_yticks() if 0 <= tick <= min(1.1 * top, 1 + 1e-9)])
-        upright = f"Probability of {result.event}" if number % columns == 0 else ""
+        upright = f"{sentence_case(result.mean_word)} of {result.event}" if number % columns == 0 else ""
         name_axes(own, result.factors[0], upright, rows["title"].iloc[0])
     if len(result.factors) > 1:
         title = ", ".join(result.factors[1:])

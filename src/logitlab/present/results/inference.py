@@ -70,7 +70,8 @@ def letter_words(result: Means) -> str:
 
 @describe.register
 def _means(result: Means) -> list[Block]:
-    title = f"Probability of {result.event} by {listing(result.factors)}, with {percent(result.level)} limits"
+    title = f"{sentence_case(result.mean_word)} of {result.event} by {listing(result.factors)}"
+    title += f", with {percent(result.level)} limits"
     table = result.table.drop(columns=["link", "link_se"], errors="ignore")
     if result.adjustment is None:
         return [Heading(in_parentheses(title, result.conditions)), TableBlock(table.drop(columns="letters"), most=200)]
@@ -79,7 +80,7 @@ def _means(result: Means) -> list[Block]:
 
 @describe.register
 def _effect(result: Effect) -> list[Block]:
-    table = result.table.drop(columns=["link", "link_se"]) if result.scale == "probability" else result.table
+    table = result.table.drop(columns=["link", "link_se"]) if "probability" in result.table else result.table
     return [
         Heading(in_parentheses(f"{sentence_case(result.scale)} of {result.event} along {result.x}", result.conditions)),
         TableBlock(table, most=200),

@@ -17,4 +17,4 @@ def _map(result: Map) -> list[Block]:
         ),
         ("Mean probability", result.mean_probability),
     ]
-    return [f"The probability of {result.event}, written to {result.path}", Facts(facts)]
+    return [f"The {result.mean_word} of {result.event}, written to {result.path}", Facts(facts)]

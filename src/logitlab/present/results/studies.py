@@ -104,5 +104,5 @@ def _methods(result: MethodComparison) -> list[Block]:
 
 @describe.register
 def _boundary(result: Boundary) -> list[Block]:
-    title = f"The {result.y} at which the probability of {result.event} is {percent(result.probability)}"
+    title = f"The {result.y} at which the {result.mean_word} of {result.event} is {percent(result.probability)}"
     return [Heading(in_parentheses(title, result.conditions)), TableBlock(result.table, most=100)]
