@@ -113,7 +113,9 @@ def slopes_are_derivatives(case):
         slopes = case.fit.marginal_effects(names, target=target).table.set_index("variable")
         for name in names:
             moved = (case.used.assign(**{name: case.used[name] - back * step}) for back in range(3))
-            here, one, two = (case.fit.predict(rows, target, case.one_unit, level=None)["probability"] for rows in moved)
+            here, one, two = (
+                case.fit.predict(rows, target, case.one_unit, level=None)["probability"] for rows in moved
+            )
             expected = np.average((3 * here - 4 * one + two) / (2 * step), weights=trials)
             close(
                 slopes.loc[name, "estimate"],

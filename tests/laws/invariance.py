@@ -104,7 +104,10 @@ def aliased_terms_and_unused_columns_change_nothing(case):
     if "select" not in refused and case.kind.groups == "none":
         best, expected = ll.select(fit).best, ll.select(fresh).best
         assert "twin" not in best.formula
-        close([best.deviance or best.loglik, best.df_residual], [expected.deviance or expected.loglik, expected.df_residual])
+        close(
+            [best.deviance or best.loglik, best.df_residual],
+            [expected.deviance or expected.loglik, expected.df_residual],
+        )
 
 
 def swapping_the_event_mirrors(case):

@@ -142,7 +142,8 @@ def _estimate(problem: Problem, sample: Sample, options: Options) -> Estimate:
         problem = replace(problem, family=family_at(problem.family, estimate))
     estimate = with_robust_errors(estimate, problem, options.robust)
     estimate = options.population.corrected(estimate, problem, sample, has_sandwich=options.robust is not None)
-    if problem.small_sample and estimate.groups and estimate.draws is None:
+    has_variances = bool(estimate.groups or (estimate.family_parameters and options.robust is None))
+    if problem.small_sample and has_variances and estimate.draws is None:
         return allowing_for_few_groups(estimate, problem, options.method.restricted)
     return estimate
 

@@ -1,6 +1,5 @@
 """The figures that describe a fit as a whole."""
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -50,6 +49,11 @@ def null_loglik(family: Family, outcome: Outcome, intercept: bool) -> float:
     return float(outcome.row_terms(np.zeros(count) if outcome.offset is None else outcome.offset).loglik.sum())
 
 
+def saturated_loglik(family: Family, outcome: Outcome) -> float | None:
+    """What deviances are measured from, if the family has them."""
+    return None if family.has_parameters else float(family.saturated(outcome).sum())
+
+
 class Totals(NamedTuple):
     """Sums over the rows."""
 
@@ -63,7 +67,7 @@ class Totals(NamedTuple):
 
 def totals_of(sample: Sample, family: Family, outcome: Outcome) -> Totals:
     zeros, ones = sample.class_sizes()
-    saturated = math.nan if family.has_parameters else float(family.saturated(outcome).sum())
+    saturated = saturated_loglik(family, outcome) or 0.0
     return Totals(sample.rows, sample.nobs, ones, zeros + ones, saturated, family.constant(sample))
 
 

@@ -83,9 +83,6 @@ def _test_of_column(fitted: Fitted, observed: Observed, column: Floats, overdisp
         if larger.allowance is not None:
             wald, reference = larger.allowance.for_ratio(added, statistic)
             return float(statistic), float(reference.joint_p(wald, 1))
-        if fitted.family.has_parameters and (df := sample.nobs - len(larger.coef)) >= 1:
-            # A precision takes up part of a misfit, as a residual variance does. This is the F of a linear model.
-            return float(statistic), float(chi_squared_p(df * np.expm1(statistic / sample.nobs), 1, df))
     return float(statistic), float(larger.reference(added).p(np.sqrt([statistic]))[0])
 
 

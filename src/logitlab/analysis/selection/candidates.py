@@ -24,7 +24,7 @@ from logitlab.models.fitted import Fitted
 from logitlab.models.fitting import refit_estimable
 from logitlab.models.options import Options
 from logitlab.models.resampling import failure_of
-from logitlab.models.statistics import information_criterion
+from logitlab.models.statistics import information_criterion, saturated_loglik
 from logitlab.numerics.arrays import Floats, Ints
 from logitlab.numerics.runtime.replicates import run_jobs
 from logitlab.numerics.statistics.distributions import Reference
@@ -123,7 +123,7 @@ class Candidates:
         self.kept = set(self._with_margins(kept))
         self.start += tuple(sorted(self.kept - set(self.start)))
         self.constant = fitted.family.constant(sample)
-        self.saturated = float(fitted.family.saturated(fitted.family.outcome_of(sample, fitted.link)).sum())
+        self.saturated = saturated_loglik(fitted.family, fitted.family.outcome_of(sample, fitted.link))
         self.dispersion: float | None = None
         if fitted.options.roles.quasi:
             self.dispersion = self._largest_dispersion() if self.pool.start is None else self.pool.start.dispersion
@@ -196,7 +196,7 @@ class Candidates:
         columns["parameters"] = [candidate.parameters for candidate in found]
         if self.dispersion is None:
             columns["loglik"] = logliks + self.constant
-        if not self.pool.options.method.penalized:
+        if self.saturated is not None and not self.pool.options.method.penalized:
             columns["deviance"] = np.maximum(2 * (self.saturated - logliks), 0.0)
         return pd.DataFrame(columns | {self.heading: list(map(self.score, models))})
 

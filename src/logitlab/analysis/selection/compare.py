@@ -127,6 +127,12 @@ def require_alike(fits: Sequence[Fitted]) -> None:
 
 
 def _require_alike(first: Fitted, other: Fitted) -> None:
+    if first.family.continuous != other.family.continuous:
+        raise OptionError(
+            f"The likelihood of {keyword('family', 'beta')} is a density, and the other fit's is a probability, so "
+            "their AICs are in different units. Compare how well they predict with validate().",
+            "density_and_probability",
+        )
     a, b = first.sample, other.sample
     if not first.identity_of(first.table, a).matches(other.identity_of(other.table, b)):
         if (a.trials.max() == 1) != (b.trials.max() == 1):
@@ -220,7 +226,7 @@ def _test(smaller: Fitted, larger: Fitted, df: int) -> _Test:
     p = float(chi_squared_p(statistic, df, estimate.df))
     if estimate.df is not None:
         return _Test(None, "F", statistic / df, df, estimate.df, p)
-    if _effect_count(larger) > _effect_count(smaller):
+    if _effect_count(larger) > _effect_count(smaller) or smaller.family.name != larger.family.name:
         # A variance cannot be negative, so half the time it adds nothing (Stram & Lee 1994).
         p = (p + (float(chi_squared_p(statistic, df - 1)) if df > 1 else float(statistic < 1e-8))) / 2
     return _Test(None, "likelihood-ratio chi-squared", statistic, df, None, p)
@@ -246,9 +252,10 @@ def _holds(outer: GroupTerm, inner: GroupTerm) -> bool:
 def _is_nested(smaller: Fitted, larger: Fitted) -> bool:
     """Whether the smaller model is a special case of the larger, however its formula is written."""
     inner, outer, groups = smaller.sample, larger.sample, larger.spec.formula.groups
+    limit = larger.family.limiting_family if uses_likelihood(larger) else None  # No sandwich can test a precision.
     if (
-        smaller.link != larger.link
-        or smaller.family.name != larger.family.name
+        smaller.link.plain != larger.link.plain
+        or smaller.family.name not in (larger.family.name, limit)
         or not np.array_equal(np.asarray(inner.exposure), np.asarray(outer.exposure))
         or not all(any(_holds(own, group) for own in groups) for group in smaller.spec.formula.groups)
     ):

@@ -12,6 +12,13 @@ from logitlab.models.methods.method import Criterion, Method
 from logitlab.models.methods.ml import finite_optimum
 from logitlab.models.problem import Problem
 
+_NO_REPLICATES = Note(
+    "The model has a coefficient for every row, so nothing is left to show how much rows vary. This is the binomial "
+    "fit, whose limits are too narrow if they vary more. Remove terms, or add replicates.",
+    "infinite_precision",
+    doubt=True,
+)
+
 
 def estimate_jointly(method: Method, problem: Problem) -> Estimate:
     """The method's estimate, with the family's own parameters and their errors."""
@@ -22,7 +29,11 @@ def estimate_jointly(method: Method, problem: Problem) -> Estimate:
     estimate = method.estimate(replace(problem, family=family))
     family = family.at(np.array([own.value for own in estimate.family_parameters]))
     limit = family.limit(np.linalg.norm(estimate.family_root, axis=1), (estimate.loglik or 0.0) - binomial.value)
-    return estimate if limit is None else _as_binomial(method, replace(problem, start=estimate), *limit)
+    if limit is None:
+        return estimate
+    family, note = limit
+    is_saturated = problem.nobs <= len(estimate.coef)
+    return _as_binomial(method, replace(problem, start=estimate), family, _NO_REPLICATES if is_saturated else note)
 
 
 def _as_binomial(method: Method, problem: Problem, family: Family, note: Note) -> Estimate:

@@ -1,4 +1,4 @@
-"""Limits and tests that allow for variances which were estimated from few groups.
+"""Limits and tests that allow for variances which were estimated from few groups, or a precision from few rows.
 
 Maximum likelihood makes such a variance too small, and then treats it as known. So each quantity's variance is moved
 to where one step towards REML would put it, and gets Satterthwaite's degrees of freedom. In a balanced linear model
@@ -14,6 +14,7 @@ from scipy import special
 from logitlab.errors import Note
 from logitlab.models.allowance import Allowance, Description, Directions, VarianceError
 from logitlab.models.estimate import Estimate
+from logitlab.models.multilevel.row_variance import Projected
 from logitlab.models.multilevel.working import Term, WorkingModel, generalized_root, linearize
 from logitlab.models.problem import Problem
 from logitlab.numerics.arrays import Floats
@@ -140,7 +141,8 @@ class FewGroups(Allowance):
             "Satterthwaite, F. E. (1946). An approximate distribution of estimates of variance components. Biometrics "
             "Bulletin 2, 110–114."
         )
-        words = "allow for few groups, by a step towards REML and degrees of freedom for each quantity"
+        few = "groups" if self.terms else "rows"
+        words = f"allow for few {few}, by a step towards REML and degrees of freedom for each quantity"
         return Description(words, ("Satterthwaite 1946", work))
 
     def _directions(self, quantities: Directions) -> Floats:
@@ -176,14 +178,52 @@ class FewGroups(Allowance):
         return sound and count > 0 and directions >= coefficients
 
 
+class _Moments(NamedTuple):
+    """For each variance parameter: the slope of the coefficients' covariance, the score, and its information in the
+    full likelihood and in REML."""
+
+    slopes: Floats
+    score: Floats
+    full: Floats
+    restricted: Floats
+
+
+def _moments(model: WorkingModel, products: Floats, root: Floats) -> _Moments:
+    width = model.width
+    shared, of_effects = products[width:, :width] @ root, products[width:, width:]
+    of_groups = _Moments(
+        model.by_parameter(shared),
+        model.boundary_score(of_effects),
+        model.information(of_effects),
+        model.information(of_effects - shared @ shared.T),
+    )
+    if model.rows is None:
+        return of_groups
+    covariance = model.covariance()
+    left = np.eye(len(products)) - covariance @ products
+    by_effects, by_coefficients = left @ covariance, left[:, :width] @ root
+    full = model.rows.projected(model.gram, by_effects)
+    restricted = model.rows.projected(model.gram, by_effects + by_coefficients @ by_coefficients.T)
+
+    def bordered(information: Floats, own: Projected) -> Floats:
+        between = model.traces(own.products[width:, width:]) / 2
+        return np.vstack([np.column_stack([information, between]), np.append(between, own.information)])
+
+    return _Moments(
+        np.concatenate([of_groups.slopes, [root.T @ full.products[:width, :width] @ root]]),
+        np.append(of_groups.score, model.rows.boundary_score(full)),
+        bordered(of_groups.full, full),
+        bordered(of_groups.restricted, restricted),
+    )
+
+
 def sensitivity_of(model: WorkingModel) -> tuple[Sensitivity, Floats]:
     """With the root of the covariance of the model's coefficients that gives the sensitivity's coordinates."""
     products, width = model.products(), model.width
     root = generalized_root(products[:width, :width])
-    shared, of_effects = products[width:, :width] @ root, products[width:, width:]
-    slopes, score = model.by_parameter(shared), model.boundary_score(of_effects)
-    full = generalized_root(model.information(of_effects))
-    kept = full.T @ model.information(of_effects - shared @ shared.T) @ full
+    moments = _moments(model, products, root)
+    slopes, score, full = moments.slopes, moments.score, generalized_root(moments.full)
+    kept = full.T @ moments.restricted @ full
     restricted = full @ generalized_root(kept, _USED_UP)
     restricted_score = score + np.trace(slopes, axis1=1, axis2=2) / 2
     towards_reml = Scoring(restricted @ (restricted_score @ restricted), restricted)

@@ -5,7 +5,7 @@ likelihood and REML have the form P = W - W A M A'W, so all that is needed of th
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -38,9 +38,6 @@ class RowVariance:
     rates: float
     squared_rates: float
     observed: float | None
-
-    def mapped(self, change: Callable[[Floats], Floats]) -> "RowVariance":
-        return replace(self, once=change(self.once), twice=change(self.twice))
 
     def projected(self, gram: Floats, middle: Floats) -> Projected:
         """`gram` is A'WA, and `middle` is M."""

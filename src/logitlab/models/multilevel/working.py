@@ -2,17 +2,21 @@
 
 Its rows have the variance V = 1/W + ZΩZ', where W is their information at the groups' predicted effects. Only the
 variances of terms with few groups are unknown in it. Those of the other terms are taken as they were estimated.
+A family's precision may be unknown too, and a model without group terms then has only that.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate, combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from logitlab.design.spec import Grouping
 from logitlab.models.estimate import Estimate, GroupEstimate
+from logitlab.models.multilevel.row_variance import RowVariance, has_few_rows, row_variance
 from logitlab.models.problem import Problem
 from logitlab.numerics.arrays import Codes, Floats
 from logitlab.numerics.groups.cells import compacted, find_cells
@@ -56,12 +60,14 @@ class WorkingModel:
     """`gram` is [X Z]'U⁻¹[X Z], where Z belongs to the `terms` with few groups, and U is V without them.
 
     X is in working coordinates, and Z runs term by term and then group by group. `scores` is Z'V⁻¹ times the
-    residuals. The variance parameters are the lower triangles of the terms' covariances.
+    residuals. The variance parameters are the lower triangles of the terms' covariances. `rows` is there if
+    the rows' own variance is a further one.
     """
 
     terms: tuple[Term, ...]
     gram: Floats
     scores: Floats
+    rows: RowVariance | None = None
 
     @property
     def width(self) -> int:
@@ -79,6 +85,8 @@ class WorkingModel:
 
     def products(self, factors: Sequence[Floats] | None = None) -> Floats:
         """[X Z]'V⁻¹[X Z], at the estimate or with these roots of the terms' covariances."""
+        if not self.terms:
+            return self.gram
         factors = [term.factor for term in self.terms] if factors is None else factors
 
         def loaded(by_effect: Floats) -> Floats:
@@ -91,6 +99,20 @@ class WorkingModel:
         shared = loaded(self.gram[self.width :])
         precision = np.eye(len(shared)) + loaded(shared[:, self.width :].T)
         return np.asarray(self.gram - shared.T @ np.linalg.solve(precision, shared))
+
+    def covariance(self) -> Floats:
+        """Ω, with zeros in the places of X."""
+        blocks = [np.kron(np.eye(term.groups), term.factor @ term.factor.T) for term in self.terms]
+        return np.asarray(linalg.block_diag(np.zeros((self.width, self.width)), *blocks))
+
+    def traces(self, of_effects: Floats) -> Floats:
+        """tr(M dΩ) for each variance parameter, where M (effects × effects) is `of_effects`."""
+        parts = [np.empty(0)]
+        for term, span in zip(self.terms, self.spans, strict=True):
+            size = len(term.factor)
+            summed = np.einsum("gagb->ab", of_effects[span, span].reshape(term.groups, size, term.groups, size))
+            parts.append(np.sum(cells(size) * summed, axis=(1, 2)))
+        return np.concatenate(parts)
 
     def restriction(self, factors: Sequence[Floats]) -> float:
         """What REML adds to the log-likelihood, at these roots of every term's covariance in the user's units."""
@@ -105,12 +127,12 @@ class WorkingModel:
             for a, b in zip(*np.tril_indices(len(term.factor)), strict=True):
                 product = own[:, a].T @ own[:, b]
                 parts.append(product if a == b else product + product.T)
-        return np.array(parts)
+        return np.reshape(parts, (-1, by_effect.shape[1], by_effect.shape[1]))
 
     def information(self, products: Floats) -> Floats:
         """The expected information on the variance parameters: ½ tr(P dΩ P dΩ), with the effects' `products` P."""
         spans, parameters = self.spans, self.parameter_spans
-        information = np.empty((parameters[-1].stop, parameters[-1].stop))
+        information = np.empty((parameters[-1].stop if parameters else 0,) * 2)
         for s, t in combinations_with_replacement(range(len(self.terms)), 2):
             first, second = self.terms[s], self.terms[t]
             p, q = len(first.factor), len(second.factor)
@@ -124,7 +146,7 @@ class WorkingModel:
     def boundary_score(self, products: Floats) -> Floats:
         """The slope of the log-likelihood in the variance parameters. The fit has made it zero, except where a
         variance would have gone below zero."""
-        parts = []
+        parts = [np.empty(0)]
         for term, span in zip(self.terms, self.spans, strict=True):
             size = len(term.factor)
             values, vectors = np.linalg.eigh(term.factor @ term.factor.T)
@@ -150,10 +172,12 @@ def generalized_root(information: Floats, least: float | None = None) -> Floats:
 
 
 def linearize(problem: Problem, estimate: Estimate) -> WorkingModel | None:
-    """None if no term has few groups."""
+    """None if no term has few groups, and no precision rests on few rows."""
     sample, design = problem.sample, problem.basis.design
     places = _with_few_groups(sample.groups, design.width)
-    if not places:
+    # A term with many groups has more rows still, and would take up most of their variance.
+    with_rows = len(places) == len(sample.groups) and has_few_rows(problem)
+    if not places and not with_rows:
         return None
     eta = sample.design.times(estimate.coef, sample.offset)
     for rows, group in zip(sample.groups, estimate.groups, strict=True):
@@ -166,7 +190,8 @@ def linearize(problem: Problem, estimate: Estimate) -> WorkingModel | None:
     if many:
         gram -= _absorbed(design, few, many, weights)
     sums = [np.transpose([np.bincount(term.codes, own * scores) for own in term.covariates]).ravel() for term in few]
-    return WorkingModel(tuple(few), gram, np.concatenate(sums))
+    of_rows = row_variance(problem, eta, at_modes, partial(_gram, design, few)) if with_rows else None
+    return WorkingModel(tuple(few), gram, np.concatenate([np.empty(0), *sums]), of_rows)
 
 
 def _with_few_groups(groupings: Sequence[Grouping], width: int) -> list[int]:
@@ -201,6 +226,8 @@ def _between(first: Term, second: Term, weights: Floats) -> Floats:
 
 
 def _gram(design: Design, terms: Sequence[Term], weights: Floats) -> Floats:
+    if not terms:
+        return design.gram(weights)
     shared = np.vstack([_with_design(design, term, weights) for term in terms])
     effects = np.vstack([np.hstack([_between(first, second, weights) for second in terms]) for first in terms])
     return np.vstack([np.hstack([design.gram(weights), shared.T]), np.hstack([shared, effects])])

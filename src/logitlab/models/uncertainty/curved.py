@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -102,11 +101,10 @@ class CurvedUncertainty(NormalUncertainty):
         return eta + own.mean, np.sqrt(own.variance)
 
     def of(self, function: ParameterFunction, most_evaluations: int) -> Uncertain:
-        """The function must be a dataclass that takes its curve from a field `link`."""
         found, estimate = super().of(function, most_evaluations), self.estimate
         at_estimate = Parameters(estimate.coef[None], tuple(group.factor[None] for group in estimate.groups))
         spread = found.spread.copy()
         for link, errors in self._moved_links():
-            moved: Any = replace(function, link=link)  # type: ignore[type-var]
+            moved = function.with_link(link)
             spread[:, : len(errors)] += np.outer((moved.linearized(at_estimate)[0] - found.value) / _STEP, errors)
         return found._replace(spread=spread)
