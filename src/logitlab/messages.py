@@ -14,6 +14,10 @@ from logitlab.wording import quoted, row_list
 # Unicode sets these characters aside for a program's internal use.
 ROWS, THOSE_ROWS, _OPEN, _CLOSE = "\ufdd0", "\ufdd1", "\ufdd2", "\ufdd3"
 _KEYWORD_SLOT = re.compile(f"{_OPEN}([a-z_]+)=([ -~]*){_CLOSE}")
+# Such a number is a code, which must be typed back with all its digits.
+_HUGE = 1e20
+# No other call has these, although any call takes a file.
+_READING_OPTIONS = ("decimal", "encoding", "sheet")
 
 
 def keyword(name: str, value: Any = None) -> str:
@@ -27,6 +31,8 @@ class Spelling:
     def keyword(self, name: str, value: Any) -> str:
         if name == "cluster" and value is not None:
             return f"robust=ll.Cluster({quoted(value)})"
+        if name in _READING_OPTIONS and value is not None:
+            return f"ll.read_table(path, {name}={self.value(value)})"
         return f"{name}={'' if value is None else self.value(value)}"
 
     def value(self, value: Any) -> str:
@@ -35,7 +41,7 @@ class Spelling:
         if isinstance(value, list):
             return "[" + ", ".join(map(self.value, value)) + "]"
         if isinstance(value, float):
-            return f"{value:.15g}"
+            return f"{value:.15g}" if abs(value) < _HUGE else repr(value)
         if isinstance(value, str):
             return repr(value) if '"' in value else quoted(value)
         return str(value)

@@ -1,6 +1,7 @@
 """Codes for a missing value. Each expected fit is that of the same table without those rows."""
 
 import json
+import re
 import shlex
 
 import dask.dataframe as dd
@@ -68,6 +69,32 @@ def test_any_column_may_hold_a_code(source, column, code):
 def test_a_code_meets_no_condition(source):
     fit = ll.fit("y ~ x", SOURCES[source](coded("z", -999)), subset="z < 3", missing=-999)
     assert fit.nobs == (KEPT["z"] < 3).sum()
+
+
+@pytest.mark.parametrize("source", ["pandas", "csv", "partitions"])
+@pytest.mark.parametrize("code", [-32768, 65535, -9999.9, -3.4e38, float(np.finfo(np.float32).min)])
+def test_the_empty_cells_of_a_raster_are_codes_too(source, code):
+    data = SOURCES[source](coded("x", code))
+    with pytest.raises(ll.DataError, match="far from its other values") as raised:
+        ll.fit("y ~ x", data)
+    typed = json.loads(re.search(r"missing=(\[.+?\])", str(raised.value))[1])
+    close(ll.fit("y ~ x", data, missing=typed).coef, ll.fit("y ~ x", KEPT).coef, 1e-6)
+
+
+@pytest.mark.parametrize("source", ["pandas", "partitions"])
+def test_a_code_in_new_rows_is_not_scored(source):
+    new = SOURCES[source](coded("x", -999))
+    with pytest.raises(ll.DataError, match="holds -999 in rows 4, 151 and 400.*empty those cells"):
+        ll.fit("y ~ x", CLEAN).evaluate(new)
+    fit = ll.fit("y ~ x", CLEAN, missing=[])
+    errors = fit.predict(coded("x", -999))["probability"] - CLEAN["y"]
+    close(fit.evaluate(new).brier, np.mean(errors**2), 1e-4)
+
+
+def test_a_code_in_new_rows_is_not_learned_from():
+    frame = CLEAN.assign(plot=np.arange(400) % 20)
+    with pytest.raises(ll.DataError, match="holds 9999"):
+        ll.fit("y ~ x + (1 | plot)", frame).calibrate(coded("x", 9999, frame))
 
 
 def test_a_second_code_is_still_noticed():

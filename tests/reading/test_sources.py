@@ -179,7 +179,8 @@ def test_dates_are_never_a_factor_unasked(source, name):
 
 
 @pytest.mark.parametrize(
-    "form", ["%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%Y/%m/%d %H:%M", "%d %b %Y", "%d-%b-%y", "%B %d, %Y", "%H:%M:%S"]
+    "form",
+    ["%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%Y/%m/%d %H:%M", "%d %b %Y", "%d-%b-%y", "%B %d, %Y", "%H:%M:%S", "%H:%M"],
 )
 def test_dates_in_any_usual_form_are_dates(form):
     frame = simulated().assign(v=pd.date_range("2024-01-01", periods=400, freq="25h").strftime(form))
@@ -192,6 +193,14 @@ def test_dates_in_any_usual_form_are_dates(form):
 @pytest.mark.parametrize("labels", [["1.2.10", "1.3.11"], ["1:10", "1:20"], ["10-12-14", "10-12-15"], ["May", "June"]])
 def test_labels_that_only_resemble_dates_are_labels(labels):
     assert len(ll.fit("y ~ v", simulated().assign(v=labels * 200)).coef) == 2
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_any_cell_of_a_table_that_was_read_can_be_corrected(source, name):
+    frame = ll.read_table(source(name))
+    for place in range(frame.shape[1]):
+        frame.iloc[0, place] = frame.iloc[-1, place]
+    assert frame.iloc[0].equals(frame.iloc[-1])
 
 
 def test_a_condition_tells_long_ids_apart():

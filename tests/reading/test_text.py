@@ -88,8 +88,8 @@ def test_one_special_letter_far_down_is_found(encoding, last):
 @pytest.mark.parametrize(
     ("name", "content", "encoding", "words"),
     [
-        ("t.csv", "a,b\n松,死\n種,活\n、,。".encode("shift_jis"), None, 'as in encoding="cp1250"'),
-        ("t.csv", "a,b\n1,2\n".encode("utf-16-le"), None, 'as in encoding="utf-16-le"'),
+        ("t.csv", "a,b\n松,死\n種,活\n、,。".encode("shift_jis"), None, 'read_table.path, encoding="cp1250"'),
+        ("t.csv", "a,b\n1,2\n".encode("utf-16-le"), None, 'read_table.path, encoding="utf-16-le"'),
         ("t.csv", "a,b\né,1\n".encode("cp1252"), "utf-8", "Cannot read t.csv as utf-8"),
         ("t.csv", b"a,b\n1,2\n", "klingon", "must name an encoding"),
         ("t.csv", b"a,b\n1,2\n", "zip", "must name an encoding"),
@@ -191,3 +191,9 @@ def test_a_list_in_a_note_does_not_make_thousands_of_another_column():
     with pytest.raises(ll.DataError, match="ambiguous"):
         ll.read_table("t.csv")
     assert ll.read_table("t.csv", decimal=".")["mass"].tolist() == [1.126, 2.132]
+
+
+def test_a_time_keeps_its_zone_however_far_down_it_stands():
+    Path("t.csv").write_text("y,v,utc\n" + "1,,\n" * 400 + "0,2024-03-01T01:30:00+13:00,2024-03-01T01:30:00Z\n")
+    last = ll.read_table("t.csv").iloc[-1]
+    assert (last["v"], last["utc"]) == ("2024-03-01T01:30:00+13:00", pd.Timestamp("2024-03-01 01:30", tz="UTC"))

@@ -89,3 +89,25 @@ def test_a_terminal_gets_control_characters_as_text_and_a_pipe_gets_them_as_they
     assert "\x1b[31mred" in predicted("new.csv", capsys)
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     assert "\\x1b[31mred" in predicted("new.csv", capsys)
+
+
+def test_signs_and_grouped_digits_are_no_formulas(model, capsys):
+    Path("new.csv").write_text("x,growth\n1,+\n2,-\n3,-1 000.5\n4,-1+1\n")
+    assert [row[1] for row in csv.reader(io.StringIO(predicted("new.csv", capsys)))][1:] == [
+        "+",
+        "-",
+        "-1 000.5",
+        "'-1+1",
+    ]
+
+
+def test_json_has_dates_without_a_time(model, capsys):
+    Path("new.csv").write_text("x,day\n1,2024-03-01\n2,\n")
+    assert [row["day"] for row in json.loads(predicted("new.csv", capsys, "--format", "json"))] == ["2024-03-01", None]
+
+
+def test_the_command_predicts_a_folder(model, capsys):
+    simulated().to_parquet("plots", partition_cols=["f"])
+    written = pd.read_csv(io.StringIO(predicted("plots", capsys)))
+    assert written["f"].tolist() == sorted(simulated()["f"])
+    close(written["probability"], model.predict(ll.read_table("plots"))["probability"])

@@ -22,7 +22,7 @@ def read_table(
     decimal: str | None = None,
     encoding: str | None = None,
 ) -> pd.DataFrame:
-    """Read a table from delimited text, a workbook (xlsx, xls, ods) or Parquet.
+    """Read a table from delimited text, a workbook (xlsx, xls, ods) or Parquet, as one file or a folder.
 
     Parameters
     ----------
@@ -43,7 +43,7 @@ def read_table(
     {'dose': [0.5, 1.5], 'dead': [0.25, 0.6]}
     """
     codes = read_codes(missing)
-    table = read_file(path, sheet, () if codes is None else (*codes, NOTHING_ELSE), decimal, encoding)
+    table = read_file(path, sheet, () if codes is None else (*codes, NOTHING_ELSE), decimal, encoding, folders=True)
     if table.faults:
         raise table.faults[0]
     warn(table.notes)

@@ -59,7 +59,7 @@ def predict(
     out.guard(model, data)
     fitted = ll.load(model)
     # JSON has types of its own, so a number stays a number there.
-    table = reading.for_model(fitted).read(data, keep_codes=True, as_typed=out.chosen("csv") != "json")
+    table = reading.for_model(fitted).read(data, keep_codes=True, as_typed=out.chosen("csv") != "json", folders=True)
     rows = fitted.predict(table, target, number_or_text(interval), threshold, level, with_data=True)
     out.show(rows, "csv", blocks=[TableBlock(rows, most=len(rows), hides_empty_flags=False)])
 

@@ -55,14 +55,14 @@ class Reading:
             return self
         return replace(self, missing=[*(self.missing or ()), NOTHING_ELSE])
 
-    def read(self, data: str, keep_codes: bool = False, as_typed: bool = False) -> Any:
+    def read(self, data: str, keep_codes: bool = False, as_typed: bool = False, folders: bool = False) -> Any:
         from logitlab.reading.missing import read_codes
         from logitlab.reading.table import Table, read_file
 
         if data.startswith("example:"):
             return Table(ll.example(data.removeprefix("example:")))
         missing = read_codes(self.missing) or ()
-        return read_file(data, self.sheet, missing, self.decimal, self.encoding, keep_codes, as_typed)
+        return read_file(data, self.sheet, missing, self.decimal, self.encoding, keep_codes, as_typed, folders)
 
 
 @Parameter(name="*", group="The response")

@@ -37,7 +37,7 @@ _DATE_FORMS = (
     f"{_MONTH} {_SMALL},? {_YEAR}",
 )
 _DATE_OR_TIME = re.compile(
-    rf"({'|'.join(_DATE_FORMS)})(,?[T ][0-2]?[0-9]:[0-5][0-9].*)?|[0-2][0-9]:[0-5][0-9]:[0-5][0-9](\.[0-9]+)?",
+    rf"({'|'.join(_DATE_FORMS)})(,?[T ][0-2]?[0-9]:[0-5][0-9].*)?|([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9](\.[0-9]+)?)?",
     re.IGNORECASE,
 )
 # What a column of texts holds is judged from about this many of its levels.

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from logitlab.design.sample import Sample, used_columns
-from logitlab.design.spec import DesignSpec, Measured
+from logitlab.design.spec import ANY_VALUE, DesignSpec, Measured
 from logitlab.errors import DataError
 from logitlab.messages import ROWS, keyword
 from logitlab.numerics.arrays import Floats, Ints
@@ -12,11 +12,17 @@ from logitlab.reading.cells import label
 from logitlab.reading.missing import NOTHING_ELSE, codes_as_written
 from logitlab.wording import quoted
 
-_USUAL = (99, 999, 9999, 99999, 999999, 99.9, 999.9, 999.99)
+_NINES = (99, 999, 9999, 99999, 999999, 9999999, 99.9, 999.9, 9999.9, 99.99, 999.99, 9999.99)
+# The ends of the integer types, which come with values that were taken from a raster's empty cells.
+_INTEGER_ENDS = (-32768, -32767, 32767, 65535, -(2**31), 1 - 2**31, 2**31 - 1)
 # Predictors stored in 32 bits hold slightly different numbers.
 _AS_TYPED = {
-    float(kind(sign * code)): sign * code for code in _USUAL for sign in (1, -1) for kind in (np.float32, float)
+    float(kind(code)): code
+    for code in (*_NINES, *(-nines for nines in _NINES), *_INTEGER_ENDS)
+    for kind in (np.float32, float)
 }
+# Rasters of floats use the ends of their type, ±3.4e38, which each program rounds in its own way.
+_FLOAT_END = (3.4e38, 3.403e38)
 # A code lies further from the other values than this many times their range.
 _FAR = 2
 
@@ -25,10 +31,26 @@ def refuse_codes(spec: DesignSpec, sample: Sample, frame: pd.DataFrame, missing:
     if keeps_codes(missing):
         return
     for name, source in spec.sources.items():
-        if isinstance(source, Measured) and (source.low in _AS_TYPED or source.high in _AS_TYPED):
+        if isinstance(source, Measured) and (_is_code(source.low) or _is_code(source.high)):
             values = np.asarray(used_columns(spec, sample, frame, [name]).columns[name])
             if (code := code_among(values)) is not None:
                 raise code_error(name, code, sample.table_rows[values == code], missing)
+
+
+def refuse_new_codes(spec: DesignSpec, sample: Sample, frame: pd.DataFrame, missing: tuple[str, ...] | None) -> None:
+    """The same for other rows than the fitted ones, before they are scored or learned from."""
+    if keeps_codes(missing) or not sample.rows:
+        return
+    for name, source in spec.sources.items():
+        if not isinstance(source, Measured):
+            continue
+        values = np.asarray(used_columns(spec, sample, frame, [name]).columns[name])
+        if not (_is_code(values.min()) or _is_code(values.max())):
+            continue
+        fitted_ends = [] if source == ANY_VALUE else [source.low, source.high]
+        code = code_among(np.append(values, fitted_ends))
+        if code is not None and code not in fitted_ends:
+            raise code_error(name, code, sample.table_rows[values == code], missing, is_new=True)
 
 
 def keeps_codes(missing: tuple[str, ...] | None) -> bool:
@@ -36,27 +58,35 @@ def keeps_codes(missing: tuple[str, ...] | None) -> bool:
     return missing is not None and (not missing or NOTHING_ELSE in missing)
 
 
+def _is_code(value: float) -> bool:
+    return value in _AS_TYPED or _FLOAT_END[0] <= abs(value) <= _FLOAT_END[1]
+
+
 def ordinary(values: Floats) -> Floats:
-    return values[~np.isin(values, list(_AS_TYPED))]
+    return values[~np.isin(values, list(_AS_TYPED)) & (np.abs(values) < _FLOAT_END[0])]
 
 
 def code_among(values: Floats) -> float | None:
     """A usual code that lies far from all other values, or is the only one below zero."""
     low, high = float(values.min()), float(values.max())
-    if (low not in _AS_TYPED and high not in _AS_TYPED) or len(others := ordinary(values)) < 2:
+    if not (_is_code(low) or _is_code(high)) or len(others := ordinary(values)) < 2:
         return None
     far = _FAR * np.ptp(others)
-    if low in _AS_TYPED and (others.min() - low > far > 0 or low < 0 <= others.min()):
+    if _is_code(low) and (others.min() - low > far > 0 or low < 0 <= others.min()):
         return low
-    return high if high in _AS_TYPED and high - others.max() > far > 0 else None
+    return high if _is_code(high) and high - others.max() > far > 0 else None
 
 
-def code_error(name: str, code: float, rows: Ints, missing: tuple[str, ...] | None) -> DataError:
-    typed, given = _AS_TYPED[code], codes_as_written(missing or ())
+def code_error(name: str, code: float, rows: Ints, missing: tuple[str, ...] | None, is_new: bool = False) -> DataError:
+    typed, given = _AS_TYPED.get(code, code), codes_as_written(missing or ())
     dropping, keeping = keyword("missing", [*given, typed]), keyword("missing", [*given, NOTHING_ELSE] if given else [])
+    if is_new:
+        remedies = f"empty those cells, or fit with {dropping}. If it is a real value, fit with {keeping}"
+    else:
+        remedies = f"drop those rows with {dropping}. If it is a real value, keep it with {keeping}"
     return DataError(
         f"Column {quoted(name)} holds {label(typed)} in {ROWS}, far from its other values. If that is a code for a "
-        f"missing value, drop those rows with {dropping}. If it is a real value, keep it with {keeping}.",
+        f"missing value, {remedies}.",
         "missing_code",
         columns=[name],
         rows=rows,

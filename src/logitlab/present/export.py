@@ -12,11 +12,12 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from logitlab.present.document import flattened
+from logitlab.reading.cells import label
 
-# A spreadsheet runs a cell that starts like this as a formula, unless it is a plain number.
+# A spreadsheet runs a cell that starts like this as a formula, unless it is a number, or a lone + or - for growth.
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 _NEEDS_QUOTES = r'[",;\t\r\n]'
-_NUMBER = r"^[-+]?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?%?$"
+_HARMLESS = r"^[-+]?([0-9., ]*[0-9]([eE][-+]?[0-9]+)? ?%?)?$"
 
 
 def as_json(result: Any) -> str:
@@ -39,7 +40,9 @@ def _plain(value: Any) -> Any:
         return list(map(_plain, value))
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else str(value)
-    return None if value is pd.NA else value
+    if value is pd.NA or value is pd.NaT:
+        return None
+    return label(value) if isinstance(value, pd.Timestamp) else value
 
 
 def as_csv(frame: pd.DataFrame) -> bytes:
@@ -64,7 +67,7 @@ def _column(values: pd.Series) -> Any:
 
 
 def _defused(texts: Any) -> Any:
-    risky = pc.and_not(pc.match_substring_regex(texts, _FORMULA), pc.match_substring_regex(texts, _NUMBER))
+    risky = pc.and_not(pc.match_substring_regex(texts, _FORMULA), pc.match_substring_regex(texts, _HARMLESS))
     return pc.if_else(risky, pc.binary_join_element_wise("'", texts, ""), texts)
 
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from logitlab.errors import DataError
+from logitlab.messages import keyword
 from logitlab.numerics.arrays import Floats, Mask
 from logitlab.wording import quoted
 
@@ -159,7 +160,6 @@ def _ambiguity(column: str, text: str) -> AmbiguousNumber:
     return AmbiguousNumber(
         f"Column {quoted(column)} holds {quoted(text)}, which is ambiguous: the {name} may be a decimal mark "
         f"({text.replace(mark, '.')}) or a thousands separator ({text.replace(mark, '')}), and no other number "
-        'settles it. Give the decimal mark with read_table(path, decimal=".") or decimal=",", '
-        "or --decimal on the command line.",
+        f"settles it. Give the decimal mark with {keyword('decimal', '.')} or {keyword('decimal', ',')}.",
         columns=[column],
     )

@@ -22,6 +22,8 @@ def read_as_utf8(path: Path, encoding: str | None) -> tuple[bytes, tuple[Note, .
         return _recoded(data, _codec(encoding), path), ()
     whole = max(len(data), 1)
     found = chardet.detect(data, max_bytes=whole, include_encodings=_FOUND_UNAIDED, compat_names=False)["encoding"]
+    if found in ("ascii", "utf-8"):
+        return data, ()
     # The library names none for a file with many control characters, which the cells of a valid file may hold.
     return _recoded(data, found or "utf-8", path), (_GUESSED,) if found == "cp1252" else ()
 
@@ -38,8 +40,6 @@ def _codec(encoding: str) -> str:
 
 
 def _recoded(data: bytes, codec: str, path: Path) -> bytes:
-    if codec == "ascii" and data.isascii():  # It is UTF-8 already, which spares two copies of a large file.
-        return data
     try:
         return data.decode(codec).encode().removeprefix(codecs.BOM_UTF8)
     except UnicodeError as error:

@@ -29,8 +29,7 @@ _MERIT_OF_EVEN_ROWS = 0.5
 _LEAST_MERIT_OF_SPACES = 1.5
 _ANY_DELIMITER = re.compile(f"[{_DELIMITERS}]")
 _OPENS_QUOTE = re.compile(f'[{_DELIMITERS}]"')
-# pyarrow would turn such a time into UTC, which may be another day.
-_TIME_WITH_OFFSET = re.compile(r"[0-9-]{10}[T ][0-9:.]+[-+][0-9:]+")
+_ENDS_IN_OFFSET = "[-+][0-9:]+$"
 # UTF-16 and other files that are not plain text have a zero byte this near their start. A header has none.
 _ZERO_IN_FIRST_LINE = re.compile(rb"[^\r\n\0]{0,1000}\0")
 
@@ -62,9 +61,10 @@ def _read_sheet(data: bytes, decimal: str | None, as_typed: bool) -> Sheet:
     start = len("".join(above).encode())
     if _looks_regular(records[header + 1 :], delimiter, len(names)):
         rest = pa.py_buffer(data).slice(start)
-        as_text = [at for at, cells in enumerate(zip_longest(*body, fillvalue="")) if _must_stay_text(cells)]
+        as_text = [at for at, cells in enumerate(zip_longest(*body, fillvalue="")) if may_be_codes(cells)]
         columns = _parse_regular(rest, delimiter, len(names), marks, as_text)
         if columns is not None and not (b'"' in data and _has_line_breaks(columns)):
+            columns = _with_own_zones(columns, rest, delimiter, marks)
             typed = _parse_regular(rest, delimiter, len(names), marks, range(len(names))) if as_typed else None
             return Sheet(names, columns, notes, marks, typed=typed)
     columns, doubts = parse_rows(data[start:], delimiter, len(names), len(above))
@@ -76,10 +76,6 @@ def _shown_marks(body: Sequence[list[str]], delimiter: str) -> Marks:
     if decimal == delimiter:  # "1,5" may be a list in a note, and must not make 1.126 in another column a thousand.
         return Marks(doubt_points=True)
     return Marks(decimal, doubt_points=delimiter == ";")
-
-
-def _must_stay_text(cells: Sequence[str]) -> bool:
-    return may_be_codes(cells) or (":" in "".join(cells) and any(map(_TIME_WITH_OFFSET.fullmatch, cells)))
 
 
 def _has_row_names(header: Record, body: Sequence[list[str]]) -> bool:
@@ -157,6 +153,17 @@ def _parse_regular(
     except pa.ArrowInvalid:
         return None
     return list(table.columns)
+
+
+def _with_own_zones(
+    columns: list[pa.ChunkedArray], body: pa.Buffer, delimiter: str, marks: Marks
+) -> list[pa.ChunkedArray]:
+    """pyarrow turns a time such as 01:30+13:00 into UTC, which is another day. Such a column is left as text."""
+    zoned = [at for at, column in enumerate(columns) if getattr(column.type, "tz", None)]
+    if not zoned or (texts := _parse_regular(body, delimiter, len(columns), marks, zoned)) is None:
+        return columns
+    offset = {at for at in zoned if pc.any(pc.match_substring_regex(texts[at], _ENDS_IN_OFFSET)).as_py()}
+    return [texts[at] if at in offset else column for at, column in enumerate(columns)]
 
 
 def _has_line_breaks(columns: list[pa.ChunkedArray]) -> bool:

@@ -24,7 +24,7 @@ from logitlab.reading.cells import (
 from logitlab.reading.layout import Sheet, empty_rows, repeated_headers
 from logitlab.reading.texts import read_texts, whole_if_possible, without
 from logitlab.reading.totals import footer, subtotals, units
-from logitlab.reading.types import is_text, to_frame
+from logitlab.reading.types import is_numeric, is_text, to_frame
 from logitlab.wording import counted, quoted
 
 # Keys in `DataFrame.attrs`. Each lists columns: those written with per cent signs; and, of those left as text, the
@@ -70,7 +70,7 @@ def finish(sheet: Sheet, missing: tuple[str, ...], keep_codes: bool) -> Finished
     }
     typing = _Typing(missing, keep_codes)
     columns = [typing.of(name, table.column(at), sheet.own_marks.get(at, sheet.marks)) for at, name in names.items()]
-    frame = to_frame(pa.table(columns, list(names.values())))
+    frame = to_frame(pa.table(columns, list(names.values())), copy=True)
     frame.attrs.update(typing.attrs)
     repeats = [
         Note(repeated_name(name, count), "repeated_name", doubt=True, columns=[name])
@@ -123,7 +123,7 @@ class _Typing:
             column = self._from_text(name, column, marks)
         if pa.types.is_null(column.type):
             return column.cast(pa.float64())
-        if self.numeric_codes and (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
+        if self.numeric_codes and is_numeric(column):
             column = without(column, pa.array(read_numbers(pa.array(self.numeric_codes), name, POINT).values))
         return whole_if_possible(column)
 

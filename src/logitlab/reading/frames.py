@@ -19,8 +19,7 @@ def snapshot(data: Any) -> pd.DataFrame:
         return data.copy(deep=not _COPIES_ON_WRITE)
     if isinstance(data, Mapping):
         return _from_columns(data)
-    # An Arrow column may share its memory with a NumPy array that the caller goes on to change.
-    return from_stored(data if isinstance(data, pa.Table) else _to_arrow(data), copy=True)
+    return from_stored(data if isinstance(data, pa.Table) else _to_arrow(data))
 
 
 def _from_columns(columns: Mapping[Any, Any]) -> pd.DataFrame:

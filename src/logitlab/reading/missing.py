@@ -1,5 +1,6 @@
 """The user's own codes for a missing value, such as -999 or "n.d."."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from logitlab.messages import keyword
 from logitlab.numerics.arrays import Floats, Mask
 from logitlab.reading.cells import AmbiguousNumber, Marks, is_number, label, read_numbers
 from logitlab.reading.finishing import PERCENT_COLUMNS, marks_of
-from logitlab.reading.texts import read_texts, whole_if_possible
+from logitlab.reading.texts import EXACT_WHOLE, read_texts, whole_if_possible
 from logitlab.reading.types import settled, with_values
 from logitlab.wording import printable, quoted
 
@@ -29,14 +30,27 @@ def read_codes(missing: Any) -> tuple[str, ...] | None:
             f"{keyword('missing')} takes a list of numbers or texts, as in {keyword('missing', [-999, 'n.d.'])}, "
             f"not {quoted(missing)}."
         )
-    return tuple(printable(label(code)) for code in codes)
+    return tuple(map(_spelled, codes))
+
+
+def _spelled(code: Any) -> str:
+    """A number keeps all its digits, which the -3.4028234663852886e38 of a raster needs."""
+    text = label(code)
+    return (
+        repr(float(code))
+        if isinstance(code, float) and math.isfinite(code) and float(text) != code
+        else printable(text)
+    )
 
 
 def codes_as_written(codes: tuple[str, ...]) -> list[str | float]:
     """The codes as a user would write them."""
-    numbers = [int(number) if number.is_integer() else number for number in _as_numbers(codes).tolist()]
+    numbers = [
+        int(number) if abs(number) < EXACT_WHOLE and number.is_integer() else number
+        for number in _as_numbers(codes).tolist()
+    ]
     return [
-        number if is_number(code) and label(number) == code else code
+        number if is_number(code) and _spelled(number) == code else code
         for code, number in zip(codes, numbers, strict=True)
     ]
 
@@ -56,7 +70,7 @@ def without_codes(frame: pd.DataFrame, codes: tuple[str, ...] | None) -> pd.Data
         found = _holds_code(series, codes, numbers)
         if found is not None and found.any():
             series, percent = _retyped(_emptied(series, found), str(name))
-            result.isetitem(place, series.array)
+            result.isetitem(place, series.array.copy())
             if percent:
                 result.attrs[PERCENT_COLUMNS] = [*result.attrs.get(PERCENT_COLUMNS, ()), name]
     return result
@@ -77,7 +91,7 @@ def _holds_code(series: pd.Series, codes: tuple[str, ...], numbers: Floats) -> M
         return None
     labels = [printable(label(value)) for value in distinct]
     is_code = pd.Index(labels, dtype=object).isin(codes) | np.isin(_as_numbers(labels), numbers)
-    return np.append(is_code, False).take(places)
+    return np.asarray(np.append(is_code, False).take(places))
 
 
 def _emptied(series: pd.Series, found: Mask) -> pd.Series:

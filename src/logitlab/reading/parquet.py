@@ -26,7 +26,7 @@ _UNNAMED_INDEX = re.compile(r"__\w*index\w*__")
 _NO_KEY = "__HIVE_DEFAULT_PARTITION__"
 
 
-def from_stored(table: pa.Table, copy: bool = False) -> pd.DataFrame:
+def from_stored(table: pa.Table) -> pd.DataFrame:
     """A table that pandas may have stored. An index with a name is a column, and one without labels the rows."""
     for index in (table.schema.pandas_metadata or {}).get("index_columns", ()):
         if isinstance(index, dict) and index["name"] not in (None, *table.column_names):  # A range, given by its ends.
@@ -34,7 +34,8 @@ def from_stored(table: pa.Table, copy: bool = False) -> pd.DataFrame:
             if len(numbers) == table.num_rows:
                 column = pa.array(np.arange(numbers.start, numbers.stop, numbers.step))
                 table = table.append_column(str(index["name"]), column)
-    frame = to_frame(table, categorical_in_pandas(table.schema), copy)
+    # An Arrow column may share its memory with a NumPy array that the caller goes on to change.
+    frame = to_frame(table, categorical_in_pandas(table.schema), copy=True)
     if unnamed := [name for name in table.column_names if _UNNAMED_INDEX.fullmatch(name)]:
         frame = frame.set_index(unnamed).rename_axis([None] * len(unnamed))
     return frame
@@ -50,7 +51,7 @@ def read_parquet(path: Path) -> pd.DataFrame:
                 return from_stored(file.read())
         folder = _Folder(path, parquet_files(path))
         tables = [part.table(folder.schema.names) for part in folder.parts]
-        return to_frame(pa.concat_tables(tables, promote_options="permissive"), folder.categorical)
+        return to_frame(pa.concat_tables(tables, promote_options="permissive"), folder.categorical, copy=True)
     except (pa.ArrowException, LookupError, TypeError, ValueError) as error:  # The last are from pandas's metadata.
         raise DataError(f"Cannot read {path} as Parquet ({error}). Write it again, or save it as CSV.") from error
 

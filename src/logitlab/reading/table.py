@@ -103,15 +103,18 @@ def read_file(
     encoding: str | None = None,
     keep_codes: bool = False,
     as_typed: bool = False,
+    folders: bool = False,
 ) -> Table:
     """Read a file by its suffix.
 
     With `keep_codes`, digits that a number would not keep (007, 1.10) stay text. `as_typed` fills `Table.typed`.
+    A folder of Parquet files may be too large for memory, so it is read only with `folders`, or if named like a file.
     """
     from logitlab.reading import delimited, workbook
 
     file = as_path(path)
     is_workbook, is_parquet = (file.suffix.lower() in kind.SUFFIXES for kind in (workbook, parquet))
+    is_parquet |= folders and os.path.isdir(file)
     if decimal is not None:
         require_choice("decimal", decimal, (".", ","))
     if sheet is not None and not is_workbook:
@@ -141,5 +144,5 @@ def _require_file(file: Path, given: PathLike, may_be_folder: bool) -> None:
     if file.is_dir() and not may_be_folder:
         raise DataError(
             f"Cannot read the folder {file}: this call needs the data in memory, from one file. "
-            "A folder of Parquet files can be fitted, and given to a fit's predict() and evaluate() in Python."
+            "A folder of Parquet files can be fitted and predicted. If it fits in memory, ll.read_table() reads it."
         )

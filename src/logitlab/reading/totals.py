@@ -20,7 +20,7 @@ from logitlab.reading.cells import (
     read_numbers,
 )
 from logitlab.reading.layout import ALL_DATA, SAMPLE_ROWS, NotData
-from logitlab.reading.types import is_text
+from logitlab.reading.types import is_numeric, is_text
 from logitlab.wording import counted, listing, quoted
 
 _MOST_FOOTER_ROWS = 12
@@ -66,7 +66,7 @@ def _figures(column: pa.ChunkedArray, decimal: str | None) -> Floats:
         numeric = are_numbers(texts)
         with suppress(AmbiguousNumber):  # A column with both marks gives no figures.
             values[numeric] = read_numbers(texts.filter(numeric), "", Marks(decimal or ".")).values
-    elif pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+    elif is_numeric(column):
         values[:] = column.to_numpy()
     return np.where(np.abs(values) < 1e100, values, np.nan)
 

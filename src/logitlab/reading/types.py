@@ -37,6 +37,10 @@ def is_text(column: Any) -> bool:
     return bool(pa.types.is_string(column.type) or pa.types.is_large_string(column.type))
 
 
+def is_numeric(column: Any) -> bool:
+    return bool(pa.types.is_integer(column.type) or pa.types.is_floating(column.type))
+
+
 def categorical_in_pandas(schema: pa.Schema) -> frozenset[str]:
     """The columns that were categoricals in the pandas frame that this table was made from, if it was."""
     columns = (schema.pandas_metadata or {}).get("columns", ())
@@ -44,13 +48,19 @@ def categorical_in_pandas(schema: pa.Schema) -> frozenset[str]:
 
 
 def to_frame(table: pa.Table, categorical: frozenset[str] = frozenset(), copy: bool = False) -> pd.DataFrame:
-    """The table in pandas. `categorical` is from `categorical_in_pandas`. Without `copy`, memory may be shared."""
+    """The table in pandas. `categorical` is from `categorical_in_pandas`.
+
+    Without `copy`, a column may share its memory with Arrow's, and is then read-only.
+    """
 
     def convert(place: int) -> Any:
-        column = table.column(place)
-        series = _to_series(column, table.field(place).name in categorical)
-        is_view = isinstance(series.dtype, np.dtype) and not column.null_count and column.num_chunks == 1
-        return series.copy() if copy and is_view else series
+        column, is_categorical = table.column(place), table.field(place).name in categorical
+        if is_numeric(column) and not column.null_count and not is_categorical:
+            values = column.to_numpy()  # In a small table, making a Series of each would take most of the time.
+        else:
+            values = _to_series(column, is_categorical)
+        # Several chunks were copied to join them.
+        return values.copy() if copy and column.num_chunks == 1 else values
 
     columns = over_columns(convert, range(table.num_columns), table.num_rows)
     frame = pd.DataFrame(dict(enumerate(columns)), pd.RangeIndex(table.num_rows), copy=False)
@@ -103,10 +113,10 @@ def settled(series: pd.Series) -> pd.Series:
 
 def settled_frame(frame: pd.DataFrame) -> pd.DataFrame:
     """A frame from `to_frame`, with all its columns settled."""
-    frame = frame.copy(deep=False)
-    for place, dtype in enumerate(frame.dtypes):
-        if isinstance(dtype, pd.ArrowDtype):
-            frame.isetitem(place, settled(frame.iloc[:, place]).array)
+    places = [place for place, dtype in enumerate(frame.dtypes) if isinstance(dtype, pd.ArrowDtype)]
+    frame = frame.copy(deep=False) if places else frame
+    for place in places:
+        frame.isetitem(place, settled(frame.iloc[:, place]).array.copy())
     return frame
 
 

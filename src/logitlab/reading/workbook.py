@@ -65,8 +65,8 @@ def read_workbook(path: Path, sheet: str | int | None, decimal: str | None, as_t
     if others and sheet is None:
         notes += (
             Note(
-                f"Read the sheet {quoted(name)}; {keyword('sheet')} can choose "
-                f"{listing(map(quoted, others), last='or')}.",
+                f"Read the sheet {quoted(name)}, and not {listing(map(quoted, others), last='or')}. Choose another "
+                f"with {keyword('sheet', others[0])}.",
                 "sheet",
             ),
         )

@@ -23,7 +23,8 @@ from logitlab.analysis.scoring.evaluation import (
 from logitlab.analysis.scoring.scored import score
 from logitlab.arguments import require_fraction
 from logitlab.design.columns import Factor, find_column, has_column, read_labels
-from logitlab.design.sample import build_sample, estimable_sample
+from logitlab.design.missing_codes import refuse_new_codes
+from logitlab.design.sample import Sample, estimable_sample
 from logitlab.design.spec import read_known_columns
 from logitlab.design.used_rows import Dropped, UsedRows
 from logitlab.errors import Note
@@ -32,7 +33,6 @@ from logitlab.models.fitted import Fitted
 from logitlab.models.partitioned.passes import Passes
 from logitlab.reading.missing import without_codes
 from logitlab.reading.partitions import Partitions
-from logitlab.reading.table import Table
 
 
 class _Counts(NamedTuple):
@@ -66,9 +66,7 @@ def evaluate_partitions(
     passes = Passes(
         partitions,
         [*needed, *(name for name in optional if has_column(header, name)), *([by] if by else [])],
-        lambda frame: build_sample(
-            spec, fitted.response, Table(frame).without(fitted.options.missing), roles, new_groups=is_new
-        ),
+        lambda frame: _checked_sample(fitted, is_new, _used_rows(fitted, is_new, frame)),
     )
     cut = 0.5 if isinstance(rule, Rule) else rule
     dropped, bins = passes.combined(partial(_count, fitted.without_rows(), is_new, chosen, cut, by), _Counts.plus)
@@ -103,13 +101,20 @@ def _used_rows(fitted: Fitted, is_new: bool, frame: pd.DataFrame) -> UsedRows:
     return UsedRows(fitted.spec.formula, frame, fitted.options.roles, read_known_columns(fitted.spec, frame), is_new)
 
 
+def _checked_sample(fitted: Fitted, is_new: bool, used: UsedRows) -> tuple[Sample, Dropped]:
+    sample, dropped = estimable_sample(fitted.spec, fitted.response, used)
+    if is_new:
+        refuse_new_codes(fitted.spec, sample, used.frame, fitted.options.missing)
+    return sample, dropped
+
+
 def _count(
     fitted: Fitted, is_new: bool, target: str, threshold: float, by: str | None, frame: pd.DataFrame, place: int
 ) -> _Counts:
     used = _used_rows(fitted, is_new, frame)
     if not used.rows.count:
         return _Counts(used.dropped, ())
-    sample, dropped = estimable_sample(fitted.spec, fitted.response, used)
+    sample, dropped = _checked_sample(fitted, is_new, used)
     groupings = [Factor(np.zeros(sample.rows, np.int32), ("",))]
     groupings += [] if by is None else [read_labels(used.frame, by)[sample.table_rows]]
     scored = score(fitted, sample, target)

@@ -19,6 +19,7 @@ from logitlab.analysis.scoring.roc import Roc, roc_of
 from logitlab.analysis.scoring.scored import Scored, lengths_reveal_outcomes, score
 from logitlab.design.columns import Factor, read_labels
 from logitlab.design.identity import RowIdentity
+from logitlab.design.missing_codes import refuse_new_codes
 from logitlab.design.sample import Sample, build_sample
 from logitlab.errors import NotApplicableError, Note, OptionError
 from logitlab.messages import keyword
@@ -97,6 +98,7 @@ def evaluate(
     if new is not None:
         table = new
         sample, notes = build_sample(fitted.spec, fitted.response, new, fitted.options.roles)
+        refuse_new_codes(fitted.spec, sample, new.frame, fitted.options.missing)
         clusters = labelled_clusters(fitted, new, sample)
     elif fitted.is_published:
         raise NotApplicableError("A published equation has no rows of its own. Give the rows to score.")
