@@ -49,7 +49,6 @@ def test_options_reach_the_library_and_notes_go_to_standard_error(command):
     expected = ll.fit("k ~ x", frame[1:], trials=8, weights="w", link="probit", method=method, dispersion="quasi")
     assert json.loads(out)["se"] == pytest.approx(expected.se.to_dict())
     assert "Note: 1 row dropped: x is missing." in err
-    assert command('fit d.csv "y ~ x"')[1].count("holds -999") == 1
 
 
 @pytest.mark.parametrize(

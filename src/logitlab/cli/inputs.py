@@ -48,10 +48,10 @@ class Reading:
 
     def for_model(self, fit: "ll.Fit") -> "Reading":
         """For rows that a saved model is used on: if its own data had NA as a label, so do they."""
-        from logitlab.api.fields import fitted_of
+        from logitlab.api.fields import predictor_of
         from logitlab.reading.missing import NOTHING_ELSE
 
-        if NOTHING_ELSE not in (fitted_of(fit).options.missing or ()):
+        if NOTHING_ELSE not in (predictor_of(fit).options.missing or ()):
             return self
         return replace(self, missing=[*(self.missing or ()), NOTHING_ELSE])
 

@@ -36,10 +36,8 @@ _DATE_FORMS = (
     f"{_SMALL}[-. ]+{_MONTH}[-, ]+({_YEAR}|[0-9]{{2}})",
     f"{_MONTH} {_SMALL},? {_YEAR}",
 )
-_DATE_OR_TIME = re.compile(
-    rf"({'|'.join(_DATE_FORMS)})(,?[T ][0-2]?[0-9]:[0-5][0-9].*)?|([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9](\.[0-9]+)?)?",
-    re.IGNORECASE,
-)
+_TIME_OF_DAY = r"([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9](\.[0-9]+)?)?"
+_DATE_OR_TIME = re.compile(rf"({'|'.join(_DATE_FORMS)})(,?[T ][0-2]?[0-9]:[0-5][0-9].*)?|{_TIME_OF_DAY}", re.IGNORECASE)
 # What a column of texts holds is judged from about this many of its levels.
 _LEVELS_SAMPLED = 100
 # Python refuses to read a much longer text as an integer.
