@@ -83,6 +83,10 @@ REFUSALS = {
     'levels.solve("x", np.linspace(0.1, 0.9, 11))': "2,200 combinations, and the limit is 2,000",
     'levels.solve("x", 0.5, at={"z": list(range(11))})': "limit is 2,000",
     'levels.contrasts("g")': "5,000",
+    'levels.contrasts("g", by="x", at={"x": [0, 1]}, against=0)': "250 comparisons",
+    "ll.average([fit] * 4097)": "can hold 4,096",
+    'll.fit("y ~ cut(x0, 1001)", wide)': "to 1000",
+    'll.fit("y ~ x0", wide, trials=10**7 + 1, family="betabinomial")': "at most 10,000,000",
     'll.select(terms, "all")': "32,768",
     "ll.project(timed, some, 10_001)": "to 10,000",
     "ll.project(timed, some, 1, replicates=10**8)": "10,000,000",
@@ -97,7 +101,7 @@ WITH_GROUPS = ["None", '"quadrature"', '"laplace"', '"mql1"', '"mql2"', '"pql1"'
 for method, term in [*METHODS.items(), *((method, " + (1 | g)") for method in WITH_GROUPS)]:
     REFUSALS |= {
         f'll.fit("y ~ many * x{term}", long, method={method})': "limit of 2,000",
-        f'll.fit("y ~ x{term}", some.assign(x=some["x"] * 1e101), method={method})': "not a finite|10\\^100|too large",
+        f'll.fit("y ~ x{term}", some.assign(x=some["x"] * 1e101), method={method})': r"limit of 10\^100",
         f'll.fit("cbind(y, n) ~ 1{term}", some.assign(n=1e16), method={method})': "1,000,000,000,000,000",
     }
 for method in WITH_GROUPS:

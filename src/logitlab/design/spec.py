@@ -251,7 +251,14 @@ def _describe(name: str, evaluator: Evaluator) -> tuple[Measured | Labelled, Not
 def _extremes(name: str, column: Floats, evaluator: Evaluator) -> tuple[float, float]:
     low, high = float(np.minimum.reduce(column, initial=np.inf)), float(np.maximum.reduce(column, initial=-np.inf))
     if low < -_LARGEST or high > _LARGEST:
-        raise evaluator.not_finite(Name(0, name), np.flatnonzero(np.abs(column) > _LARGEST))
+        if (infinite := np.isinf(column)).any():
+            raise evaluator.not_finite(Name(0, name), np.flatnonzero(infinite))
+        raise DataError(
+            f"{name} is larger than the limit of 10^100 in {ROWS}. Correct {THOSE_ROWS}, or change its units.",
+            "too_large",
+            columns=(name,),
+            rows=evaluator.places(np.abs(column) > _LARGEST),
+        )
     return low, high
 
 
