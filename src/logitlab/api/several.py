@@ -13,7 +13,7 @@ from logitlab.analysis.selection import search as selection
 from logitlab.api.average import Average
 from logitlab.api.fields import fitted_of
 from logitlab.api.fit import Fit, with_public_fits
-from logitlab.errors import OptionError
+from logitlab.errors import OptionError, warned
 from logitlab.messages import keyword
 from logitlab.models.fitted import Fitted
 from logitlab.wording import quoted
@@ -86,7 +86,7 @@ def average(fits: Any, criterion: str = "aicc", *, delta: float | None = None) -
     if delta is not None and not (isinstance(delta, Real) and float(delta) >= 0):
         raise OptionError(f"{keyword('delta')} must be a number from 0 up, such as 6, not {quoted(delta)}.")
     if isinstance(fits, selection.Selection):
-        return Average(averaging.average_selection(fits, fitted_of(fits.best), criterion, delta))
+        return Average(warned(averaging.average_selection(fits, fitted_of(fits.best), criterion, delta)))
     named = _by_name(fits)
     if not named:
         raise OptionError("Give the fits to average, as in ll.average([first, second]).")

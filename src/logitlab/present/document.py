@@ -11,7 +11,6 @@ import pandas as pd
 
 from logitlab.errors import Note
 
-
 # These are read by their differences, so they keep a decimal even from the size at which other numbers lose theirs.
 _CRITERIA = {"loglik", "deviance", "elpd", "aic", "aicc", "bic", "qaic", "qaicc", "qbic"}
 _WITHOUT_DECIMALS = 1000

@@ -82,6 +82,32 @@ def test_a_column_may_be_a_number_in_one_model_and_a_factor_in_another(order):
         close(own.means("n").table["probability"], expected)
 
 
+def test_models_with_different_links_have_means_without_letters():
+    fits = [ll.fit("y ~ f + x", ROWS, link=link) for link in ("probit", "cloglog")]
+    averaged = ll.average(fits)
+    means = averaged.means("f")
+    close(
+        means.table["probability"], averaged.weights @ np.array([fit.means("f").table["probability"] for fit in fits])
+    )
+    assert "There are no letters" in repr(means)
+
+
+def test_an_average_says_which_rows_and_candidates_it_lacks():
+    rows = ROWS.assign(z=ROWS["z"].where(ROWS.index >= 10), y=ROWS["y"].where(ROWS["f"] != "a", 0))
+    with pytest.warns(ll.LogitlabWarning, match="separated"):
+        choice = ll.select(ll.fit("y ~ x + z", rows), "all", scope="~ . + f")
+    with pytest.warns(ll.LogitlabWarning, match="leaves out 4 candidates"):
+        assert "the 140 rows" in repr(ll.average(choice))
+    assert "10 rows" in repr(ll.average(fits_of("y ~ z", "y ~ x + z", rows=rows)))
+
+
+def test_the_remedy_for_different_rows_works():
+    rows = ROWS.assign(z=ROWS["z"].where(ROWS.index >= 10))
+    with pytest.raises(ll.OptionError, match=r'subset="!is.na\(z\)"'):
+        ll.compare(fits_of("y ~ x", "y ~ x + z", rows=rows))
+    assert ll.compare(fits_of("y ~ x", "y ~ x + z", rows=rows, subset="!is.na(z)"))["df"].iloc[1] == 1
+
+
 def test_the_summary_says_when_a_coefficient_has_two_meanings():
     assert "The coefficients of f:x are differences" in repr(ll.average(fits_of("y ~ f / x", "y ~ f * x")))
     assert not ll.average(fits_of("y ~ x * f", "y ~ f * x + z")).summary().notes

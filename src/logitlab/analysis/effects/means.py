@@ -18,7 +18,7 @@ from logitlab.analysis.engine.question import Question
 from logitlab.analysis.engine.settings import beside
 from logitlab.analysis.result import Result
 from logitlab.arguments import require_fraction
-from logitlab.errors import Note
+from logitlab.errors import NotApplicableError, Note
 from logitlab.messages import keyword
 from logitlab.models.fitted import Fitted
 from logitlab.numerics.arrays import Floats, Mask
@@ -97,7 +97,13 @@ def _letters(cells: Cells, probability: Floats, method: str, level: float) -> tu
         text = "There are no letters, since the coefficients' covariance is not known. Give vcov=."
         return letters.tolist(), Note(text, "no_covariance")
     pairs = all_pairs(cells)
-    differ = _differ(cells, pairs, method, level)
+    try:
+        differ = _differ(cells, pairs, method, level)
+    except NotApplicableError as error:
+        if error.code != "different_links":
+            raise
+        text = "There are no letters, since models with different links share no scale for contrasts."
+        return letters.tolist(), Note(text, error.code)
     for own in np.unique(cells.sets):
         rows = np.flatnonzero(cells.sets == own)
         first, second = np.array(pairs)[:, differ & (cells.sets[pairs.first] == own)] - rows[0]

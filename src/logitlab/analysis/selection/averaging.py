@@ -53,7 +53,9 @@ def average_fits(fits: Mapping[str, Fitted], criterion: str, delta: float | None
     heading = criterion if criterion in table else f"q{criterion}"
     scores = table[heading].to_numpy()
     kept = _within(scores, delta)
-    return _joined([names[at] for at in kept], [given[at] for at in kept], scores[kept], heading, len(given))
+    averaged = _joined([names[at] for at in kept], [given[at] for at in kept], scores[kept], heading, len(given))
+    dropped = [note for note in given[0].notes if note.code == "dropped_rows"]
+    return replace(averaged, notes=(*averaged.notes, *dropped))
 
 
 def average_selection(selection: Selection, best: Fitted, criterion: str, delta: float | None) -> Averaged:
@@ -76,7 +78,20 @@ def average_selection(selection: Selection, best: Fitted, criterion: str, delta:
     options = replace(best.options, subset=shared.subset)
     fits = run_jobs(lambda _, formula: fit_table(formula, rows, options), None, formulas, title="Fitting the models")
     heading = criterion if shared.dispersion is None else f"q{criterion}"
-    return _joined(formulas, fits, scores[kept], heading, len(table))
+    averaged = _joined(formulas, fits, scores[kept], heading, len(table))
+    return replace(averaged, notes=(*averaged.notes, *_left_out_of(selection)))
+
+
+def _left_out_of(selection: Selection) -> list[Note]:
+    """The rows, terms and candidates that a search left out are missing from its average too."""
+    notes = [note for note in selection.notes if note.code in ("dropped_rows", "aliased")]
+    if len(selection.failed):
+        text = (
+            f"The average leaves out {counted(len(selection.failed), 'candidate')} that could not be fitted, and which "
+            "may be among the best. The selection's .failed has the reasons."
+        )
+        notes.append(Note(text, "failed_candidates", doubt=True))
+    return notes
 
 
 def _within(scores: Floats, delta: float | None) -> Ints:

@@ -12,7 +12,10 @@ from logitlab.analysis.inference.limits import uses_likelihood
 from logitlab.analysis.inference.term_tests import span_test
 from logitlab.analysis.posterior.loo import compare_loo
 from logitlab.arguments import require_choice, require_flag
+from logitlab.design.columns import missing_in
 from logitlab.design.formula import GroupTerm
+from logitlab.design.spec import read_predictors
+from logitlab.design.syntax import spell_name
 from logitlab.errors import NotApplicableError, OptionError
 from logitlab.messages import keyword
 from logitlab.models.fitted import Fitted
@@ -141,7 +144,7 @@ def _require_alike(first: Fitted, other: Fitted) -> None:
             )
         raise OptionError(
             f"The fits use different rows ({a.rows:,} and {counted(b.rows, 'row')}), so their likelihoods cannot be "
-            "compared. Drop the rows that lack any of the predictors, as with data.dropna(subset=[...]), and fit again."
+            f"compared. Drop the rows that lack any of the predictors, as with {_way_to_drop(first, other)}."
             if a.rows != b.rows
             else (
                 f"The fits have {counted(a.rows, 'row')} each, but different rows or in a different order, so their "
@@ -160,6 +163,14 @@ def _require_alike(first: Fitted, other: Fitted) -> None:
     for what, own in _kind(first).items():
         if own != _kind(other)[what]:
             raise OptionError(f"The fits differ in {what}=, so they cannot be compared. Fit all with the same.")
+
+
+def _way_to_drop(first: Fitted, other: Fitted) -> str:
+    """How to keep the rows that have all the predictors of both fits."""
+    columns = (read_predictors(fit.spec.formula, fit.table.frame) for fit in (first, other))
+    lacking = {name for own in columns for name, column in own.items() if missing_in(column) is not None}
+    condition = " & ".join(f"!is.na({spell_name(name)})" for name in sorted(lacking))
+    return f"{keyword('subset', condition)} in every fit" if condition else "data.dropna(subset=[...])"
 
 
 def _kind(fit: Fitted) -> dict[str, object]:

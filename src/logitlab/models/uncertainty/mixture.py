@@ -153,7 +153,8 @@ class MixtureUncertainty(Uncertainty):
         if any(own.uncertainty.link.plain != self.link.plain for own in self._components):
             raise NotApplicableError(
                 "These models have different links, so they share no scale for this call. Use predict(), solve(), "
-                "effect() or marginal_effects() on the probability scale, or average models with one link."
+                "means(), effect() or marginal_effects() on the probability scale, or average models with one link.",
+                "different_links",
             )
 
     def _joined(self, quantities_of: Callable[[Component], Uncertain]) -> Uncertain:

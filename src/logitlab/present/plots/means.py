@@ -23,29 +23,35 @@ _MARKERS = "os^DvP"
 _ROOM, _MOST_ROOM = 0.8, 0.7
 # The width in inches of a character of a tick label, and of the caption.
 _TICK_CHARACTER, _CAPTION_CHARACTER = 0.075, 0.062
+# In inches: the width of a letter, the gap under the letters, and what a panel loses to its labels each way.
+_LETTER, _LETTER_GAP, _LABELS = 0.085, 0.12, 1.0
 
 
 @picture(Means, "means")
 def _means(result: Means, ax: Any, data: bool = True, caption: bool = True) -> Figure:
     """The first factor runs along the axis, further ones have colours, and each level of `by` has a panel."""
     cells, replicates = _laid_out(result), result.replicates if data else None
-    sets = list(cells.groupby("set", sort=False))
+    sets = [_placed(rows) for _, rows in cells.groupby("set", sort=False)]
     if len(sets) > _MOST_PANELS or len(cells) > _MOST_MEANS:
         raise NotApplicableError(
             f"A picture can show {_MOST_MEANS} means in {_MOST_PANELS} panels. Choose some levels in {keyword('at')}."
         )
     columns = 2 if len(sets) == 4 else min(len(sets), 3)
-    most = max(len(rows) for _, rows in sets)
+    most = max(map(len, sets))
     width = float(np.clip(1.2 + 0.42 * most, 4.6 if len(sets) == 1 else 3.0, 14 / columns))
-    figure, axes = panels(ax, len(sets), columns, (width, 4.0 if len(sets) <= 3 else 3.0), sharey=True)
+    height = 4.0 if len(sets) <= 3 else 3.0
+    figure, axes = panels(ax, len(sets), columns, (width, height), sharey=True)
+    turned = any(_letters_collide(rows, width - _LABELS) for rows in sets)
+    letters_share = (_LETTER * cells["letters"].str.len().max() + _LETTER_GAP) / (height - _LABELS) if turned else 0.0
     series, entries = list(dict.fromkeys(cells["series"])), dict[str, Any]()
     shown = [cells["upper"], cells["probability"], *([] if replicates is None else [replicates["share"]])]
     highest = float(pd.concat(shown).max())
     top = 1.15 * highest if 0 < highest < 0.4 else 1.0
-    for number, (own, (_, rows)) in enumerate(zip(axes, sets, strict=True)):
-        entries |= _draw_panel(own, rows, series, replicates, width)
-        own.set_ylim(-0.03 * top, 1.1 * top)
-        own.set_yticks([tick for tick in own.get_yticks() if 0 <= tick <= min(1.1 * top, 1 + 1e-9)])
+    ceiling = max(1.1 * top, np.nan_to_num(highest) / (1 - min(letters_share, 0.6)))
+    for number, (own, rows) in enumerate(zip(axes, sets, strict=True)):
+        entries |= _draw_panel(own, rows, series, replicates, width, turned)
+        own.set_ylim(-0.03 * top, ceiling)
+        own.set_yticks([tick for tick in own.get_yticks() if 0 <= tick <= min(ceiling, 1 + 1e-9)])
         upright = f"{sentence_case(result.mean_word)} of {result.event}" if number % columns == 0 else ""
         name_axes(own, result.factors[0], upright, rows["title"].iloc[0])
     if len(result.factors) > 1:
@@ -70,14 +76,27 @@ def _laid_out(result: Means) -> pd.DataFrame:
     )
 
 
-def _draw_panel(
-    ax: Axes, cells: pd.DataFrame, series: list[str], replicates: pd.DataFrame | None, inches: float
-) -> dict[str, Any]:
-    """Draw one set of means, and return each series' entry for the legend."""
-    places, levels = pd.factorize(cells["level"])
-    neighbours = cells.groupby("level", sort=False)["level"]
+def _placed(cells: pd.DataFrame) -> pd.DataFrame:
+    """One set of means, each with its place `x` and the `room` that it has there."""
+    places, neighbours = pd.factorize(cells["level"])[0], cells.groupby("level", sort=False)["level"]
     room = min(_ROOM / neighbours.size().max(), _MOST_ROOM)
-    cells = cells.assign(x=places + room * (neighbours.cumcount() - (neighbours.transform("size") - 1) / 2))
+    return cells.assign(x=places + room * (neighbours.cumcount() - (neighbours.transform("size") - 1) / 2), room=room)
+
+
+def _letters_collide(cells: pd.DataFrame, inches: float) -> bool:
+    """Whether the letters of two neighbours, written level, would run together and read as one mean's."""
+    ordered = cells.sort_values("x")
+    lengths = ordered["letters"].str.len().to_numpy()
+    apart = np.diff(ordered["x"]) * inches / (cells["level"].nunique() + 0.2)
+    return bool(np.any(_LETTER * ((lengths[1:] + lengths[:-1]) / 2 + 0.5) > apart))
+
+
+def _draw_panel(
+    ax: Axes, cells: pd.DataFrame, series: list[str], replicates: pd.DataFrame | None, inches: float, turned: bool
+) -> dict[str, Any]:
+    """Draw one set of means, and return each series' entry for the legend. `turned` letters read upward."""
+    levels, room = cells["level"].unique(), cells["room"].iloc[0]
+    lettering: dict[str, Any] = {"ha": "center", "color": INK} | ({"rotation": 90, "va": "bottom"} if turned else {})
     tops, entries = cells[["probability", "upper"]].max(axis=1), {}
     for name, rows in cells.groupby("series", sort=False):
         position = series.index(name)
@@ -95,7 +114,7 @@ def _draw_panel(
         if np.isnan(cell.probability):
             ax.text(cell.x, 0, "not estimable", rotation=90, ha="center", va="bottom", size=8, color=GREY)
         else:
-            ax.annotate(cell.letters, (cell.x, top), (0, 5), textcoords="offset points", ha="center", color=INK)
+            ax.annotate(cell.letters, (cell.x, top), (0, 5), textcoords="offset points", **lettering)
     labels = [plain(level, 14) for level in levels]
     lengths = np.array([max(map(len, text.split("\n"))) for text in labels])
     widest_pair = np.max((lengths[1:] + lengths[:-1]) / 2, initial=0)
