@@ -10,6 +10,10 @@ from known_truth.study import ALPHA, NORMAL, holds, limits, rejections, seed_fro
 
 MIXED = f"{FIXED} + (1 | g)"
 NEW_STANDS, PERIODS = 20, 3
+# With two effects, a group's trials are pooled into at most so many rows, which makes the profiles affordable.
+CELLS = 10
+FEWEST_GROUPS = {name: GROUPS[name] for name in ("small", "12", "8")}
+PRECISION = 10
 
 
 @study(500, GROUPS)
@@ -43,11 +47,12 @@ def null_groups(random, layout):
 
 def _two_effects(random, layout, terms):
     """Beside the intercept's SD of 1, an SD of 0.6 for a slope, or for a factor crossed with the groups."""
-    g, levels = layout.codes, int(np.median(layout.sizes))
-    c, x = np.arange(len(g)) % levels, random.normal(size=len(g))
-    other = random.normal(size=layout.groups)[g] * x if "x" in terms else random.normal(size=levels)[c]
+    (g, c), trials = np.unique([layout.codes, np.arange(len(layout.codes)) % CELLS], axis=1, return_counts=True)
+    x = random.normal(size=len(g))
+    other = random.normal(size=layout.groups)[g] * x if "x" in terms else random.normal(size=CELLS)[c]
     eta = layout.intercept + 0.5 * x + random.normal(size=layout.groups)[g] + 0.6 * other
-    fit = ll.fit(f"y ~ x + {terms}", {"y": random.binomial(1, special.expit(eta)), "x": x, "g": g, "c": c})
+    data = {"y": random.binomial(trials, special.expit(eta)), "n": trials, "x": x, "g": g, "c": c}
+    fit = ll.fit(f"y ~ x + {terms}", data, trials="n")
     return {
         limits(f"Coefficients, `{terms}`"): holds(fit.confint(), [layout.intercept, 0.5]),
         limits(f"Group SDs, `{terms}`"): holds(fit.variance_components, [1.0, 0.6]),
@@ -62,6 +67,37 @@ def slopes(random, layout):
 @study(200, GROUPS)
 def crossed(random, layout):
     return _two_effects(random, layout, "(1 | g) + (1 | c)")
+
+
+def _between_groups(fit, layout, title):
+    """For a fit that has z too. The coefficients of whole groups are those of the intercept, w and z."""
+    held = holds(fit.confint(), [layout.intercept, 0.5, 0.5, 0.0])
+    return {limits(f"Coefficients between groups, {title}"): held[[0, 2, 3]]}
+
+
+@study(300, GROUPS)
+def quasi_likelihood(random, layout):
+    fit = ll.fit(f"{MIXED} + z", grouped(random, layout, random.normal(size=layout.groups))[0], method="pql2")
+    rejected = fit.tests().loc["z", "p"] < ALPHA
+    return _between_groups(fit, layout, "PQL2") | {rejections("A term between groups, PQL2"): rejected}
+
+
+@study(150, FEWEST_GROUPS)
+def beta_groups(random, layout):
+    """Measured shares, of which a group has a fifth as many as it has rows in the other studies."""
+    layout = layout._replace(sizes=np.ceil(layout.sizes / 5).astype(int))
+    data, means = grouped(random, layout, random.normal(size=layout.groups))
+    data["y"] = np.clip(random.beta(PRECISION * means, PRECISION * (1 - means)), 1e-12, 1 - 1e-12)
+    return _between_groups(ll.fit(f"{MIXED} + z", data, family="beta"), layout, "beta")
+
+
+@study(150, {"8": GROUPS["8"]})
+def bayesian_groups(random, layout):
+    """The chains are short, to save time."""
+    data = grouped(random, layout, random.normal(size=layout.groups))[0]
+    fit = ll.fit(f"{MIXED} + z", data, method=ll.Bayes(draws=500, chains=2, seed=seed_from(random)))
+    sd = {limits("Group SD, Bayes"): holds(fit.variance_components, 1.0)}
+    return _between_groups(fit, layout, "Bayes") | sd
 
 
 @study(125, GROUPS)
