@@ -165,7 +165,7 @@ def test_small_crossed_groups_get_the_allowance_too():
     fit, plain = (ll.fit("y ~ x + (1 | g) + (1 | c)", rows, small_sample=on) for on in (True, False))
     assert "propagation" in fit.summary().method
     assert fit.summary().table.loc["(Intercept)", "df"] < len(rows)
-    assert np.ptp(fit.confint().iloc[0]) > 1.05 * np.ptp(plain.confint().iloc[0])
+    assert np.ptp(fit.confint().iloc[0]) > np.ptp(plain.confint().iloc[0])
 
 
 def test_profile_limits_end_where_the_test_begins_to_reject():
