@@ -26,6 +26,7 @@ _DELIMITERS = "\t;,|"
 _UNUSED = "\x1f"
 # A delimiter's merit is at most 1 for the rows that it splits, 1 for clean cells, and this for rows of one length.
 _MERIT_OF_EVEN_ROWS = 0.5
+_FULL_MERIT = 2 + _MERIT_OF_EVEN_ROWS
 _LEAST_MERIT_OF_SPACES = 1.5
 _ANY_DELIMITER = re.compile(f"[{_DELIMITERS}]")
 _OPENS_QUOTE = re.compile(f'[{_DELIMITERS}]"')
@@ -90,8 +91,12 @@ def _find_delimiter(data: bytes) -> str:
     texts = [text for record in _filled_records(data, _UNUSED) if (text := tidy("".join(record.lines)))]
     if not texts or (not set(texts[0]) & set(_DELIMITERS + " ") and all(map(is_number, texts[1:]))):
         return _UNUSED
-    rows = {delimiter: [record.cells for record in _filled_records(data, delimiter)] for delimiter in _DELIMITERS}
-    merits = {delimiter: _merit(own) + _MERIT_OF_EVEN_ROWS * _are_even(own) for delimiter, own in rows.items()}
+    rows, merits = {}, {}
+    for delimiter in _DELIMITERS:
+        rows[delimiter] = [record.cells for record in _filled_records(data, delimiter)]
+        merits[delimiter] = _merit(rows[delimiter]) + _MERIT_OF_EVEN_ROWS * _are_even(rows[delimiter])
+        if merits[delimiter] == _FULL_MERIT:
+            return delimiter
     best = max(merits, key=merits.__getitem__)
     last_words = texts[-1].split()
     if len(last_words) > 1 and any(map(is_number, last_words)) and not _are_even(rows[best]):
