@@ -40,6 +40,11 @@ class Allowance(ABC):
     @abstractmethod
     def description(self) -> Description: ...
 
+    @property
+    def common(self) -> Reference | None:
+        """The reference of every single quantity, if they all have the same."""
+        return None
+
     @abstractmethod
     def of_each(self, quantities: Directions) -> Reference:
         """One entry for each quantity. Some may be missing, or have no error at all."""

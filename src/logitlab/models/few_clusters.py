@@ -15,7 +15,7 @@ import numpy as np
 from logitlab.errors import Note
 from logitlab.models.allowance import Allowance, Description, Directions
 from logitlab.models.cluster_sums import ClusterTotals, SecondPass
-from logitlab.numerics.arrays import Floats, Ints
+from logitlab.numerics.arrays import Floats, Ints, Mask
 from logitlab.numerics.linalg.cholesky import root_of
 from logitlab.numerics.statistics.distributions import Reference
 from logitlab.numerics.statistics.satterthwaite import SATURATED, Leverages, each_df, factors_of, joint_error
@@ -23,15 +23,21 @@ from logitlab.numerics.statistics.satterthwaite import SATURATED, Leverages, eac
 # So many clusters are taken exactly, as long as their matrices hold no more than so many numbers together.
 _MOST_EXACT, _MOST_NUMBERS = 100, 4_000_000
 # Among more clusters, one with a leverage h below this has its variance divided by 1 - h/2. The exact divisor lies
-# between 1 - h and 1, so no standard error is off by more than h/4.
-_SLIGHT_LEVERAGE = 0.025
+# between 1 - h and 1, so no standard error is off by more than h/4. It is a little under 1/40, so that rounding never
+# decides on which side the clusters of a balanced design fall.
+_SLIGHT_LEVERAGE = 0.0247
+# With up to so many clusters, the degrees of freedom rest on every one. With more, directions of slight leverage are
+# pooled, and so are clusters that hold no more than a slight share of any variance. That keeps predictions quick.
+_MOST_UNPOOLED, _SLIGHT_SHARE = 40, 0.05
 # Beside the exact clusters, this many for each coefficient are kept for the degrees of freedom.
 _KEPT_FOR_EACH = 10
 # A leverage below this is rounding, and so is a relative difference.
 _ROUNDING = 1e-10
+# A singular value of the meat's root below this share of the largest is rounding.
+_SINGULAR = 1e-6
 # How much it counts that a few clusters hold more of an estimated variance than the working model expects, and the
 # degrees of freedom below which that alone never leads. Both were chosen by simulation.
-_EXCESS_WEIGHT, _FEWEST_DF = 2.0, 2.0
+_EXCESS_WEIGHT, _FEWEST_DF = 3.0, 4.0
 
 
 @dataclass(frozen=True)
@@ -39,9 +45,9 @@ class FewClusters(Allowance):
     """What the degrees of freedom need of a fit's clusters.
 
     A gradient times `whitening` is a contrast in the coordinates of the other fields. The `directions` are those of
-    `Leverages`, with `ranks` of them for each cluster that is kept, and `others` of the `clusters` are not known
-    exactly. `influences` are the largest of the clusters' enlarged scores, and `meat` is a root of the cross-product of
-    them all.
+    `Leverages`, with `ranks` of them for each of the `clusters` that is kept. The information that they leave is worth
+    so many equal `others`. `influences` are the largest of the clusters' enlarged scores, and `meat` is a root of the
+    cross-product of them all.
     """
 
     whitening: Floats
@@ -72,7 +78,15 @@ class FewClusters(Allowance):
         lengths = np.linalg.norm(contrasts, axis=1, keepdims=True)
         return np.asarray(contrasts / np.where(lengths > 0, lengths, 1.0))
 
+    @property
+    def common(self) -> Reference | None:
+        if len(self.directions) or len(self.influences):
+            return None
+        return Reference(float(min(self.others, self.clusters - 1)))
+
     def of_each(self, quantities: Directions) -> Reference:
+        if (common := self.common) is not None:
+            return Reference(np.full(len(quantities.gradients), common.df), np.ones(len(quantities.gradients)))
         with np.errstate(all="ignore"):
             contrasts = self._contrasts(quantities)
             df, seen = each_df(self.leverages, contrasts)
@@ -82,7 +96,7 @@ class FewClusters(Allowance):
             df = np.where(contrasts.any(axis=1), df, self.clusters - 1)
             # Where one cluster alone bears on a quantity, it is taken to vary as the others do.
             is_seen = seen > 1 - SATURATED
-            return Reference(np.where(is_seen, df, np.nan), np.where(is_seen, seen**-0.5, 1.0))
+            return Reference(np.where(is_seen, df, np.nan), np.where(is_seen, seen**-0.5, np.nan))
 
     def jointly(self, quantities: Directions) -> Reference:
         if not len(quantities.gradients):
@@ -105,7 +119,7 @@ class FewClusters(Allowance):
             and len(self.whitening) == len(self.meat) == coefficients
             and min(self.ranks, default=1) > 0
             and sum(self.ranks) == len(self.directions)
-            and 0 <= self.others <= self.clusters
+            and 0 < self.others <= self.clusters
             and 1 < self.clusters < 2**53
         )
 
@@ -137,37 +151,105 @@ class BiasReduced(NamedTuple):
         return (Note(text, "lone_cluster", doubt=True, columns=[column]),)
 
 
+class _Known(NamedTuple):
+    """What is known of the clusters' information: `directions` as in `Leverages`, and the cluster that owns each.
+
+    Those of the `exact` clusters are complete. Each of the others that is `notable` has at most one.
+    """
+
+    directions: Floats
+    owners: Ints
+    exact: Ints
+    notable: Mask
+
+    @property
+    def leverages(self) -> Floats:
+        return np.asarray(np.einsum("ij,ij->i", self.directions, self.directions))
+
+
 def bias_reduced(sums: SecondPass, totals: ClusterTotals, bread: Floats, transform: Floats) -> BiasReduced:
     """`bread` is a square root of the inverse information, and `transform` that of the working coordinates."""
-    scores, (count, width) = totals.scores @ bread, totals.scores.shape
-    is_notable = np.logical_or(totals.leverages > _SLIGHT_LEVERAGE, count <= _MOST_EXACT)
-    exact = _largest(totals.leverages * is_notable, min(_MOST_EXACT, _MOST_NUMBERS // width**2))
-    rough = np.setdiff1d(np.flatnonzero(is_notable), exact, assume_unique=True)
-    directions, owners = np.empty((0, width)), np.empty(0, np.intp)
-    if is_notable.any():
-        found = sums.information(exact, rough, scores[rough] @ bread.T)
-        own, places = _eigenvectors(bread.T @ found.matrices @ bread)
-        leading, has_one = _leading_directions(scores[rough], found.products @ bread)
-        directions, owners = np.vstack([own, leading]), np.concatenate([exact[places], rough[has_one]])
-    leverages = np.einsum("ij,ij->i", directions, directions)
-    gains = (factors_of(directions) - 1) * np.einsum("ij,ij->i", directions, scores[owners]) / leverages
-    starts = np.flatnonzero(np.diff(owners, prepend=-1))
-    scores[owners[starts]] += np.add.reduceat(gains[:, None] * directions, starts)
-    scores /= np.sqrt(1 - np.where(is_notable, 0.0, totals.leverages) / 2)[:, None]
-
-    is_kept = np.isin(owners, exact)
-    is_kept[_largest(leverages * ~is_kept * (leverages > _SLIGHT_LEVERAGE), _KEPT_FOR_EACH * width)] = True
-    ranks = np.diff(np.flatnonzero(np.diff(owners[is_kept], prepend=-1, append=-2)))
+    scores, count = totals.scores @ bread, len(totals.scores)
+    known = _find_directions(sums, scores, totals.leverages, bread)
+    influences, is_kept = _enlarged(scores, totals.leverages, known), _worth_keeping(known, count)
+    meat = root_of(influences.T @ influences)
+    ranks = np.diff(_first_of_each(known.owners[is_kept]), append=np.count_nonzero(is_kept))
     allowance = FewClusters(
-        transform @ bread,
-        directions[is_kept],
-        tuple(ranks.tolist()),
-        count,
-        count - len(exact),
-        scores[_largest(np.einsum("ij,ij->i", scores, scores), _MOST_EXACT)],
-        root_of(scores.T @ scores),
+        whitening=transform @ bread,
+        directions=known.directions[is_kept],
+        ranks=tuple(ranks.tolist()),
+        clusters=count,
+        others=_worth_of_the_rest(known, is_kept, totals.leverages),
+        influences=_outstanding(influences, meat),
+        meat=meat,
     )
-    return BiasReduced(scores, allowance)
+    return BiasReduced(influences, allowance)
+
+
+def _find_directions(sums: SecondPass, scores: Floats, leverages: Floats, bread: Floats) -> _Known:
+    """It takes a second pass over the rows, unless there are many clusters and all are slight."""
+    count, width = scores.shape
+    notable = np.logical_or(leverages > _SLIGHT_LEVERAGE, count <= _MOST_EXACT)
+    exact = _largest(leverages * notable, min(_MOST_EXACT, _MOST_NUMBERS // width**2))
+    if not notable.any():
+        return _Known(np.empty((0, width)), np.empty(0, np.intp), exact, notable)
+    rough = np.setdiff1d(np.flatnonzero(notable), exact, assume_unique=True)
+    found = sums.information(exact, rough, scores[rough] @ bread.T)
+    own, places = _eigenvectors(bread.T @ found.matrices @ bread)
+    leading, has_one = _leading_directions(scores[rough], found.products @ bread)
+    return _Known(np.vstack([own, leading]), np.concatenate([exact[places], rough[has_one]]), exact, notable)
+
+
+def _enlarged(scores: Floats, leverages: Floats, known: _Known) -> Floats:
+    """Each cluster's scores times (I - M)^(-1/2), where M is its information."""
+    directions, owners = known.directions, known.owners
+    gains = (factors_of(directions) - 1) * np.einsum("ij,ij->i", directions, scores[owners]) / known.leverages
+    enlarged, starts = (
+        scores / np.sqrt(1 - np.where(known.notable, 0.0, leverages) / 2)[:, None],
+        _first_of_each(owners),
+    )
+    enlarged[owners[starts]] += np.add.reduceat(gains[:, None] * directions, starts)
+    return np.asarray(enlarged)
+
+
+def _first_of_each(owners: Ints) -> Ints:
+    return np.flatnonzero(np.diff(owners, prepend=-1))
+
+
+def _worth_keeping(known: _Known, count: int) -> Mask:
+    """The directions that the degrees of freedom take one by one."""
+    leverages, is_exact = known.leverages, np.isin(known.owners, known.exact)
+    is_notable = leverages > _SLIGHT_LEVERAGE
+    is_kept = is_exact if count <= _MOST_UNPOOLED else is_exact & is_notable
+    is_kept[_largest(leverages * (is_notable & ~is_exact), _KEPT_FOR_EACH * known.directions.shape[1])] = True
+    return is_kept
+
+
+def _worth_of_the_rest(known: _Known, is_kept: Mask, leverages: Floats) -> int:
+    """How many equal clusters would share the information that is not kept as evenly, on average over contrasts.
+
+    For a normal contrast c, the mean of (c'Mc)² is trace(M)² + 2 trace(M²). Where M is not known exactly, it is taken
+    to have rank one, which is the worst case.
+    """
+    count, kept = len(leverages), known.directions[is_kept]
+    traces = leverages - np.bincount(known.owners[is_kept], known.leverages[is_kept], count)
+    if traces.sum() < 1 - SATURATED:  # Nothing is left but rounding.
+        return 1
+    squares = traces**2
+    squares[known.exact] = np.bincount(known.owners[~is_kept], known.leverages[~is_kept] ** 2, count)[known.exact]
+    rest = np.eye(kept.shape[1]) - kept.T @ kept
+    worth = (np.trace(rest) ** 2 + 2 * np.sum(rest**2)) / np.sum(traces**2 + 2 * squares)
+    return int(np.clip(np.rint(worth), 1, count))
+
+
+def _outstanding(influences: Floats, meat: Floats) -> Floats:
+    """Those of the clusters that can hold the greatest shares of a variance."""
+    if len(influences) <= _MOST_UNPOOLED:
+        return influences
+    shares = np.sum((influences @ np.linalg.pinv(meat, _SINGULAR).T) ** 2, axis=1)
+    # Where the clusters are fewer than the coefficients, each can hold all of some variance. Their size then decides.
+    sizes = np.einsum("ij,ij->i", influences, influences)
+    return influences[_largest(sizes * (shares > _SLIGHT_SHARE), _MOST_EXACT)]
 
 
 def _largest(values: Floats, most: int) -> Ints:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import logitlab as ll
 
@@ -44,6 +44,27 @@ def test_limits_come_from_the_widest_clusters(terms, options):
     for frame, roc in ((rows(0), fit.evaluate().roc), (rows(1), fit.evaluate(rows(1)).roc)):
         assert roc.se == pytest.approx(np.sqrt(variance(influences(fit, frame), frame["stand"])))
         assert roc.auc - roc.lower == pytest.approx(stats.t.ppf(0.975, 13) * roc.se)
+
+
+def bias_reduced_variance(shares, frame):
+    """In each class, a cluster's sum is enlarged by 1 / sqrt(1 - the cluster's share of that class)."""
+    by_class = shares.groupby([frame["y"], frame["stand"]])
+    leverages = by_class.size() / by_class.size().groupby("y").transform("sum")
+    return ((by_class.sum() / np.sqrt(1 - leverages)).groupby("stand").sum() ** 2).sum()
+
+
+def test_by_default_the_error_is_bias_reduced_and_the_limits_are_made_on_the_log_odds():
+    frame = rows(0)
+    full = ll.fit("y ~ x + w", frame, robust=ll.Cluster("stand"))
+    less, roc = full.update("y ~ x"), full.evaluate().roc
+    assert roc.se == pytest.approx(np.sqrt(bias_reduced_variance(influences(full, frame), frame)))
+    below, above = np.diff(special.logit([roc.lower, roc.auc, roc.upper])) * roc.auc * (1 - roc.auc) / roc.se
+    assert below == pytest.approx(above)
+    assert stats.t.ppf(0.975, 13) < above < stats.t.ppf(0.975, 3.9)
+    test = roc.compare(less.evaluate().roc)
+    gaps = influences(full, frame) - influences(less, frame)
+    assert test.statistic == pytest.approx(test.difference / np.sqrt(bias_reduced_variance(gaps, frame)))
+    assert test.p > 2 * stats.t.sf(abs(test.statistic), 13)
 
 
 def test_crossed_groupings_add_up():

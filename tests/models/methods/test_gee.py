@@ -64,14 +64,24 @@ def test_a_saved_fit_predicts_the_same_and_refuses_a_group(frame):
         fit.predict(target="group")
 
 
-def test_a_correlation_that_runs_away_points_to_independence():
+def test_a_correlation_that_runs_away_gives_way_to_independence():
     random = np.random.default_rng(33)
     own, w, z = random.normal(size=(3, 20))
     rows = {"g": np.repeat(range(20), 25), "w": w.repeat(25), "z": z.repeat(25), "x": random.normal(size=500)}
     rows["y"] = random.binomial(1, ll.inverse_logit((w + 1.5 * own - 3).repeat(25) + rows["x"]))
-    with pytest.raises(ll.ConvergenceError, match="did not settle.*independence"):
-        ll.fit("y ~ x + w + z", rows, method=ll.Gee("g"))
-    close(ll.fit("y ~ x + w + z", rows, method=ll.Gee("g", "independence")).coef, ll.fit("y ~ x + w + z", rows).coef)
+    independent = ll.fit("y ~ x + w + z", rows, method=ll.Gee("g", "independence"))
+    close(independent.coef, ll.fit("y ~ x + w + z", rows).coef)
+    default = ll.fit("y ~ x + w + z", rows, method=ll.Gee("g"))
+    close(default.confint(), independent.confint())
+    assert default.summary().correlation == 0
+    assert "working correlation was set to 0" in " ".join(str(default.summary()).split())
+
+
+def test_an_impossible_correlation_gives_way_to_independence():
+    twins = {"y": [0, 0, 1, 1] * 10, "pair": np.arange(40) // 2}
+    fit = ll.fit("y ~ 1", twins, method=ll.Gee("pair"), small_sample=False)
+    assert fit.summary().correlation == 0
+    close(fit.se, [(20 * 0.25) ** -0.5])  # As for 20 single rows with a probability of one half.
 
 
 def test_bad_clusters_are_explained(frame):
@@ -81,6 +91,3 @@ def test_bad_clusters_are_explained(frame):
         ll.fit("y ~ x + z", frame, method=ll.Gee("f", "independence"))
     with pytest.raises(ll.OptionError, match="exchangeable"):
         ll.Gee("plot", "ar1")
-    twins = {"y": [0, 0, 1, 1] * 10, "pair": np.arange(40) // 2}
-    with pytest.raises(ll.ConvergenceError, match="independence"):
-        ll.fit("y ~ 1", twins, method=ll.Gee("pair"))

@@ -1,6 +1,6 @@
 """Generalized estimating equations, with geepack's moment estimates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +28,6 @@ _LONGEST_STEP, _NEAR = 1.0, 0.1
 _FEW_CLUSTERS = 30
 # The working correlation matrix counts as singular if an eigenvalue is below this.
 _SINGULAR = 1e-8
-_REMEDY = f"Use {keyword('correlation', 'independence')}, whose sandwich errors are just as valid."
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,8 @@ class Gee(Method):
     cluster : str
         The column that says which rows belong together. The rows may be in any order.
     correlation : {"exchangeable", "independence"}
-        The working correlation. It affects the efficiency of the estimates, and not their validity.
+        The working correlation. It affects the efficiency of the estimates, and not their validity. Where the data
+        give no possible correlation it is set to 0, with a note.
 
     Examples
     --------
@@ -83,20 +83,23 @@ class Gee(Method):
                 f"give. Name another column, or leave out {keyword('method')}."
             )
         sizes = np.bincount(clusters, problem.sample.weights).astype(np.float64)
-        point, anderson = finite_optimum(problem).point, Anderson(problem.basis.design.width)
-        for steps in range(1, _MOST_STEPS + 1):
-            found = _equations(problem, clusters, sizes, point, self.correlation == "exchangeable")
-            step = found.bread @ (found.scores.sum(axis=0) @ found.bread)
-            length = float(np.abs(step).max())
-            if length < _TOLERANCE:
-                return self._estimate_from(problem, point + step, found, sizes > 0, steps)
-            step /= max(1.0, length / _LONGEST_STEP)
-            point = anderson.next_point(point + step, step) if length < _NEAR else point + step
-        if self.correlation == "exchangeable":  # A few large residuals can drive the correlation and the fit apart.
-            raise ConvergenceError(f"The exchangeable correlation did not settle in {_MOST_STEPS} steps. {_REMEDY}")
-        raise not_converged("The solution of the estimating equations", _MOST_STEPS)
+        start, exchangeable = finite_optimum(problem).point, self.correlation == "exchangeable"
+        try:
+            return self._estimate_from(problem, _solve(problem, clusters, sizes, start, exchangeable), sizes > 0)
+        except ConvergenceError:
+            if not exchangeable:
+                raise
+        # Few unequal clusters often give an impossible correlation, and a few large residuals can drive it and the fit
+        # apart. The sandwich holds with any other.
+        estimate = self._estimate_from(problem, _solve(problem, clusters, sizes, start, False), sizes > 0)
+        text = (
+            f"The correlation within {self.cluster} could not be estimated, so the working correlation was set to 0. "
+            "The standard errors still allow for any correlation."
+        )
+        return replace(estimate, correlation=0.0, notes=(*estimate.notes, Note(text, "no_working_correlation")))
 
-    def _estimate_from(self, problem: Problem, point: Floats, found: "_Equations", used: Mask, steps: int) -> Estimate:
+    def _estimate_from(self, problem: Problem, solution: "_Solution", used: Mask) -> Estimate:
+        point, found, steps = solution
         transform, count = problem.basis.transform, int(used.sum())
         notes = (self._note(count, len(point), found.correlation, problem.small_sample),)
         if problem.small_sample:
@@ -147,6 +150,25 @@ class _Equations(NamedTuple):
     correlation: float | None
 
 
+class _Solution(NamedTuple):
+    point: Floats
+    equations: _Equations
+    steps: int
+
+
+def _solve(problem: Problem, clusters: Codes, sizes: Floats, point: Floats, exchangeable: bool) -> _Solution:
+    anderson = Anderson(len(point))
+    for steps in range(1, _MOST_STEPS + 1):
+        found = _equations(problem, clusters, sizes, point, exchangeable)
+        step = found.bread @ (found.scores.sum(axis=0) @ found.bread)
+        length = float(np.abs(step).max())
+        if length < _TOLERANCE:
+            return _Solution(point + step, found, steps)
+        step /= max(1.0, length / _LONGEST_STEP)
+        point = anderson.next_point(point + step, step) if length < _NEAR else point + step
+    raise not_converged("The solution of the estimating equations", _MOST_STEPS)
+
+
 class _WorkingClusters:
     """The clusters' sums under the working correlation: those of independent rows, less what the rows share."""
 
@@ -186,17 +208,11 @@ def _equations(problem: Problem, clusters: Codes, sizes: Floats, point: Floats, 
     if exchangeable and (pairs := float(sizes @ (sizes - 1.0))) > 0 and scale > 0:
         correlation = float((pearson @ pearson - squares) / pairs / scale)
         if not min(1 - correlation, 1 + (sizes.max() - 1) * correlation) > _SINGULAR:
-            raise ConvergenceError(
-                f"The exchangeable correlation came to {correlation:.3g}, which is impossible for clusters of up to "
-                f"{sizes.max():g} rows. {_REMEDY}"
-            )
+            raise ConvergenceError(f"A correlation of {correlation:.3g} is impossible for clusters of this size.")
         shares = correlation / (1 + (sizes - 1) * correlation)
         shared = scaled * shares[:, None]
         scores, information = scores - shared * pearson[:, None], information - shared.T @ scaled
     root = inverse_root(information)
     if root is None:
-        raise ConvergenceError(
-            f"The estimating equations have no stable solution. Use {keyword('correlation', 'independence')}, or "
-            "simplify the model."
-        )
+        raise ConvergenceError("The estimating equations have no stable solution. Simplify the model.")
     return _Equations(scores, root, weight, scaled, shares, scale, correlation)

@@ -20,6 +20,8 @@ def reference_of_rows(
     """That of each row's linear predictor, to which other parameters may add `further_moves`."""
     if estimate.allowance is None:
         return Reference(estimate.df)
+    if estimate.allowance.common is not None:
+        return estimate.allowance.common
     df, widening = np.empty((2, design.rows))
     for start in range(0, design.rows, _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)

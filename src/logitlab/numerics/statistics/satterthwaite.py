@@ -37,7 +37,7 @@ _NO_DF = 1e-6
 class Leverages(NamedTuple):
     """Each M as a sum of uu' over some orthogonal `directions` u. Those of cluster g begin at row `starts[g]`.
 
-    `factors` are A's eigenvalues. What the directions leave of the information lies in so many `others` clusters.
+    `factors` are A's eigenvalues. What the directions leave of the information lies in so many equal `others`.
     """
 
     directions: Floats
@@ -52,11 +52,6 @@ def factors_of(directions: Floats) -> Floats:
     return np.where(leverages < SATURATED, 1 / np.sqrt(1 - np.minimum(leverages, SATURATED)), 0.0)
 
 
-def _as_if_equal(others: int, count: int) -> float:
-    """How many equal clusters the others are worth, if `count` normal predictors vary between them."""
-    return max(others * count / (count + 2), 1.0)
-
-
 def _matching_df(log_determinant: Floats, tilt: float) -> Floats:
     """Solve df × log(1 + tilt / df) = `log_determinant`, by Newton's method in x = tilt / df from an upper bound."""
     ratio = log_determinant / tilt
@@ -69,7 +64,7 @@ def _matching_df(log_determinant: Floats, tilt: float) -> Floats:
 def each_df(leverages: Leverages, contrasts: Floats, tilt: float = TILT) -> tuple[Floats, Floats]:
     """For contrasts of length 1: the degrees of freedom, and the share of the variance that the sandwich can see."""
     contrasts, (log_determinants, seen) = np.ascontiguousarray(contrasts), np.empty((2, len(contrasts)))
-    others = _as_if_equal(leverages.others, 1)
+    others = float(leverages.others)
 
     def part(start: int, stop: int) -> None:
         _log_determinants(
@@ -195,7 +190,7 @@ class JointError(NamedTuple):
 def joint_error(leverages: Leverages, contrasts: Floats, tilt: float = TILT) -> JointError:
     """For orthonormal contrasts. P now has a block for each pair of clusters, and its determinant is matched as for one
     contrast. The blocks on its diagonal give the ratio of the two variances."""
-    directions, factors, starts, _ = leverages
+    directions, factors, starts, others = leverages
     count, width = contrasts.shape
     along = directions @ contrasts.T
     unseen = along[factors == 0]
@@ -203,7 +198,6 @@ def joint_error(leverages: Leverages, contrasts: Floats, tilt: float = TILT) -> 
     if seen[0] < 1 - SATURATED:
         return JointError(np.nan, np.nan, seen)
     along = (factors > 0)[:, None] * along @ (axes / np.sqrt(seen))
-    others = _as_if_equal(leverages.others, count)
     rest = np.maximum(np.linalg.eigvalsh(np.eye(count) - along.T @ along), 0.0)
     log_determinant = others * np.log1p(tilt * rest / others).sum()
     traces, squares, complement = rest.sum() ** 2 / others, rest @ rest / others, np.eye(width)
