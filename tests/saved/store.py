@@ -26,6 +26,9 @@ def models():
     yield "bayesian", ll.fit(MULTILEVEL, few, method=ll.Bayes(draws=100, chains=1, seed=1)), trees
     options = {"interval": "years", "event": 0, "survival": True, "subset": "dbh > 5", "method": ll.Ridge(0.5)}
     yield "survival", ll.fit("dead ~ bs(dbh, df = 4) + cut(basal_area, 3)", pines, **options), trees
+    seeds, quadrats = ll.example("germination"), ll.example("quadrats").rename(columns={"site": "stand"})
+    yield "beta_binomial", ll.fit("germinated ~ species", seeds, trials="seeds", family="betabinomial"), seeds[::24]
+    yield "ordered_beta", ll.fit("percent(cover) ~ shade + (1 | stand)", quadrats, family="beta"), quadrats[::25]
     candidates = ["dead ~ dbh", "dead ~ log(dbh) + species", MULTILEVEL]
     yield "average", ll.average([ll.fit(formula, few) for formula in candidates]), trees
     coef = {"(Intercept)": -1.5, "log(dbh)": -0.6}
@@ -35,7 +38,8 @@ def models():
 def answers(fit, rows):
     """What the file alone decides. Limits are left out, since a later release may compute better ones."""
     typical = fit.predict(rows, target="typical" if "stand" in predictor_of(fit).spec.group_levels else None)
-    return fit.predict(rows, interval=1)[["probability"]].join(typical[["link", "link_se"]]).astype(float)
+    one_unit = None if predictor_of(fit).family.continuous else 1
+    return fit.predict(rows, interval=one_unit)[["probability"]].join(typical[["link", "link_se"]]).astype(float)
 
 
 if __name__ == "__main__":

@@ -112,6 +112,23 @@ def _germination(random: _Random) -> pd.DataFrame:
     )
 
 
+def _quadrats(random: _Random) -> pd.DataFrame:
+    """The per cent of moss cover in ten quadrats at each of 12 sites, by the per cent of shade. Some have none."""
+    site = np.repeat(np.arange(12), 10)
+    grazed, shade = site % 2 == 1, random.uniform(0, 100, len(site)).round()
+    log_odds = -1.6 + 0.025 * shade - 0.9 * grazed + random.normal(0, 0.4, 12)[site]
+    mean, precision = 1 / (1 + np.exp(-log_odds)), 9
+    cover = (100 * random.beta(precision * mean, precision * (1 - mean))).round(1).clip(0.1, 99.9)
+    return pd.DataFrame(
+        {
+            "site": site + 1,
+            "grazed": np.where(grazed, "yes", "no"),
+            "shade": shade,
+            "cover": cover * _draw(random, log_odds + 2.6),
+        }
+    )
+
+
 _EXAMPLES = {
     "sightability": _sightability,
     "kelp": _kelp,
@@ -119,6 +136,7 @@ _EXAMPLES = {
     "pines": _pines,
     "growth": _growth,
     "germination": _germination,
+    "quadrats": _quadrats,
 }
 
 
@@ -127,9 +145,9 @@ def example(name: str) -> pd.DataFrame:
 
     Parameters
     ----------
-    name : {"sightability", "kelp", "mortality", "pines", "growth", "germination"}
+    name : {"sightability", "kelp", "mortality", "pines", "growth", "germination", "quadrats"}
         Moose seen from the air; kelp stations; tree death in forest cells; remeasured trees in stands;
-        bacterial growth in a factorial design; or seeds of three species under four treatments.
+        bacterial growth in a factorial design; seeds of three species under four treatments; or moss cover.
 
     Examples
     --------
