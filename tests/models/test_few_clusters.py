@@ -140,6 +140,13 @@ def test_equal_clusters_give_the_t_test_of_their_means():
     close(fit.summary().table["df"], [7], 1e-6)
 
 
+def test_a_penalty_takes_away_no_degrees_of_freedom():
+    """Eight equal clusters, in which the slope is too steep or too flat by turns."""
+    rows = {"k": [6, 14, 9, 11] * 4, "x": [0, 1] * 8, "g": np.repeat(range(8), 2)}
+    fit = ll.fit("k ~ x", rows, trials=20, robust=ll.Cluster("g"), method=ll.Ridge(1000))
+    close(fit.summary().table.loc["x", "df"], 7)
+
+
 def test_a_joint_test_within_equal_clusters_is_hotellings(monkeypatch):
     monkeypatch.setattr(few_clusters, "_EXCESS_WEIGHT", 0.0)
     counts = np.random.default_rng(1).binomial(30, [0.3, 0.35, 0.45], (12, 3))

@@ -233,8 +233,8 @@ def _worth_of_the_rest(known: _Known, is_kept: Mask, leverages: Floats) -> int:
     """
     count, kept = len(leverages), known.directions[is_kept]
     traces = leverages - np.bincount(known.owners[is_kept], known.leverages[is_kept], count)
-    if traces.sum() < 1 - SATURATED:  # Nothing is left but rounding.
-        return 1
+    if traces.sum() < 1 - SATURATED:  # Nothing is left but rounding, or a penalty, which no one cluster holds.
+        return count
     squares = traces**2
     squares[known.exact] = np.bincount(known.owners[~is_kept], known.leverages[~is_kept] ** 2, count)[known.exact]
     rest = np.eye(kept.shape[1]) - kept.T @ kept
