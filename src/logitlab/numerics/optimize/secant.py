@@ -61,7 +61,12 @@ def maximize(
             if value >= best.value - newton.NOISE * abs(value):
                 estimate = _updated(estimate, point - best.point, best.gradient - gradient)
                 best = _Visited(point.copy(), value, gradient)
-        overshoot = np.abs(np.linalg.solve(estimate, gradient)) / (_STRIDE + np.abs(point) / 2)
+        try:
+            step = np.linalg.solve(estimate, gradient)
+        except np.linalg.LinAlgError:  # Along a ridge, each update leaves less curvature, until none is left.
+            estimate = made_positive(estimate)
+            step = np.linalg.solve(estimate, gradient)
+        overshoot = np.abs(step) / (_STRIDE + np.abs(point) / 2)
         return value, gradient, estimate * overshoot.max(initial=1.0)
 
     return newton.maximize(objective, start, most_steps, decrement / (abs(first_value) + 1.0))
