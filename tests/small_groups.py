@@ -22,10 +22,15 @@ STORED = Path(__file__).parent / "reference" / "small_groups.json"
 # For each effect of the largest factor, by the number of its effects. The grid reaches 5.5 SD.
 GRID_POINTS = {1: 37, 2: 19, 3: 15}
 DRAWS, PILOT_DRAWS, REPEATS = 1024, 256, 4
+# That of the beta families' rows.
+PRECISION = 3.0
 
 
 class Study(NamedTuple):
-    """`sizes` are the numbers of groups of g, h and k, and `sds` theirs. A group of g has `rows` rows."""
+    """`sizes` are the numbers of groups of g, h and k, and `sds` theirs. A group of g has `rows` rows.
+
+    A share within `least_share` of an end is recorded as that end.
+    """
 
     terms: str
     sizes: tuple[int, ...]
@@ -36,6 +41,7 @@ class Study(NamedTuple):
     trials: int = 1
     options: dict = {}  # noqa: RUF012
     seed: int = 0
+    least_share: float = 0.0
 
 
 CROSSED, NESTED = "(1 | g) + (1 | h)", "(1 | k/h/g)"
@@ -59,6 +65,9 @@ STUDIES = {
     "interval": Study(CROSSED, (100, 20), 3, (1.3, 0.8), -2.0, options={"interval": "t", "survival": False}),
     "survival": Study(NESTED, (160, 80, 40), 3, (1.0, 1.0, 1.0), 2.0, options={"interval": "t", "survival": True}),
     "weights": Study(CROSSED, (80, 20), 3, (1.0, 0.8), options={"weights": "w"}),
+    "beta-binomial": Study(CROSSED, (80, 12), 2, (1.3, 0.8), -1.5, trials=10, options={"family": "betabinomial"}),
+    "beta": Study(CROSSED, (80, 12), 2, (1.0, 0.7), -1.0, options={"family": "beta"}),
+    "ordered beta": Study(CROSSED, (80, 12), 3, (1.3, 0.8), -1.0, options={"family": "beta"}, least_share=0.05),
 }
 
 
@@ -80,12 +89,17 @@ def rows_of(study):
     p = links[study.options.get("link", "logit")](eta + (np.log(frame["t"]) if "offset" in study.terms else 0.0))
     if "interval" in study.options:
         p = p ** frame["t"] if study.options["survival"] else 1 - (1 - p) ** frame["t"]
+    if "family" in study.options:
+        p = random.beta(PRECISION * p, PRECISION * (1 - p)).clip(1e-12, 1 - 1e-12)
+    if study.options.get("family") == "beta":
+        return frame.assign(y=np.where(np.minimum(p, 1 - p) < study.least_share, p.round(), p))
     return frame.assign(y=random.binomial(study.trials, p))
 
 
 def fit_study(study, frame=None, **options):
     frame = rows_of(study) if frame is None else frame
-    return ll.fit(f"y ~ x + {study.terms}", frame, trials="n", **(study.options | options))
+    trials = None if study.options.get("family") == "beta" else "n"
+    return ll.fit(f"y ~ x + {study.terms}", frame, trials=trials, **(study.options | options))
 
 
 def variances_of(fit):
@@ -112,32 +126,36 @@ class Part:
         self.members = sparse.csr_array((np.ones(len(rows)), (self.codes[inner], np.arange(len(rows)))))
         self.mean, self.root = np.zeros(self.size), np.eye(self.size)
 
-    def given(self, outer, coef, factors):
+    def given(self, outer, parameters):
         """Given the outer effects: the log-likelihood, and its gradients in the parameters and in those effects."""
+        coef, factors, own = parameters
         terms, eta = self.sample.groups, self.sample.design.times(coef, self.sample.offset)
         loadings = [term.effects.T @ factor for term, factor in zip(terms, factors, strict=True)]
         eta = eta + sum(np.sum(loadings[term] * outer[places], axis=1) for term, places in self.places.items())
         on_grid = eta[:, None] + loadings[self.inner] @ self.grid.T
-        found = self.tiled.row_terms(on_grid.ravel())
+        found = self.tiled.at(own).row_terms(on_grid.ravel())
         logs = self.members @ found.loglik.reshape(on_grid.shape) + self.log_weights
         largest = logs.max(axis=1, keepdims=True)
         weights = np.exp(logs - largest)
         totals = weights.sum(axis=1, keepdims=True)
-        scores = (weights / totals)[self.codes[self.inner]] * found.score.reshape(on_grid.shape)
+        posterior = (weights / totals)[self.codes[self.inner]]
+        scores = posterior * found.score.reshape(on_grid.shape)
         score, by_outer = scores.sum(axis=1), np.zeros(self.size)
         gradient = [self.sample.design.transposed_times(score)]
         for place, term in enumerate(terms):
             moved = scores @ self.grid if place == self.inner else score[:, None] * outer[self.places[place]]
             gradient.append((term.effects @ moved).ravel())
+        by_own = [self.tiled.at(own, along).row_terms(on_grid.ravel()).score for along in range(len(own))]
+        gradient.append([score @ posterior.ravel() for score in by_own])
         for term, places in self.places.items():
             np.add.at(by_outer, places, score[:, None] * loadings[term])
         return np.sum(largest + np.log(totals)), np.concatenate(gradient), by_outer
 
-    def adapt(self, coef, factors):
+    def adapt(self, parameters):
         """Make the proposal the normal under which the log posterior's mean slope is zero, with its mean curvature."""
         for number in range(6 if self.size else 0):
             draws = self.draws(PILOT_DRAWS if number > 3 else 2 * self.size + 8, number, np.inf)[0]
-            slopes = np.array([self.given(draw, coef, factors)[2] for draw in draws])
+            slopes = np.array([self.given(draw, parameters)[2] for draw in draws])
             line = np.linalg.lstsq(np.column_stack([np.ones(len(draws)), draws - self.mean]), slopes)[0]
             curvatures, directions = np.linalg.eigh(-(line[1:] + line[1:].T) / 2)
             self.root = directions / np.sqrt(1 + np.maximum(curvatures, 0))
@@ -151,11 +169,11 @@ class Part:
         density = stats.t.logpdf(standard, df).sum(axis=1) - np.linalg.slogdet(self.root)[1]
         return draws, stats.norm.logpdf(draws).sum(axis=1) - density
 
-    def integrated(self, coef, factors, seed):
+    def integrated(self, parameters, seed):
         if not self.size:
-            return self.given(self.mean, coef, factors)[:2]
+            return self.given(self.mean, parameters)[:2]
         draws, logs = self.draws(DRAWS, seed, 8 + self.size)
-        logliks, gradients, _ = zip(*(self.given(draw, coef, factors) for draw in draws), strict=True)
+        logliks, gradients, _ = zip(*(self.given(draw, parameters) for draw in draws), strict=True)
         logs += logliks
         return special.logsumexp(logs) - np.log(len(logs)), special.softmax(logs) @ np.array(gradients)
 
@@ -173,22 +191,22 @@ def exact_maximum(fit):
     fitted, estimate = fit._fitted, fit._fitted.estimate
     root = np.vstack([estimate.root, *(group.factor_root.reshape(group.factor.size, -1) for group in estimate.groups)])
     point = np.hstack([estimate.coef, *(group.factor.ravel() for group in estimate.groups)])
+    root, point = np.vstack([root, estimate.family_root]), np.append(point, fitted.family.parameters)
     ends = np.cumsum([len(estimate.coef), *(group.factor.size for group in estimate.groups)])
 
     def split(point):
-        coef, *factors = np.split(point, ends[:-1])
-        return coef, [
-            factor.reshape(group.factor.shape) for factor, group in zip(factors, estimate.groups, strict=True)
-        ]
+        coef, *factors, own = np.split(point, ends)
+        shapes = [group.factor.shape for group in estimate.groups]
+        return coef, list(map(np.reshape, factors, shapes)), own
 
     def stepped(point, seed):
-        found = [part.integrated(*split(point), 1000 * seed + place) for place, part in enumerate(parts)]
+        found = [part.integrated(split(point), 1000 * seed + place) for place, part in enumerate(parts)]
         loglik, gradient = (sum(own) for own in zip(*found, strict=True))
         return point + root @ (gradient @ root), loglik + np.sum((gradient @ root) ** 2) / 2
 
     parts = parts_of(fitted)
     for part in parts:
-        part.adapt(*split(point))
+        part.adapt(split(point))
     point = stepped(point, REPEATS)[0]
     points, logliks = zip(*(stepped(point, seed) for seed in range(REPEATS)), strict=True)
     variances = np.array([np.hstack([np.sum(factor**2, axis=1) for factor in split(own)[1]]) for own in points])

@@ -59,9 +59,10 @@ def fit(
         as cover; with exact zeros or ones it is the ordered beta.
     link : {"logit", "probit", "cloglog"}
     method : str or method object, optional
-        "ml", "firth", "quadrature", "laplace", "mql1", "mql2", "pql1", "pql2" or "bayes"; or an object with the
+        "ml", "firth", "quadrature", "ep", "laplace", "mql1", "mql2", "pql1", "pql2" or "bayes"; or an object with the
         method's own options: `Firth`, `Ridge`, `Quadrature`, `Mql`, `Pql`, `Gee` or `Bayes`. By default maximum
-        likelihood, with group terms by quadrature where that applies.
+        likelihood. Group terms get quadrature where that applies, and elsewhere expectation propagation ("ep") if the
+        groups are small, or the Laplace approximation if they are large.
     dispersion : {"binomial", "quasi"}
         "quasi" estimates the extra-binomial scale.
     interval : str or float, optional

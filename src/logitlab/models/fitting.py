@@ -1,5 +1,6 @@
 """From a formula and a table to a fit, and fitting again."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -49,6 +50,9 @@ def fit_table(formula: str, given: Table, options: Options) -> Fitted:
         problem = _problem(sample, basis, options, None, spec)
         try:
             estimate = _estimate(problem, sample, options)
+            if not options.method_given and (better := options.method.reconsidered(estimate)) is not options.method:
+                options = replace(options, method=better)
+                estimate = _estimate(problem, sample, options)
         except Separated as error:
             raise explain_separation(
                 error.found, spec, sample, table.frame, _separation_advice(spec, options)
@@ -110,6 +114,12 @@ def refit(sample: Sample, options: Options, start: Estimate | None = None, spec:
             "These rows cannot estimate every coefficient, as when a level of a factor is absent.", "aliased"
         )
     return _estimate(_problem(sample, basis, options, start, spec), sample, options)
+
+
+def refit_among(fitted: Fitted, options: Options, rivals: Sequence[Fitted]) -> Estimate:
+    """Fit the same model again, so that its likelihood can be compared with those of `rivals` on the same rows."""
+    terms = tuple(term for rival in rivals for term in rival.sample.groups)
+    return _estimate(replace(problem_of(fitted), rival_groups=terms), fitted.sample, options)
 
 
 def refit_estimable(

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from logitlab.design.sample import Sample
-from logitlab.design.spec import DesignSpec
+from logitlab.design.spec import DesignSpec, Grouping
 from logitlab.errors import DataError
 from logitlab.messages import keyword
 from logitlab.models.cluster_sums import ClusterSums, ScoredRows
@@ -54,6 +54,7 @@ class Problem:
 
     `spec` gives names for messages and priors. Refits whose columns differ from the formula's have none.
     With `small_sample`, the estimate's limits and tests should allow for few groups, clusters or cases.
+    `rival_groups` are the group terms, on the same rows, of the fits whose likelihoods it will be compared with.
     """
 
     sample: Sample
@@ -64,6 +65,7 @@ class Problem:
     start: Estimate | None = None
     spec: DesignSpec | None = None
     small_sample: bool = False
+    rival_groups: tuple[Grouping, ...] = ()
 
     @cached_property
     def outcome(self) -> Outcome:

@@ -19,7 +19,7 @@ from logitlab.design.syntax import spell_name
 from logitlab.errors import NotApplicableError, OptionError
 from logitlab.messages import keyword
 from logitlab.models.fitted import Fitted
-from logitlab.models.fitting import problem_of, refit
+from logitlab.models.fitting import problem_of, refit_among
 from logitlab.models.statistics import information_criterion
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.statistics.distributions import chi_squared_p
@@ -186,13 +186,14 @@ def _kind(fit: Fitted) -> dict[str, object]:
 def _by_one_approximation(fits: Sequence[Fitted]) -> tuple[list[Fitted], str | None]:
     """Refit those with group terms by the approximation that all of them allow, and name it."""
     others = [(fit.method, fit.estimate) for fit in fits]
+    structures = {frozenset(term.text for term in fit.spec.formula.groups) for fit in fits if fit.estimate.groups}
 
     def again(fit: Fitted) -> Fitted:
         method = fit.method.for_comparison(fit.estimate, others)
-        if method == fit.method:
+        if method == fit.method and not (method.pools_rows and len(structures) > 1):
             return fit
         options = fit.options.with_method(method)
-        estimate = refit(fit.sample, options, fit.estimate, fit.spec)
+        estimate = refit_among(fit, options, fits)
         return replace(fit, options=options, estimate=estimate, saved_statistics=None)
 
     refitted = [again(fit) for fit in fits]

@@ -63,6 +63,8 @@ class Method(ABC):
     shrinks: ClassVar[bool] = False
     # Whether it maximizes the plain likelihood of independent rows, as partitions and the compiled loops do.
     plain_likelihood: ClassVar[bool] = False
+    # Whether its approximation pools the rows that share their groups, so that its error depends on the group terms.
+    pools_rows: ClassVar[bool] = False
     # Whether a check or a validation can afford many fits by it.
     refits_quickly: ClassVar[bool] = True
     # The tests that it adds to those of the family in `check()`.
@@ -113,6 +115,10 @@ class Method(ABC):
     def variance_profiles(self, problem: Problem) -> VarianceProfiles | None:
         """Those of the fit `problem.start`, if the method has any."""
         return None
+
+    def reconsidered(self, estimate: Estimate) -> "Method":
+        """The method that should have been the default, now that this one's estimate is known."""
+        return self
 
     def for_refits(self, estimate: Estimate) -> "Method":
         """The method under which refits make the same approximation as this estimate."""

@@ -1,5 +1,6 @@
 """How a sample's group terms are laid out for the marginal likelihood, and which of them cannot be estimated."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -124,7 +125,7 @@ def arrange_groups(terms: tuple[Grouping, ...]) -> tuple[dict[str, Ints], Effect
         ) from None
 
 
-def lay_out(problem: Problem, likelihood: type[Marginal] = Marginal) -> Layout:
+def lay_out(problem: Problem, likelihood: Callable[..., Marginal] = Marginal) -> Layout:
     """Sort the rows and order the effects, the factor with the most first."""
     terms, design, outcome = problem.sample.groups, problem.basis.design, problem.outcome
     used, effects = arrange_groups(terms)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from functools import partial
 
 from logitlab.arguments import require_count
 from logitlab.design.sample import Sample
@@ -16,10 +16,9 @@ from logitlab.models.multilevel.estimates import estimate_of
 from logitlab.models.multilevel.layout import Layout, lay_out, suits_quadrature
 from logitlab.models.multilevel.profiles import Profiles
 from logitlab.models.multilevel.search import MarginalMaximum, find_maximum
-from logitlab.models.multilevel.small_groups import bias_notes, has_small_groups
+from logitlab.models.multilevel.small_groups import BIASED, bias_notes, has_small_groups
 from logitlab.models.multilevel.starts import cold_starts, point_of
 from logitlab.models.problem import Problem
-from logitlab.numerics.groups.marginal import Marginal
 from logitlab.numerics.groups.propagated import PropagatedMarginal
 from logitlab.numerics.groups.quadrature import MOST_NODES
 
@@ -40,13 +39,14 @@ class MarginalLikelihood(Method):
         "effects model. Journal of Computational and Graphical Statistics 4, 12–35.",
     )
 
-    likelihood: ClassVar[type[Marginal]] = Marginal
+    def _lay_out(self, problem: Problem) -> Layout:
+        return lay_out(problem)
 
     def variance_profiles(self, problem: Problem) -> Profiles:
-        return Profiles(problem, layout=lay_out(problem, self.likelihood))
+        return Profiles(problem, layout=self._lay_out(problem))
 
     def criterion(self, problem: Problem) -> Criterion:
-        return Profiles(problem, layout=lay_out(problem, self.likelihood)).maximum
+        return Profiles(problem, layout=self._lay_out(problem)).maximum
 
     def _maximize(self, problem: Problem, nodes: int | None = 1) -> tuple[Layout, MarginalMaximum]:
         if problem.quasi:
@@ -55,7 +55,7 @@ class MarginalLikelihood(Method):
                 f"with {keyword('dispersion', 'quasi')}, or leave that out and, for counts, add a group term with one "
                 "group for each row."
             )
-        layout, warm = lay_out(problem, self.likelihood), problem.start
+        layout, warm = self._lay_out(problem), problem.start
         plain = finite_optimum(replace(problem, start=None) if warm is not None and warm.groups else problem)
         if warm is not None and warm.groups:
             return layout, find_maximum(layout, [point_of(layout, problem, warm)], nodes, warm.nodes or 1)
@@ -80,13 +80,16 @@ class Laplace(MarginalLikelihood):
     def for_comparison(self, estimate: Estimate, others: Sequence[tuple[Method, Estimate]]) -> Method:
         return _needed_by_any(others) or self
 
+    def reconsidered(self, estimate: Estimate) -> Method:
+        return Propagation() if any(note.code == BIASED for note in estimate.notes) else self
+
 
 @dataclass(frozen=True)
 class Propagation(MarginalLikelihood):
     """Expectation propagation with a correction for skewness, for any group terms. It is accurate in small groups."""
 
     name = "ep"
-    likelihood = PropagatedMarginal
+    pools_rows = True
     citation = Citation(
         "Opper, Paquet & Winther 2013",
         "Opper, M., Paquet, U. & Winther, O. (2013). Perturbative corrections for approximate inference in Gaussian "
@@ -99,6 +102,11 @@ class Propagation(MarginalLikelihood):
 
     def estimate(self, problem: Problem) -> Estimate:
         return estimate_of(problem, *self._maximize(problem))
+
+    def _lay_out(self, problem: Problem) -> Layout:
+        """Rows that a rival's terms tell apart are kept apart here too, so that the errors of the two fits cancel."""
+        labels = [own for term in problem.rival_groups for own in (term.codes, *term.effects)]
+        return lay_out(problem, partial(PropagatedMarginal, labels=labels))
 
 
 @dataclass(frozen=True)

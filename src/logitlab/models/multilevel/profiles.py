@@ -14,6 +14,7 @@ from logitlab.models.problem import Problem
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.linalg.semidefinite import lower_factor
 from logitlab.numerics.optimize import secant
+from logitlab.numerics.runtime.progress import counting, progress
 
 # Only the height of a peak is used, and its error is about half of this.
 _DECREMENT = 1e-8
@@ -51,7 +52,8 @@ class Profiles:
     def _climb(self, start: Floats, directions: Floats, information: Floats) -> tuple[float, Floats, Floats]:
         within, point, steps = secant.along(self.function, start, directions), np.zeros(len(information)), 0
         for _ in range(_MOST_RESTARTS):
-            optimum = secant.maximize(within, point, information, _DECREMENT)
+            with progress("Profiling the likelihood") as advance:
+                optimum = secant.maximize(counting(within, advance), point, information, _DECREMENT)
             point, steps = optimum.point, steps + optimum.steps
             if optimum.converged:
                 return optimum.value, start + directions @ point, optimum.information

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from logitlab.numerics.groups.quadrature import MOST_NODES
 from logitlab.numerics.linalg.cholesky import inverse_root
 from logitlab.numerics.optimize import newton, secant
 from logitlab.numerics.optimize.secant import Function
-from logitlab.numerics.runtime.progress import progress
+from logitlab.numerics.runtime.progress import counting, progress
 from logitlab.wording import listing
 
 # Squared distances to the maximum, in standard errors: for a stage on the way, and for the end.
@@ -86,11 +87,8 @@ class _Search:
         self.information: Floats | None = None
 
     def function(self, nodes: int) -> Function:
-        def evaluate(point: Floats) -> tuple[float, Floats]:
-            self._advance()
-            return self.layout.marginal(point, nodes)
-
-        return secant.along(evaluate, np.zeros(self.layout.size), self.directions)
+        marginal = counting(partial(self.layout.marginal, nodes=nodes), self._advance)
+        return secant.along(marginal, np.zeros(self.layout.size), self.directions)
 
     def _rough_information(self) -> Floats:
         information = self.directions.T @ self.layout.marginal.rough_information() @ self.directions

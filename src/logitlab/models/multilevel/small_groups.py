@@ -13,12 +13,15 @@ from logitlab.models.problem import Problem
 from logitlab.numerics.arrays import Codes, Floats
 from logitlab.wording import listing
 
-# In simulations the approximation's relative error in a variance is up to a fifth of `_smallness`, so here up to 3%.
-_SMALL = 0.15
+# In simulations the approximation's relative error in a variance is up to a quarter of `_smallness`, so here up to 3%.
+_SMALL = 0.125
 # It is badly biased below this many trials to a group, and also where most groups have one outcome only and their SD
 # is above this.
 _FEW_TRIALS = 5
 _LARGE_SD = 2.0
+# The information in those few trials at even odds. Steep predictors can leave a far larger group with less.
+_LITTLE_INFORMATION = _FEW_TRIALS / 4
+BIASED = "small_groups"
 
 
 def has_small_groups(sample: Sample, family: Family) -> bool:
@@ -46,14 +49,18 @@ def _smallness(codes: Codes, events: Floats, others: Floats, effects: int) -> fl
 
 
 def bias_notes(problem: Problem, layout: Layout, point: Floats) -> list[Note]:
-    """For a Laplace fit. In such groups it is never the default but was asked for, so a note is enough."""
+    """For a Laplace fit. In such groups it is kept only if it was asked for, so a note is enough."""
     trials, small = float(problem.sample.weighted(problem.sample.trials).sum()), {}
+    layout.marginal.move_to(point)
+    information = layout.marginal.information_of_rows()
     for block in layout.blocks:
         name, groups, spread = block.grouping.name, len(block.used), np.linalg.norm(point[block.entries])
         if trials < _FEW_TRIALS * groups and not problem.family.continuous:
             small[name] = f"{name} has {trials / groups:.2g} trials to a group"
         elif spread > _LARGE_SD and block.mixed < groups / 2:
             small[name] = f"most groups of {name} have only one outcome"
+        elif information < _LITTLE_INFORMATION * groups:
+            small[name] = f"a group of {name} says less than {_FEW_TRIALS} trials at even odds would"
     if not small:
         return []
     better = "quadrature" if suits_quadrature(problem.sample.groups) else "ep"
@@ -61,4 +68,4 @@ def bias_notes(problem: Problem, layout: Layout, point: Floats) -> list[Note]:
         f"The Laplace approximation can be badly biased in such small groups, most of all in the variances: "
         f"{listing(small.values())}. Use {keyword('method', better)}."
     )
-    return [Note(text, "small_groups")]
+    return [Note(text, BIASED)]

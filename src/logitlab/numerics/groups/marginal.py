@@ -104,6 +104,10 @@ class Marginal:
         assert self._mode is not None
         return self._mode.point + self._mode.step, self.effects.pattern.inverse(self._mode.factor)
 
+    def information_of_rows(self) -> float:
+        """At the last point: the sum of the rows' curvatures at the mode."""
+        return float(self._search.rows.weight.sum())
+
     def rough_information(self) -> Floats:
         """At the last point: the average information of the linearized model, with which to start a search."""
         assert self._mode is not None

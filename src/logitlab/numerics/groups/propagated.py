@@ -4,11 +4,12 @@ Propagation's own log-likelihood is stationary in the sites' factors, so its gra
 correction is not. Its gradient is carried back through the fixed point by a second, linear iteration (the adjoint).
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from logitlab.numerics.arrays import ABSENT, Floats, Ints
+from logitlab.numerics.arrays import ABSENT, Codes, Floats, Ints
 from logitlab.numerics.groups.cells import dot
 from logitlab.numerics.groups.effects import Effects
 from logitlab.numerics.groups.marginal import Marginal
@@ -28,7 +29,10 @@ _CENTRAL_STEP, _FORWARD_STEP = 1e-4, 1e-7
 
 
 class PropagatedMarginal(Marginal):
-    """`Marginal`, more accurate in small groups. Its modes and its rough information stay Laplace's."""
+    """`Marginal`, more accurate in small groups. Its modes and its rough information stay Laplace's.
+
+    Rows that differ in any of the `labels`, which are in the outcome's order, never share a site.
+    """
 
     def __init__(
         self,
@@ -38,9 +42,12 @@ class PropagatedMarginal(Marginal):
         covariates: Floats,
         entries: Ints,
         order: Ints | None = None,
+        labels: Sequence[Codes | Floats] = (),
     ) -> None:
         super().__init__(design, outcome, effects, covariates, entries, order)
-        self._sites = Sites.pooled(outcome if order is None else outcome.take(order), effects, covariates)
+        if order is not None:
+            outcome, labels = outcome.take(order), [own[order] for own in labels]
+        self._sites = Sites.pooled(outcome, effects, covariates, labels)
         self._site_covariates, self._pairs = self._sites.shared(covariates), pair_sums(self._sites.effects)
         self._factors: Floats | None = None
         self._adjoint = np.zeros(2 * len(self._sites.fixed))
@@ -62,12 +69,16 @@ class PropagatedMarginal(Marginal):
         self._asked = point.copy()
 
     def modes(self) -> tuple[Floats, Floats]:
-        super().move_to(self._asked)
+        self._find_mode(self._asked)
         return super().modes()
 
     def rough_information(self) -> Floats:
-        super().move_to(self._asked)
+        self._find_mode(self._asked)
         return super().rough_information()
+
+    def _find_mode(self, point: Floats) -> None:
+        with np.errstate(all="ignore"):
+            super().move_to(point)
 
     def _evaluate(self, point: Floats) -> tuple[float, Floats] | None:
         width, own, (covariate, effect) = self.design.width, point[self.first_own :], self.entries.T
@@ -96,7 +107,7 @@ class PropagatedMarginal(Marginal):
             found = propagate(sites, values, self._factors, _REDUCTION, _WARM_SWEEPS)
             if found is not None:
                 return found
-        super().move_to(point)
+        self._find_mode(point)
         if self._mode is None:
             return None
         start = laplace_factors(sites, values, self._mode.point)

@@ -6,12 +6,13 @@ is right when that changes neither the mean nor the variance. In the kernels, z 
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from logitlab.numerics.arrays import Floats, Ints
+from logitlab.numerics.arrays import Codes, Floats, Ints
 from logitlab.numerics.groups.effects import Effects
 from logitlab.numerics.likelihood.elementary import exp
 from logitlab.numerics.likelihood.outcome import Outcome
@@ -160,9 +161,12 @@ class Sites:
     apart: Floats
 
     @staticmethod
-    def pooled(outcome: Outcome, effects: Effects, covariates: Floats) -> "Sites":
-        """One site for all the rows that the effects move alike, which makes the lowest nested intercept exact."""
-        varying = (np.round(own, _DECIMALS) for own in covariates if np.ptp(own))
+    def pooled(outcome: Outcome, effects: Effects, covariates: Floats, labels: Sequence[Codes | Floats]) -> "Sites":
+        """One site for all the rows that the effects move alike and that have the same `labels`.
+
+        Without labels, that makes the lowest nested intercept exact.
+        """
+        varying = (own for own in (*np.round(covariates, _DECIMALS), *labels) if np.ptp(own))
         keys = [*varying, effects.cells.cell_of]
         order = np.lexsort(keys)
         changes = np.logical_or.reduce([np.diff(key[order]) != 0 for key in keys])

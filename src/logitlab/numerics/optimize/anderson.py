@@ -20,11 +20,16 @@ _ROUNDING, _SMALL, _PATIENCE = 1e-14, 1e-6, 3
 _LEAST_DAMPING = 1e-3
 
 
+def _length(vector: Floats) -> float:
+    return float(np.sqrt(np.einsum("n,n", vector, vector)))
+
+
 class Anderson:
     """Combines the last few values of g so that their residuals g(x) - x cancel as far as they can."""
 
     def __init__(self, size: int) -> None:
         self._values, self._residuals = np.empty((2, _MEMORY, size))
+        self._products = np.empty((_MEMORY, _MEMORY))  # Of the remembered residuals with one another.
         self.forget()
 
     def forget(self) -> None:
@@ -32,20 +37,22 @@ class Anderson:
         self._count, self._least = 0, np.inf
 
     def next_point(self, value: Floats, residual: Floats) -> Floats:
-        length = float(np.sqrt(residual @ residual))
+        length = _length(residual)
         if length > _SETBACK * self._least:
             self.forget()
         last, self._last, self._least = self._last, (value, residual), min(length, self._least)
         if last is None:
             return value
         difference = residual - last[1]
-        scale = 1 / max(float(np.sqrt(difference @ difference)), 1e-150)
-        self._values[self._count % _MEMORY] = (value - last[0]) * scale
-        self._residuals[self._count % _MEMORY] = difference * scale
+        scale = 1 / max(_length(difference), 1e-150)
+        place, kept = self._count % _MEMORY, min(self._count + 1, _MEMORY)
+        self._values[place], self._residuals[place] = (value - last[0]) * scale, difference * scale
         self._count += 1
-        values, residuals = self._values[: self._count], self._residuals[: self._count]
-        shares = np.linalg.solve(residuals @ residuals.T + _RIDGE * np.eye(len(values)), residuals @ residual)
-        return np.asarray(value - shares @ values)
+        # BLAS would wake its threads for these long, thin products, which costs more than they do.
+        values, residuals, products = self._values[:kept], self._residuals[:kept], self._products[:kept, :kept]
+        products[place] = products[:, place] = np.einsum("kn,n->k", residuals, residuals[place])
+        shares = np.linalg.solve(products + _RIDGE * np.eye(kept), np.einsum("kn,n->k", residuals, residual))
+        return np.asarray(value - np.einsum("k,kn->n", shares, values))
 
 
 @dataclass(frozen=True)

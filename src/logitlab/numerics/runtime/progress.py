@@ -6,6 +6,10 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from typing import TypeVar
+
+A = TypeVar("A")
+R = TypeVar("R")
 
 # Quicker work shows no progress bar.
 _PATIENCE = 1.0
@@ -35,6 +39,16 @@ def progress(title: str, total: int | None = None) -> Iterator[Callable[[], None
             yield advance
         else:
             yield lambda: None
+
+
+def counting(function: Callable[[A], R], advance: Callable[[], None]) -> Callable[[A], R]:
+    """The function, with each call counted as a step."""
+
+    def counted(argument: A) -> R:
+        advance()
+        return function(argument)
+
+    return counted
 
 
 def _bar(stack: ExitStack, title: str, total: int | None) -> Callable[[int], None]:
