@@ -52,7 +52,7 @@ def test_command(command, line):
     expected = CASES[line]().select_dtypes("float")
     close(pd.read_csv(io.StringIO(command(f"{line} --format csv")[0]))[expected.columns], expected, gaps=True)
     assert json.loads(command(f"{line} --format json")[0])
-    drawn = not line.startswith(("compare", "solve"))
+    drawn = not line.startswith("solve")
     command(f"{line} -o page.html" + " --plot picture.png" * drawn)
     assert ("<img" in Path("page.html").read_text("utf-8")) == Path("picture.png").exists() == drawn
 

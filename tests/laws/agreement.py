@@ -144,7 +144,7 @@ def roots_give_the_probability(case):
         if target == "group" and case.kind.origin == "published":
             continue  # It knows no group.
         if target == "group":
-            held |= {name: case.rows.loc[2, name] for name in fit._fitted.spec.formula.group_columns}
+            held |= {name: case.rows.loc[2, name] for name in case.fresh._fitted.spec.formula.group_columns}
 
         def band(xs, target=target, held=held):
             return fit.predict(at_values(held, x=list(xs)), target)

@@ -140,7 +140,7 @@ class InferenceCalls(Fields):
         --------
         >>> fit = ll.fit("observed ~ voc + factor(year)", ll.example("sightability"))
         >>> fit.means("year").table["year"].tolist()
-        [2021.0, 2022.0, 2023.0]
+        [2021, 2022, 2023]
         """
         return warned(means(self._fitted, factors, by, weights, at, target, adjust, interval, level))
 

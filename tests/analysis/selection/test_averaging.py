@@ -108,6 +108,21 @@ def test_the_remedy_for_different_rows_works():
     assert ll.compare(fits_of("y ~ x", "y ~ x + z", rows=rows, subset="!is.na(z)"))["df"].iloc[1] == 1
 
 
+@pytest.mark.parametrize("scale", ["probability", "link"])
+def test_each_groups_slope_is_the_weighted_mean_of_the_models_own(scale):
+    pines = ll.example("pines")
+    formulas = ("dead ~ log(dbh) + (1 | stand)", "dead ~ log(dbh) + (log(dbh) | stand)")
+    fits = fits_of(*formulas, rows=pines[pines["stand"].isin(pines["stand"].unique()[:12])], small_sample=False)
+    averaged = ll.average(fits)
+    found, *each = (own.marginal_effects(by="stand", scale=scale).table for own in (averaged, *fits))
+    estimates, ses = (np.array([own[name] for own in each]) for name in ("estimate", "se"))
+    close(found["estimate"], averaged.weights @ estimates, 1e-5)
+    # The variance of a mixture. Its standard deviation comes from 4,000 draws, as do those of the models.
+    close(found["se"], np.sqrt(averaged.weights @ (ses**2 + (estimates - found["estimate"].to_numpy()) ** 2)), 0.1)
+    curves = [own.effect("dbh", by="stand", at={"dbh": 20}, scale=scale).table[scale] for own in (averaged, *fits)]
+    close(curves[0], averaged.weights @ np.array(curves[1:]))
+
+
 def test_the_summary_says_when_a_coefficient_has_two_meanings():
     assert "The coefficients of f:x are differences" in repr(ll.average(fits_of("y ~ f / x", "y ~ f * x")))
     assert not ll.average(fits_of("y ~ x * f", "y ~ f * x + z")).summary().notes

@@ -1,7 +1,7 @@
 """Each group's own change in probability, averaged over its own rows.
 
 The estimate is the change in what `predict` gives for the group. The limits come from joint draws of the parameters
-and the group effects, with a fixed seed.
+and the group effects, with a fixed seed. In an average, each model gives its weight's share of the draws.
 """
 
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from logitlab.analysis.effects.groupings import Groups, at_modes
+from logitlab.analysis.effects.groupings import Groups, at_modes, at_modes_of
 from logitlab.analysis.engine.answers import DROPPED, NOT_ESTIMABLE
 from logitlab.analysis.engine.question import Question
 from logitlab.analysis.engine.settings import as_column, range_of
@@ -21,8 +21,9 @@ from logitlab.design.formula import columns_of
 from logitlab.design.spec import Predictors, build
 from logitlab.models.fitted import Fitted
 from logitlab.models.uncertainty.sampling import Replicates, Sampler
-from logitlab.models.uncertainty.uncertainty import Limits, tails
+from logitlab.models.uncertainty.uncertainty import Limits, Share, tails
 from logitlab.numerics.arrays import Floats
+from logitlab.numerics.likelihood.links import Link
 from logitlab.numerics.runtime.replicates import run_replicates
 
 # So many draws put a 95% limit within about a twentieth of a standard error.
@@ -65,7 +66,8 @@ class GroupSlopes:
         """The slope in a numeric predictor."""
         tangent, span = tangent_of(self.fitted, name, None), range_of(self.fitted.spec, name)
         rows = self.fitted.sample.predictors
-        steepest = np.abs(at_modes(self.fitted, _moved(rows, tangent, 1.0)) - at_modes(self.fitted, rows)).max()
+        ahead, shares = _moved(rows, tangent, 1.0), self.fitted.uncertainty.shares(self.question.on_link)
+        steepest = max(np.abs(at_modes_of(share, ahead) - at_modes_of(share, rows)).max() for share in shares)
         step = _STEP / max(steepest, 1 / ((span.high - span.low) or 1.0))
         limits = self._limits(_Difference(_moved(rows, tangent, -step), _moved(rows, tangent, step), 2 * step))
         return _missing_where(limits, bool(tangent.reason)), tangent.reason
@@ -97,20 +99,30 @@ class GroupSlopes:
 
     def _limits(self, change: _Difference) -> Limits:
         estimate = self._weights @ (self._predicted(change.after) - self._predicted(change.before)) / change.distance
-        sampler = self.fitted.uncertainty.sampler(self.fitted.sample.groups, "group", with_errors=True)
-        batch = int(np.clip(_MOST_CELLS // self.fitted.sample.rows, 1, _DRAWS))
-        batches = run_replicates(_drawn, (self, sampler, change), _DRAWS, 0, batch=batch, title="Each group's slope")
-        draws = np.hstack(list(batches))
+        shares = self.fitted.uncertainty.shares(self.question.on_link)
+        counts = np.diff(np.round(_DRAWS * np.cumsum([0.0, *(share.weight for share in shares)]))).astype(int)
+        draws = np.hstack(
+            [self._draws(share, change, int(counts[seed]), seed) for seed, share in enumerate(shares) if counts[seed]]
+        )
         return Limits(estimate, draws.std(axis=1, ddof=1), *np.quantile(draws, tails(self.level), axis=1))
 
+    def _draws(self, share: Share, change: _Difference, count: int, seed: int) -> Floats:
+        """Groups × draws, under one model."""
+        groups = share.own_rows(self.fitted.sample.predictors).groups
+        sampler = share.uncertainty.sampler(groups, "group", with_errors=True)
+        own = _Difference(share.own_rows(change.before), share.own_rows(change.after), change.distance)
+        batch = int(np.clip(_MOST_CELLS // self.fitted.sample.rows, 1, _DRAWS))
+        shared = (self, share.uncertainty.link, sampler, own)
+        return np.hstack(run_replicates(_drawn, shared, count, seed, batch=batch, title="Each group's slope"))
 
-def _drawn(shared: tuple[GroupSlopes, Sampler, _Difference], random: np.random.Generator, count: int) -> Floats:
+
+def _drawn(shared: tuple[GroupSlopes, Link, Sampler, _Difference], random: np.random.Generator, count: int) -> Floats:
     """Groups × draws."""
-    slopes, sampler, change = shared
+    slopes, link, sampler, change = shared
     replicates, question = Replicates(sampler, sampler.parameters(random, count), random), slopes.question
     before, after = replicates.linear_predictors(change.before), replicates.linear_predictors(change.after)
     if not question.on_link:
-        before, after = (slopes.fitted.link.probability(eta, question.interval) for eta in (before, after))
+        before, after = (link.probability(eta, question.interval) for eta in (before, after))
     return np.asarray(slopes._weights @ (after - before).T / change.distance)
 
 

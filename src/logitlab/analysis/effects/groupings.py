@@ -15,6 +15,7 @@ from logitlab.design.spec import Predictors
 from logitlab.errors import NotApplicableError, OptionError
 from logitlab.messages import keyword
 from logitlab.models.fitted import Fitted
+from logitlab.models.uncertainty.uncertainty import Share
 from logitlab.numerics.arrays import Codes, Floats, Ints
 from logitlab.numerics.groups.cells import enclosing
 from logitlab.reading.cells import label
@@ -95,9 +96,16 @@ def groups_named(fitted: Fitted, by: Any, target: str | None, at: Mapping[str, A
 
 def at_modes(fitted: Fitted, rows: Predictors) -> Floats:
     """The linear predictor with the effects that `group_effects` gives. A group that is not known has none."""
-    eta = rows.design.times(fitted.estimate.coef, rows.offset)
-    for own, group in zip(rows.groups, fitted.estimate.groups, strict=True):
-        eta += np.einsum("an,na->n", own.effects, np.pad(group.mode, ((0, 1), (0, 0)))[own.codes])
+    shares = fitted.uncertainty.shares(on_link=True)
+    return np.asarray(sum(share.weight * at_modes_of(share, rows) for share in shares))
+
+
+def at_modes_of(share: Share, rows: Predictors) -> Floats:
+    """The same under one model."""
+    own, estimate = share.own_rows(rows), share.uncertainty.estimate
+    eta = own.design.times(estimate.coef, own.offset)
+    for term, group in zip(own.groups, estimate.groups, strict=True):
+        eta += np.einsum("an,na->n", term.effects, np.pad(group.mode, ((0, 1), (0, 0)))[term.codes])
     return eta
 
 

@@ -17,6 +17,7 @@ from logitlab.models.uncertainty.uncertainty import (
     ParameterFunction,
     Parameters,
     Probabilities,
+    Share,
     Uncertain,
     Uncertainty,
     tails,
@@ -229,6 +230,11 @@ class MixtureUncertainty(Uncertainty):
 
     def effect_limits(self, term: int, effect: int, level: float) -> NoReturn:
         _refuse("group effects of its own")
+
+    def shares(self, on_link: bool) -> list[Share]:
+        if on_link:
+            self._require_one_link()
+        return [Share(own.weight, own.uncertainty, own.place.predictors) for own in self._components]
 
     def sampler(self, groups: Sequence[Grouping], target: str, with_errors: bool = False) -> NoReturn:
         _refuse("parameters to draw")

@@ -98,6 +98,14 @@ def group_sd(groups: Sequence[Grouping], factors: Sequence[Floats]) -> Floats:
     return np.asarray(np.sqrt(sum(parts)))
 
 
+class Share(NamedTuple):
+    """One model behind an answer. `own_rows` turns the rows of the question into those that this model takes."""
+
+    weight: float
+    uncertainty: "Uncertainty"
+    own_rows: Callable[[Predictors], Predictors]
+
+
 class Uncertainty(ABC):
     # The name of its limits, what it calls their spread, and whether it gives p-values.
     limits_kind: ClassVar[str]
@@ -170,6 +178,10 @@ class Uncertainty(ABC):
     @abstractmethod
     def effect_limits(self, term: int, effect: int, level: float) -> Floats:
         """Limits (2 × groups) for one effect of each group."""
+
+    def shares(self, on_link: bool) -> list["Share"]:
+        """The models whose draws together stand for this one. If they are to be joined `on_link`, they share a link."""
+        return [Share(1.0, self, lambda rows: rows)]
 
     @abstractmethod
     def sampler(self, groups: Sequence[Grouping], target: str, with_errors: bool = False) -> Sampler:
