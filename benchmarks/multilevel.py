@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from functools import partial
 
 import numpy as np
 from harness import SHARED, alone, answer, cost, limit, main, numeric, peak_megabytes, race, shared, show
@@ -88,6 +89,20 @@ def crossed():
     against_peers("50,000 rows, 1,000 x 100 crossed", frame, f"{FIXED} + (1 | a) + (1 | b)", ["a", "b"], 2)
 
 
+def small_groups():
+    """The default where Laplace's is biased. `python tests/small_groups.py` measures its accuracy."""
+    frame = shared("salamander.csv")
+    limit("salamander.csv, crossed", lambda: ll.fit("Mate ~ 0 + Cross + (1 | Female) + (1 | Male)", frame), 1)
+    nested = grouped(50_000, nested=True, a=5000, b=500, c=50)
+    for name, rows, terms in (
+        ("50,000 rows, 10,000 x 100 crossed", grouped(50_000, a=10_000, b=100), "(1 | a) + (1 | b)"),
+        ("50,000 rows, 5,000 in 500 in 50 nested", nested, "(1 | a) + (1 | b) + (1 | c)"),
+    ):
+        default, laplace = (partial(ll.fit, f"{FIXED} + {terms}", rows, method=own) for own in (None, "laplace"))
+        limit(name, default, 10, budget=0)
+        limit("the same by Laplace", laplace, 10, budget=0)
+
+
 def compiling():
     path = SHARED / "methods/data/peatland_sim.csv"
     first_run("first multilevel fit, compiling", 25, "fit", path, "dead ~ balrat + (1 | stand)")
@@ -150,4 +165,4 @@ def limits():
 
 
 if __name__ == "__main__":
-    main([peatland, large, slope, nested, crossed, compiling, memory, _memory, growth, shapes, limits])
+    main([peatland, large, slope, nested, crossed, small_groups, compiling, memory, _memory, growth, shapes, limits])

@@ -97,7 +97,7 @@ REFUSALS = {
 
 # The limits on a model hold whatever fits it. Each method is given with the term that it needs.
 METHODS = dict.fromkeys(['"ml"', '"firth"', "ll.Ridge(1)", 'll.Gee("g")', '"bayes"'], "")
-WITH_GROUPS = ["None", '"quadrature"', '"laplace"', '"mql1"', '"mql2"', '"pql1"', '"pql2"', '"bayes"']
+WITH_GROUPS = ["None", '"quadrature"', '"ep"', '"laplace"', '"mql1"', '"mql2"', '"pql1"', '"pql2"', '"bayes"']
 for method, term in [*METHODS.items(), *((method, " + (1 | g)") for method in WITH_GROUPS)]:
     REFUSALS |= {
         f'll.fit("y ~ many * x{term}", long, method={method})': "limit of 2,000",

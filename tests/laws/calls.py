@@ -26,7 +26,7 @@ CALLS = {
 _NEED_ROWS = {"marginal_effects", "residuals", "check", "validate", "update", "select", "compare"}
 # The calls that each kind of fit refuses, under the manual's name for it.
 REFUSED = {
-    "Maximum likelihood, Firth, quadrature, Laplace": set(),
+    "Maximum likelihood, Firth, quadrature, propagation, Laplace": set(),
     "Ridge, GEE, MQL, PQL": {"select", "compare"},
     "Weighted classes": {"select", "compare"},
     "Bayesian": {"tests", "select"},

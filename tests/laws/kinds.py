@@ -34,8 +34,8 @@ GROUPS = {
     "also a predictor": "year + (1 | year)",
 }
 SINGLE_LEVEL = ("ml", "firth", "ridge", "gee")
-MULTILEVEL = ("quadrature", "laplace", "mql1", "pql2")
-ANY_FAMILY = ("ml", "quadrature", "laplace")
+MULTILEVEL = ("quadrature", "ep", "laplace", "mql1", "pql2")
+ANY_FAMILY = ("ml", "quadrature", "ep", "laplace")
 MEASURED = ("cover", "cover with zeros and ones")
 OPTIONS = {
     "terms": tuple(TERMS),
@@ -103,7 +103,7 @@ class Kind(NamedTuple):
             not grouped and self.method in MULTILEVEL,
             self.method in ("quadrature", "mql1", "pql2") and self.groups == "crossed",
             self.errors in ("HC3", "cluster") and not takes_sandwich,
-            self.errors == "quasi" and (not self.has_counts or self.method in ("quadrature", "laplace", "bayes")),
+            self.errors == "quasi" and (not self.has_counts or self.method in ("quadrature", "ep", "laplace", "bayes")),
             self.weighs_classes and not takes_sandwich,
             self.origin == "calibrated" and not self.has_effects,
             self.origin == "published" and (self.terms not in _PUBLISHABLE or self.method == "mql1"),
