@@ -97,6 +97,15 @@ def test_a_code_in_new_rows_is_not_learned_from():
         ll.fit("y ~ x + (1 | plot)", frame).calibrate(coded("x", 9999, frame))
 
 
+def test_a_code_does_not_slip_through_a_condition():
+    frame = coded("z", -999)
+    with pytest.raises(ll.DataError, match='"z" holds -999 in rows 4, 151 and 400'):
+        ll.fit("y ~ x", frame, subset="z < 3")
+    assert ll.fit("y ~ x", frame, subset="z > 0").nobs == 397
+    assert ll.fit("y ~ x", frame, subset="z < 3", missing=[]).nobs == (frame["z"] < 3).sum()
+    assert ll.fit("y ~ x", CLEAN.assign(plot=[1, 2, 3, 999] * 100), subset="plot == 999").nobs == 100
+
+
 def test_a_second_code_is_still_noticed():
     frame = coded("z", 9999).assign(x=CLEAN["x"].mask(CLEAN.index == 0, -999))
     with pytest.raises(ll.DataError, match=r'missing=\[-999, 9999\].*missing=\[-999, ""\]'):

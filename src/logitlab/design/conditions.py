@@ -8,6 +8,7 @@ import pandas as pd
 
 from logitlab.design.columns import Column, Factor, missing_in
 from logitlab.design.expressions import Evaluator, read_columns_of
+from logitlab.design.missing_codes import refuse_chosen_codes
 from logitlab.design.syntax import Call, Chain, Name, Node, Parenthesized, Prefix, parse_expression
 from logitlab.errors import DataError, Note, OptionError
 from logitlab.messages import keyword
@@ -82,12 +83,15 @@ def _known(columns: Mapping[str, Column], count: int) -> Mask:
     return known
 
 
-def within_subset(table: Table, subset: str | None) -> tuple[Table, list[Note]]:
-    """The rows that `subset=` chooses, and a note that counts them."""
+def within_subset(given: Table, subset: str | None, missing: tuple[str, ...] | None) -> tuple[Table, list[Note]]:
+    """The rows that `subset=` chooses, with gaps in place of the `missing` codes, and a note that counts them."""
+    table = given.without(missing)
     if subset is None:
         return table, []
     rows = np.flatnonzero(satisfying(table.frame, subset, keyword("subset")))
     if not len(rows):
         raise DataError(f"No row meets {keyword('subset', subset)}. Check the condition.", "empty_subset")
+    with table.numbering_rows():
+        refuse_chosen_codes(table.frame, parse_expression(subset, table.frame.columns).columns, rows, missing)
     text = f"{keyword('subset', subset)} keeps {len(rows):,} of {counted(len(table.frame), 'row')}."
     return table.take(rows), [Note(text, "subset")]

@@ -1,8 +1,11 @@
 """Refusing to fit a code for a missing value, such as -999, as if it were a measurement."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 
+from logitlab.design.columns import find_column, read_column
 from logitlab.design.sample import Sample, used_columns
 from logitlab.design.spec import ANY_VALUE, DesignSpec, Measured
 from logitlab.errors import DataError
@@ -51,6 +54,23 @@ def refuse_new_codes(spec: DesignSpec, sample: Sample, frame: pd.DataFrame, miss
         code = code_among(np.append(values, fitted_ends))
         if code is not None and code not in fitted_ends:
             raise code_error(name, code, sample.table_rows[values == code], missing, is_new=True)
+
+
+def refuse_chosen_codes(
+    frame: pd.DataFrame, names: Iterable[str], chosen: Ints, missing: tuple[str, ...] | None
+) -> None:
+    """The same for the columns of a condition, since "depth < 10" holds for -999. "plot == 999" is meant."""
+    if keeps_codes(missing):
+        return
+    for name in names:
+        if find_column(frame, name).dtype.kind not in "iuf":
+            continue
+        values = np.asarray(read_column(frame, name, numeric=True))
+        known = values[np.isfinite(values)]
+        if len(known) and (code := code_among(known)) is not None:
+            rows = chosen[values[chosen] == code]
+            if 0 < len(rows) < len(chosen):
+                raise code_error(name, code, rows, missing)
 
 
 def keeps_codes(missing: tuple[str, ...] | None) -> bool:

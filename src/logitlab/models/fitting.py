@@ -34,7 +34,7 @@ _NO_PART = 1e-9
 
 def fit_table(formula: str, given: Table, options: Options) -> Fitted:
     """Learn the design, drop what cannot be estimated, and fit."""
-    table, notes = within_subset(given.without(options.missing), options.subset)
+    table, notes = within_subset(given, options.subset, options.missing)
     with table.numbering_rows(), reporting(notes):
         spec, response, sample, found = learn_sample(formula, table, options.roles)
         notes += found

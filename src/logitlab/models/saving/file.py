@@ -110,7 +110,7 @@ def _digest(model: Any) -> str:
 
 
 def _with_rows(fitted: Fitted, given: Table) -> Fitted:
-    table, _ = within_subset(given.without(fitted.options.missing), fitted.options.subset)
+    table, _ = within_subset(given, fitted.options.subset, fitted.options.missing)
     with table.numbering_rows():
         sample, _ = build_sample(fitted.spec, fitted.response, table, fitted.options.roles, new_groups=False)
     found, saved = fingerprint_of(sample, fitted.estimate.coef), fitted.saved_fingerprint
