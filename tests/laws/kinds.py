@@ -95,6 +95,11 @@ class Kind(NamedTuple):
         return self.sampling == "prevalence" and not shifts_intercept
 
     @property
+    def cost(self):
+        """Roughly, how long the laws take."""
+        return 1 if self.family == "binomial" or self.groups == "none" else 3
+
+    @property
     def can_be_fitted(self):
         """The combinations that the manual allows."""
         grouped, takes_sandwich = self.groups != "none", self.method in ("ml", "firth", "ridge")
@@ -151,7 +156,7 @@ def every_pair():
     """Few kinds that together hold every pair of options that can occur."""
     left, chosen = set().union(*candidates().values()), []
     while left:
-        chosen.append(max(candidates(), key=lambda kind: len(candidates()[kind] & left)))
+        chosen.append(max(candidates(), key=lambda kind: len(candidates()[kind] & left) / kind.cost))
         left -= candidates()[chosen[-1]]
     held, random = set().union(*candidates().values()), np.random.default_rng(1)
     for kind in (random_kind(random) for _ in range(15_000)):  # Some pairs are too rare to be among the candidates.

@@ -164,12 +164,13 @@ def test_a_new_family_reaches_its_maximum_and_works_everywhere():
 
 def test_a_new_family_gets_group_terms_with_no_further_code():
     """The data were simulated with a slope of 2, an SD of 0.7 and a natural response of 0.2."""
-    fit = ll.fit(
-        "k ~ x + f + (1 | plot)", _with_a_natural_response(0.7), trials="n", family="natural", method="laplace"
-    )
+    rows = _with_a_natural_response(0.7)
+    fit = ll.fit("k ~ x + f + (1 | plot)", rows, trials="n", family="natural", method="laplace")
     close([fit.coef["x"], fit._fitted.estimate.groups[0].factor[0, 0]], [2, 0.7], 0.2)
     (own,) = fit._fitted.estimate.family_parameters
-    assert abs(own.value - special.logit(0.2)) < 3 * np.linalg.norm(own.root) < 0.3
+    assert abs(own.value - special.logit(0.2)) < 3 * np.linalg.norm(own.root)
+    (unpooled,) = fit.update("k ~ x + f + factor(plot)", method="ml")._fitted.estimate.family_parameters
+    close(np.linalg.norm(own.root), np.linalg.norm(unpooled.root), 0.25)  # Each plot has 300 trials.
 
 
 def test_a_new_penalty_works_everywhere():

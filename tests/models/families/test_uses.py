@@ -81,7 +81,8 @@ def test_checks_and_errors_point_to_the_families():
 
 
 def test_a_check_finds_a_missing_curve_and_a_mistyped_share():
-    bent = cover("light + grazed", MOSS.assign(light=MOSS["shade"] ** 6))
+    mean = ll.inverse_logit(1 - ((MOSS["shade"] - 50) / 35) ** 2)
+    bent = cover(rows=MOSS.assign(cover=100 * np.random.default_rng(1).beta(9 * mean, 9 * (1 - mean))))
     assert "curvature" in [problem.check for problem in bent.check(seed=1, replicates=39).problems]
     rows = MOSS.copy()
     rows.loc[rows["shade"].idxmin(), "cover"] = 99.0

@@ -120,9 +120,10 @@ def _curves(content: Content) -> list[Part]:
         "predictors."
     )
     if any(effect.observed is not None for effect in content.effects):
+        ends = "" if content.fitted.family.continuous else ", with events along the top"
         text += (
-            " The points are the data, with events along the top. The dashed line is their local mean; it holds no "
-            "other predictor fixed, so it need not follow the curve."
+            f" The points are the data{ends}. The dashed line is their local mean; it holds no other predictor fixed, "
+            "so it need not follow the curve."
         )
     if len(content.fitted.spec.sources) > MOST_CURVES:
         text += f" Only the first {MOST_CURVES} predictors are drawn."
