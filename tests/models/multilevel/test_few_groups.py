@@ -144,6 +144,18 @@ def test_each_level_of_a_split_plot_has_its_own_degrees_of_freedom():
     close(table.loc["treated", "p"], stats.ttest_ind(means[1::2], means[::2]).pvalue, NEARLY)
 
 
+@pytest.mark.parametrize("reml", [False, True])
+def test_a_free_dispersion_has_the_degrees_of_freedom_within_groups(reml):
+    """The logits are so near zero that all rows weigh alike."""
+    frame, effects, noise = _split_plots()
+    frame = with_counts(frame, (effects[0, frame["g"]] + noise) / 50)
+    fit = ll.fit("k ~ treated + x + (1 | g)", frame, trials="n", dispersion="quasi", method=ll.Pql(1, reml=reml))
+    within = stats.linregress(frame["x"], frame["logit"] - frame.groupby("g")["logit"].transform("mean"))
+    t = within.slope / within.stderr * np.sqrt((40 - 8 - 1) / (40 - 2))
+    close(fit.summary().table["df"], [8 - 2, 8 - 2, 40 - 8 - 1], NEARLY)
+    close(fit.summary().table.loc["x", "t"], t, NEARLY)
+
+
 def test_a_slope_that_varies_gets_the_t_test_of_the_groups_slopes():
     frame, effects, _ = _split_plots()
     frame = with_counts(frame, effects[0, frame["g"]] + (0.2 + effects[1, frame["g"]] / 2) * frame["x"])

@@ -1,4 +1,4 @@
-"""A family's precision, as one more variance parameter of the working model.
+"""A family's precision, or a free dispersion, as one more variance parameter of the working model.
 
 It moves each row's own variance 1/W by D = r/W, for that row's rate r. With A = [X Z], the projections of both the full
 likelihood and REML have the form P = W - W A M A'W, so all that is needed of the rows is A'WDWA and A'WDWDWA.
@@ -54,6 +54,11 @@ def has_few_rows(problem: Problem) -> bool:
     """Whether the family has a precision, and so few rows that its error counts."""
     enough = _ROWS_PER_COEFFICIENT * (problem.basis.design.width + 1)
     return problem.family.has_parameters and problem.nobs < enough
+
+
+def free_dispersion(problem: Problem, gram: Floats) -> RowVariance:
+    """It moves every row's variance at the same rate. `gram` is A'WA."""
+    return RowVariance(gram, gram, problem.nobs, problem.nobs, None)
 
 
 def row_variance(problem: Problem, eta: Floats, rows: RowTerms, gram: Callable[[Floats], Floats]) -> RowVariance:

@@ -2,7 +2,7 @@
 
 Its rows have the variance V = 1/W + ZΩZ', where W is their information at the groups' predicted effects. Only the
 variances of terms with few groups are unknown in it. Those of the other terms are taken as they were estimated.
-A family's precision may be unknown too, and a model without group terms then has only that.
+A free dispersion or a family's precision may be unknown too. A model without group terms then has only that precision.
 """
 
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from scipy import linalg
 
 from logitlab.design.spec import Grouping
 from logitlab.models.estimate import Estimate, GroupEstimate
-from logitlab.models.multilevel.row_variance import RowVariance, has_few_rows, row_variance
+from logitlab.models.multilevel.row_variance import RowVariance, free_dispersion, has_few_rows, row_variance
 from logitlab.models.problem import Problem
 from logitlab.numerics.arrays import Codes, Floats
 from logitlab.numerics.groups.cells import compacted, find_cells
@@ -191,6 +191,8 @@ def linearize(problem: Problem, estimate: Estimate) -> WorkingModel | None:
         gram -= _absorbed(design, few, many, weights)
     sums = [np.transpose([np.bincount(term.codes, own * scores) for own in term.covariates]).ravel() for term in few]
     of_rows = row_variance(problem, eta, at_modes, partial(_gram, design, few)) if with_rows else None
+    if problem.quasi and not many:
+        of_rows = free_dispersion(problem, gram)
     return WorkingModel(tuple(few), gram, np.concatenate([np.empty(0), *sums]), of_rows)
 
 
