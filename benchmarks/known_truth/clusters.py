@@ -32,6 +32,7 @@ def _sandwich(random, layout, name, **options):
         limits(f"Predictions, {name}"): holds(fit.predict(_POINTS), chances),
         rejections(f"A term between clusters, {name}"): fit.tests().loc["z", "p"] < ALPHA,
         rejections(f"Three treatments of whole clusters, {name}"): by_treatment.tests()["p"].iloc[1] < ALPHA,
+        rejections(f"Their contrasts, any of three, {name}"): by_treatment.contrasts("f").table["p"].min() < ALPHA,
     }
 
 
@@ -50,6 +51,16 @@ def clustered_auc(random, layout):
     fit = ll.fit(FIXED, _clustered_rows(random, layout), robust=ll.Cluster("g"))
     x, w = SPACE[0], layout.between(SPACE[1])
     scores, chances = fit.coef["x"] * x + fit.coef["w"] * w, special.expit(layout.intercept + 0.5 * (x + w))
-    return {
-        limits("AUC on new clusters"): holds_auc(fit.evaluate(_clustered_rows(random, layout)).roc, chances, scores)
-    }
+    new = _clustered_rows(random, layout)
+    return {limits("AUC on new clusters"): holds_auc(fit.evaluate(new).roc, chances, scores)}
+
+
+@study(1000, GROUPS)
+def clustered_aucs(random, layout):
+    """Two scores with the same AUC: x and w together, each blurred by an error of its own that has both parts."""
+    rows, rocs = _clustered_rows(random, layout), []
+    for _ in range(2):
+        error = random.normal(size=len(rows["x"])) + 0.5 * random.normal(size=layout.groups)[layout.codes]
+        scored = rows | {"score": rows["x"] + rows["w"] + error}
+        rocs.append(ll.fit("y ~ offset(score)", scored, robust=ll.Cluster("g")).evaluate().roc)
+    return {rejections("Two AUCs in clusters"): rocs[0].compare(rocs[1]).p < ALPHA}
