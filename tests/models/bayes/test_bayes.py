@@ -317,7 +317,10 @@ def test_a_fit_prints_nothing_and_leaks_no_warning(tmp_path, monkeypatch):
     assert done.stdout + done.stderr == ""
 
 
-def test_ctrl_c_stops_the_chains(monkeypatch):
+def test_ctrl_c_stops_the_chains(monkeypatch, request):
+    # A job in a script's background starts with this signal ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     started, start = [], nuts._Running.__init__
 
     def watched(self, *arguments):
