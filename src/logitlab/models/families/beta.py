@@ -26,6 +26,8 @@ from logitlab.numerics.likelihood.outcome import Outcome
 # With a greater precision the shares differ from the model by less than a millionth, which is rounding.
 _MOST_PRECISION = 1e12
 _LEAST_START_PRECISION = 0.5
+# The step of a difference in the log of the precision.
+_STEP = 1e-4
 # Stands for an infinite cutpoint in the kernel, where infinity times zero would be undefined.
 _NEVER = 1e9
 # The shares nearest to the ends that are not ends.
@@ -156,7 +158,9 @@ class Beta(Family):
             )
 
     def row_spread(self, outcome: Outcome, eta: Floats) -> RowSpread:
-        return super().row_spread(outcome, eta)._replace(informative=(outcome.events > 0) & (outcome.events < 1))
+        moved = outcome.at(np.array(self.parameters) + _STEP * np.eye(len(self.parameters))[0])
+        before, after = (np.maximum(own.row_terms(eta).information, np.finfo(float).tiny) for own in (outcome, moved))
+        return RowSpread(np.abs(np.log(after / before)), (outcome.events > 0) & (outcome.events < 1))
 
     def latent_variance(self, link: Link, mean: float) -> float:
         """By the delta method, at the mean response (Nakagawa, Johnson & Schielzeth 2017)."""

@@ -18,8 +18,6 @@ from logitlab.numerics.optimize.roots import find_roots
 # On the logit scale. A row that has both outcomes is likeliest well within this.
 _WIDEST = 700.0
 _SCORE_TOLERANCE = 1e-6
-# The step of a difference in a parameter, and the least information that is not taken for zero.
-_STEP, _TINY = 1e-4, 1e-300
 
 
 class Description(NamedTuple):
@@ -137,11 +135,9 @@ class Family(ABC):
     def reported(self) -> list[OwnParameter]:
         return []
 
-    def row_spread(self, outcome: Outcome, eta: Floats) -> RowSpread:
-        """For a family whose first parameter decides how much rows vary. Limits allow for its error by this."""
-        moved = outcome.at(np.array(self.parameters) + _STEP * np.eye(len(self.parameters))[0])
-        before, after = (np.maximum(own.row_terms(eta).information, _TINY) for own in (outcome, moved))
-        return RowSpread(np.abs(np.log(after / before)), np.ones(len(eta), dtype=bool))
+    def row_spread(self, outcome: Outcome, eta: Floats) -> RowSpread | None:
+        """If a parameter decides how much rows vary, limits allow for its error by this."""
+        return None
 
     def mean_link(self, link: Link) -> Link:
         """The link between the linear predictor and the mean of the response."""

@@ -51,7 +51,7 @@ class RowVariance:
 
 
 def has_few_rows(problem: Problem) -> bool:
-    """Whether the family has a precision, and so few rows that its error counts."""
+    """Whether the family has parameters, and so few rows that their errors count."""
     enough = _ROWS_PER_COEFFICIENT * (problem.basis.design.width + 1)
     return problem.family.has_parameters and problem.nobs < enough
 
@@ -61,9 +61,11 @@ def free_dispersion(problem: Problem, gram: Floats) -> RowVariance:
     return RowVariance(gram, gram, problem.nobs, problem.nobs, None)
 
 
-def row_variance(problem: Problem, eta: Floats, rows: RowTerms, gram: Callable[[Floats], Floats]) -> RowVariance:
+def row_variance(problem: Problem, eta: Floats, rows: RowTerms, gram: Callable[[Floats], Floats]) -> RowVariance | None:
     """`rows` are the row function's values at `eta`, and `gram` gives A'WA for any weights."""
     spread, copies = problem.family.row_spread(problem.outcome, eta), problem.sample.frequencies
+    if spread is None:
+        return None
     rates, weights = spread.rates / spread.rates.max(), np.maximum(rows.information, np.finfo(float).tiny)
     return RowVariance(
         gram(weights * rates),

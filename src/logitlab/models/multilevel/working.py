@@ -193,6 +193,8 @@ def linearize(problem: Problem, estimate: Estimate) -> WorkingModel | None:
     of_rows = row_variance(problem, eta, at_modes, partial(_gram, design, few)) if with_rows else None
     if problem.quasi and not many:
         of_rows = free_dispersion(problem, gram)
+    if not few and of_rows is None:
+        return None
     return WorkingModel(tuple(few), gram, np.concatenate([np.empty(0), *sums]), of_rows)
 
 
