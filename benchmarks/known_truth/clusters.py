@@ -55,7 +55,7 @@ def clustered_auc(random, layout):
     return {limits("AUC on new clusters"): holds_auc(fit.evaluate(new).roc, chances, scores)}
 
 
-@study(1000, GROUPS)
+@study(1500, GROUPS)
 def clustered_aucs(random, layout):
     """Two scores with the same AUC: x and w together, each blurred by an error of its own that has both parts."""
     rows, rocs = _clustered_rows(random, layout), []

@@ -148,7 +148,7 @@ def test_a_penalty_takes_away_no_degrees_of_freedom():
 
 
 def test_a_joint_test_within_equal_clusters_is_hotellings(monkeypatch):
-    monkeypatch.setattr(few_clusters, "_EXCESS_WEIGHT", 0.0)
+    monkeypatch.setattr(few_clusters, "_JOINT_EXCESS_WEIGHT", 0.0)
     counts = np.random.default_rng(1).binomial(30, [0.3, 0.35, 0.45], (12, 3))
     rows = {"k": counts.ravel(), "f": list("abc") * 12, "g": np.repeat(range(12), 3)}
     fit = ll.fit("k ~ f", rows, trials=30, robust=ll.Cluster("g"))

@@ -35,9 +35,10 @@ _KEPT_FOR_EACH = 10
 _ROUNDING = 1e-10
 # A singular value of the meat's root below this share of the largest is rounding.
 _SINGULAR = 1e-6
-# How much it counts that a few clusters hold more of an estimated variance than the working model expects, and the
-# degrees of freedom below which that alone never leads. Both were chosen by simulation.
-_EXCESS_WEIGHT, _FEWEST_DF = 3.0, 4.0
+# How much it counts that a few clusters hold more of an estimated variance than the working model expects, for one
+# quantity and in a joint test; and the degrees of freedom below which that alone never leads. All were chosen by
+# simulation.
+_EXCESS_WEIGHT, _JOINT_EXCESS_WEIGHT, _FEWEST_DF = 3.0, 1.0, 4.0
 
 
 @dataclass(frozen=True)
@@ -131,7 +132,8 @@ def _allowing_for_outliers(df: Any, concentration: Any, count: int = 1) -> Any:
     average. It matters less where a `count` of quantities are tested together, since one cluster upsets only one.
     """
     excess = np.fmax(concentration - 3 / (df + 2), 0.0)
-    return np.minimum(df, np.maximum(1 / (1 / df + _EXCESS_WEIGHT * excess / count**2), _FEWEST_DF + count - 1))
+    weight = _EXCESS_WEIGHT if count == 1 else _JOINT_EXCESS_WEIGHT / count**2
+    return np.minimum(df, np.maximum(1 / (1 / df + weight * excess), _FEWEST_DF + count - 1))
 
 
 class BiasReduced(NamedTuple):
