@@ -20,7 +20,7 @@ import logitlab as ll
 
 STORED = Path(__file__).parent / "reference" / "small_groups.json"
 # For each effect of the largest factor, by the number of its effects. The grid reaches 5.5 SD.
-GRID_POINTS = {1: 37, 2: 19, 3: 15}
+GRID_POINTS = {1: 61, 2: 19, 3: 15}
 DRAWS, PILOT_DRAWS, REPEATS = 1024, 256, 4
 # That of the beta families' rows.
 PRECISION = 3.0
@@ -68,6 +68,11 @@ STUDIES = {
     "beta-binomial": Study(CROSSED, (80, 12), 2, (1.3, 0.8), -1.5, trials=10, options={"family": "betabinomial"}),
     "beta": Study(CROSSED, (80, 12), 2, (1.0, 0.7), -1.0, options={"family": "beta"}),
     "ordered beta": Study(CROSSED, (80, 12), 3, (1.3, 0.8), -1.0, options={"family": "beta"}, least_share=0.05),
+}
+# Their SDs are too large for the default to come within 5%.
+EXTREME = {
+    "pairs, huge SD": Study(CROSSED, (150, 8), 2, (4.0, 1.0), seed=3),
+    "huge SD": Study(CROSSED, (100, 8), 4, (5.0, 1.0), intercept=-3.0, seed=4),
 }
 
 
@@ -223,8 +228,9 @@ def exact_maximum(fit):
 if __name__ == "__main__":
     warnings.simplefilter("ignore", ll.LogitlabWarning)
     stored = json.loads(STORED.read_text()) if STORED.exists() else {}
-    for name in sys.argv[1:] or STUDIES:
-        fits = {method: fit_study(STUDIES[name], method=method) for method in ("ep", "laplace")}
+    studies = STUDIES | EXTREME
+    for name in sys.argv[1:] or studies:
+        fits = {method: fit_study(studies[name], method=method) for method in ("ep", "laplace")}
         exact = stored[name] = exact_maximum(fits["ep"])
         print(f"{name}: variances {exact['variances']} ± {exact['variances_error']}")
         for method, fit in fits.items():

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from multilevel_data import grouped_rows
 from scipy import special
-from small_groups import STORED, STUDIES, fit_study, rows_of, variances_of
+from small_groups import EXTREME, STORED, STUDIES, fit_study, rows_of, variances_of
 from support import as_single_trials, close, data, needs_shared, repeated
 
 import logitlab as ll
@@ -33,9 +33,17 @@ def test_the_default_is_near_the_exact_maximum(name):
     fit, exact = fit_study(STUDIES[name], small_sample=False), EXACT[name]
     assert fit._fitted.sample.events.sum() == pytest.approx(exact["events"], abs=1e-6), "These are other rows."
     assert fit.method == "ep"
+    assert not fit._fitted.has_note("approximation")
     close(variances_of(fit), exact["variances"], 0.05)
     close((fit.coef - exact["coef"]) / fit.se, np.zeros(2), 0, 0.03)
     close(fit.loglik, exact["loglik"], 0, 0.15)
+
+
+@pytest.mark.parametrize("name", EXTREME)
+def test_huge_variances_get_a_note_that_holds(name):
+    fit = fit_study(EXTREME[name], small_sample=False)
+    assert "too small by 5 to 15%" in fit.notes[0]
+    assert 0.85 < variances_of(fit)[0] / EXACT[name]["variances"][0] < 0.96
 
 
 @needs_shared

@@ -16,7 +16,7 @@ from logitlab.models.multilevel.estimates import estimate_of
 from logitlab.models.multilevel.layout import Layout, lay_out, suits_quadrature
 from logitlab.models.multilevel.profiles import Profiles
 from logitlab.models.multilevel.search import MarginalMaximum, find_maximum
-from logitlab.models.multilevel.small_groups import BIASED, bias_notes, has_small_groups
+from logitlab.models.multilevel.small_groups import BIASED, bias_notes, has_small_groups, huge_variance_notes
 from logitlab.models.multilevel.starts import cold_starts, point_of
 from logitlab.models.problem import Problem
 from logitlab.numerics.groups.propagated import PropagatedMarginal
@@ -101,7 +101,9 @@ class Propagation(MarginalLikelihood):
         return "maximum likelihood with expectation propagation, corrected for skewness"
 
     def estimate(self, problem: Problem) -> Estimate:
-        return estimate_of(problem, *self._maximize(problem))
+        layout, maximum = self._maximize(problem)
+        estimate = estimate_of(problem, layout, maximum)
+        return replace(estimate, notes=(*estimate.notes, *huge_variance_notes(problem, layout, maximum.point)))
 
     def _lay_out(self, problem: Problem) -> Layout:
         """Rows that a rival's terms tell apart are kept apart here too, so that the errors of the two fits cancel."""

@@ -1,4 +1,4 @@
-"""Whether groups are too small for the Laplace approximation."""
+"""Whether groups are too small for the Laplace approximation, or even for expectation propagation."""
 
 from collections import Counter
 
@@ -22,6 +22,8 @@ _LARGE_SD = 2.0
 # The information in those few trials at even odds. Steep predictors can leave a far larger group with less.
 _LITTLE_INFORMATION = _FEW_TRIALS / 4
 BIASED = "small_groups"
+# Propagation's error in a variance can pass 5% where that is this many times the link's own: a logit SD of 3.8.
+_HUGE_VARIANCE = 4.4
 
 
 def has_small_groups(sample: Sample, family: Family) -> bool:
@@ -69,3 +71,20 @@ def bias_notes(problem: Problem, layout: Layout, point: Floats) -> list[Note]:
         f"{listing(small.values())}. Use {keyword('method', better)}."
     )
     return [Note(text, BIASED)]
+
+
+def huge_variance_notes(problem: Problem, layout: Layout, point: Floats) -> list[Note]:
+    """For a fit by propagation. A group with one outcome and a huge SD has a posterior that is far from normal."""
+    names = [
+        block.grouping.name
+        for block in layout.blocks
+        if np.sum(point[block.entries] ** 2) > _HUGE_VARIANCE * problem.link.latent_variance
+        and block.mixed < len(block.used) / 2
+    ]
+    if not names:
+        return []
+    text = (
+        f"The groups of {listing(dict.fromkeys(names))} differ so much that most have only one outcome. Expectation "
+        f"propagation may then make the variances too small by 5 to 15%. Check them with {keyword('method', 'bayes')}."
+    )
+    return [Note(text, "approximation")]
