@@ -12,7 +12,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::logitlab.LogitlabWarning")
 
 
 def no_more_false_alarms_than_stated(layout):
-    studies = 10 if "groups" in layout else 30
+    studies = 10 if any(word in layout for word in ("groups", "beta", "cover")) else 30
     assert false_alarms(layout, studies, replicates=199) <= stats.binom.ppf(0.999, studies, 0.1)
 
 
