@@ -29,6 +29,8 @@ MOST_TRIALS = 10**15
 _USUAL_PAIRS = (("0", "1"), ("false", "true"), ("f", "t"), ("no", "yes"), ("n", "y"), ("absent", "present"))
 # The error that arithmetic in a spreadsheet may leave in a share.
 _ROUNDING = 1e-12
+# Weights are taken for trials if they turn so many different shares into counts, each to within this distance.
+_FEWEST_COUNTS, _NEARLY_WHOLE = 5, 0.02
 # A word of a column's name that says it holds percentages, in the languages of most spreadsheets.
 _PERCENT_WORD = re.compile(r"%|(?<![a-z])(?:perc|pcnt|prct)(?![a-z])|pct|(?:per|por|pour|pro)_?[cz]ent")
 
@@ -280,7 +282,26 @@ def _measured_shares(node: Node, evaluator: Evaluator, sizes: Sizes, event: obje
     # A share that was computed, such as a sum of the covers of several species, may pass an end by rounding.
     shares = np.where(np.abs(shares - 0.5) < 0.5 + _ROUNDING, shares.clip(0, 1), shares)
     _require_proportions(node, shares, evaluator)
+    if learning and sizes.weights is not None:
+        _require_frequencies_to_be_meant(node, shares, sizes.weights)
     return Response(ResponseSpec("proportions"), shares, np.ones(len(shares)), sizes.weights)
+
+
+def _require_frequencies_to_be_meant(node: Node, shares: Floats, weights: Floats) -> None:
+    """The binomial takes the weights of proportions as their trials. As frequencies they would multiply the rows."""
+    between = (shares > 0) & (shares < 1) & (weights > 0)
+    shares, trials = shares[between], weights[between]
+    counts = np.rint(shares * trials)
+    is_count = (np.abs(shares * trials - counts) < _NEARLY_WHOLE) & (counts > 0) & (counts < trials)
+    if is_count.all() and len(np.unique(shares)) >= _FEWEST_COUNTS:
+        raise DataError(
+            f"In every row {node.label} is a whole count out of its weight, so the weights seem to be trials. With "
+            f"{keyword('family', 'beta')} they would count as copies of each row, and the limits would be far too "
+            f"narrow. For counts out of trials, use {keyword('family', 'betabinomial')}. If the weights are "
+            "frequencies, write each row out that many times.",
+            "weights_or_trials",
+            columns=node.columns,
+        )
 
 
 def _require_proportions(node: Node, shares: Floats, evaluator: Evaluator) -> None:

@@ -119,6 +119,7 @@ def test_a_line_is_compared_with_the_mean_of_the_whole_response():
     ("call", "error", "words"),
     [
         (lambda: cover(trials=100), ll.OptionError, "betabinomial"),
+        (lambda: ll.fit("germinated / seeds ~ 1", SEEDS, weights="seeds", family="beta"), ll.DataError, "to be trials"),
         (lambda: cover(link="probit"), ll.OptionError, "logit link"),
         (lambda: cover(method="firth"), ll.OptionError, "cannot estimate the precision"),
         (lambda: cover(dispersion="quasi"), ll.OptionError, "already estimates"),
