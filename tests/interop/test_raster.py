@@ -191,3 +191,18 @@ def test_the_command(capsys):
     for wrong, words in [("z=1", "twice"), ("x.tif", "NAME=FILE"), ("--plot a.txt", ".png")]:
         assert run(shlex.split(f"{line} {wrong}")) == 2
         assert words in capsys.readouterr().err
+
+
+def test_the_codes_of_the_fit_are_empty_cells():
+    fit = ll.fit("y ~ x + factor(w)", DATA, missing=[-999, -99.9, -9])
+    level = DATA["w"].iloc[0]
+    x, w = np.array([[0.5, -999, -99.9, 0.5]], np.float32), np.array([[level, level, level, -9]], np.int16)
+    result = ll.predict_raster(fit, {"x": write("x.tif", x), "w": write("w.tif", w)}, "map.tif")
+    assert not result.notes
+    close(read()[0], expected(fit, {"x": [0.5], "w": [level]})[0], 1e-6)
+    assert np.isnan(read()[1:]).all()
+
+
+def test_the_end_of_signed_bytes_is_doubted():
+    with pytest.warns(ll.LogitlabWarning, match="holds -128, which the file does not declare"):
+        ll.predict_raster(ll.fit("y ~ x", DATA), {"x": write("x.tif", np.array([[1, -128]], np.int8))}, "map.tif")

@@ -178,3 +178,40 @@ def test_a_word_for_a_gap_is_offered_as_a_code_and_a_limit_of_detection_is_not()
         with pytest.raises(ll.DataError, match="should hold numbers") as raised:
             ll.fit("y ~ x", coded("x", text))
         assert raised.value.remedy == {"missing": remedy}
+
+
+COUNTS = CLEAN.assign(k=CLEAN["y"] * 3 + 2, n=12, alive=7, count=CLEAN["y"] * 2, years=5.0)
+AMOUNTS = [
+    ("k ~ x", {"trials": "n"}, "n", 99),
+    ("y ~ x", {"weights": "n"}, "n", 9999),
+    ("cbind(k, alive) ~ x", {}, "alive", 999),
+    ("(count > 0) ~ x", {}, "count", -999),
+]
+
+
+@pytest.mark.parametrize("source", ["csv", "partitions"])
+@pytest.mark.parametrize(("formula", "options", "column", "code"), AMOUNTS)
+def test_a_code_is_not_taken_for_trials_a_weight_or_an_outcome(source, formula, options, column, code):
+    data = SOURCES[source](coded(column, code, COUNTS))
+    with pytest.raises(ll.DataError, match=f'"{column}" holds {code} in rows 4, 151 and 400') as raised:
+        ll.fit(formula, data, **options)
+    dropped = ll.fit(formula, data, **options, **raised.value.remedy)
+    close(dropped.coef, ll.fit(formula, COUNTS.drop(LOST), **options).coef, 1e-6)
+
+
+@pytest.mark.parametrize("source", ["pandas", "partitions"])
+def test_a_code_is_not_taken_for_an_interval(source):
+    data = SOURCES[source](coded("years", 999, COUNTS))
+    options = {"interval": "years", "survival": False}
+    words = '"years" holds 999 in .*give those rows their time, or remove them'
+    with pytest.raises(ll.DataError, match=words):
+        ll.fit("y ~ x", data, **options)
+    with pytest.raises(ll.DataError, match=words):
+        ll.fit("y ~ x", COUNTS, **options).evaluate(data)
+    assert ll.fit("y ~ x", data, **options, missing=[]).nobs == 400
+
+
+def test_a_large_amount_may_be_real():
+    cells = {"y": [1, 0, 1, 0], "x": [0, 0, 1, 1], "n": [99, 12, 20, 5]}
+    close(ll.fit("y ~ x", cells, weights="n").coef["x"], np.log(20 / 5 / (99 / 12)), 1e-6)
+    close(ll.fit("k ~ 1", {"k": [10, 20, 30], "n": [400, 999, 101]}, trials="n").coef.iloc[0], np.log(60 / 1440), 1e-6)

@@ -197,3 +197,23 @@ def test_a_time_keeps_its_zone_however_far_down_it_stands():
     Path("t.csv").write_text("y,v,utc\n" + "1,,\n" * 400 + "0,2024-03-01T01:30:00+13:00,2024-03-01T01:30:00Z\n")
     last = ll.read_table("t.csv").iloc[-1]
     assert (last["v"], last["utc"]) == ("2024-03-01T01:30:00+13:00", pd.Timestamp("2024-03-01 01:30", tz="UTC"))
+
+
+@pytest.mark.parametrize("delimiter", [" ", "\t", ",", ";"])
+def test_what_write_table_writes_is_read(delimiter):
+    """R names no column for the row names, and writes a quotation mark in a cell with a backslash."""
+    lines = [['"x"', '"pot"', '"age"'], ['"1"', "0.5", r'"6\" clay"', '"(0,40]"'], ['"2"', "2", r'"8\""', '"(40,60]"']]
+    Path("table.txt").write_text("".join(delimiter.join(line) + "\n" for line in lines))
+    expected = {"column_1": [1, 2], "x": [0.5, 2], "pot": ['6" clay', '8"'], "age": ["(0,40]", "(40,60]"]}
+    assert ll.read_table("table.txt").to_dict("list") == expected
+
+
+def test_commas_in_labels_do_not_split_a_table_with_spaces():
+    Path("table.txt").write_text("y x age\n" + "1 0.5 (0,40]\n0 2 (40,60]\n" * 10)
+    assert ll.read_table("table.txt").iloc[1].to_dict() == {"y": 0, "x": 2, "age": "(40,60]"}
+
+
+def test_row_names_without_quotes_are_not_guessed():
+    Path("table.txt").write_text("y\tx\n1\t0\t0.5\n2\t1\t2\n")
+    with pytest.raises(ll.DataError, match=r"row\.names = FALSE"):
+        ll.read_table("table.txt")

@@ -111,3 +111,43 @@ def test_the_command_predicts_a_folder(model, capsys):
     written = pd.read_csv(io.StringIO(predicted("plots", capsys)))
     assert written["f"].tolist() == sorted(simulated()["f"])
     close(written["probability"], model.predict(ll.read_table("plots"))["probability"])
+
+
+def test_json_keeps_every_column_of_one_name(model, capsys):
+    Path("new.csv").write_text("tag,x,tag,tag_2\na,1,b,c\n")
+    (row,) = json.loads(predicted("new.csv", capsys, "--format", "json"))
+    assert list(row.items())[:4] == [("tag", "a"), ("x", 1), ("tag_3", "b"), ("tag_2", "c")]
+
+
+def test_stored_values_are_not_rounded_or_recoded_in_any_format(model, capsys):
+    columns = {
+        "x": pd.Series([0.65, 1], dtype="float32"),
+        "north": [5076009.382656, 1],
+        "p": [0.0, 0.123456789],
+        "day": pd.to_datetime(["2024-03-01", None]),
+        "quarter": pd.PeriodIndex(["2024Q1", None], freq="Q"),
+        "shape": [b"\x01\xff", None],
+    }
+    pd.DataFrame(columns).to_parquet("new.parquet")
+    first = ["0.65", "5076009.382656", "0", "2024-03-01", "2024Q1", "01ff"]
+    assert predicted("new.parquet", capsys).splitlines()[1].split(",")[:6] == first
+    lines = predicted("new.parquet", capsys, "--format", "text").splitlines()
+    assert lines[1].split()[:6] == first
+    assert lines[2].split()[:4] == ["1", "1", "0.123456789", f"{model.predict({'x': [1]})['probability'][0]:.4f}"]
+    rows = json.loads(predicted("new.parquet", capsys, "--format", "json"))
+    assert list(rows[0].values())[:6] == [0.65, 5076009.382656, 0, "2024-03-01", "2024Q1", "01ff"]
+    assert list(rows[1].values())[3:6] == [None] * 3
+
+
+def test_a_long_list_comes_back_whole(model, capsys):
+    pq.write_table(pa.table({"spectrum": [list(range(2000))], "x": [1]}), "new.parquet")
+    assert json.loads(list(csv.reader(io.StringIO(predicted("new.parquet", capsys))))[1][0]) == list(range(2000))
+
+
+def test_stored_periods_are_levels_as_in_memory():
+    frame = simulated().assign(quarter=pd.PeriodIndex(["2024Q1", "2024Q2"] * 200, freq="Q"))
+    frame.to_parquet("one.parquet")
+    frame.to_parquet("folder", partition_cols=["f"])
+    expected = ll.fit("y ~ factor(quarter)", frame).coef
+    for name in ("one.parquet", "folder"):
+        pd.testing.assert_series_equal(ll.fit("y ~ factor(quarter)", name).coef, expected, rtol=1e-6)

@@ -55,17 +55,22 @@ def predict(
 ) -> None:
     """Write the data's columns, and then the predictions of a saved model."""
     from logitlab.present.document import TableBlock
+    from logitlab.present.export import spelled_out
 
     out.guard(model, data)
     fitted = ll.load(model)
     # JSON has types of its own, so a number stays a number there.
     table = reading.for_model(fitted).read(data, keep_codes=True, as_typed=out.chosen("csv") != "json", folders=True)
     rows = fitted.predict(table, target, number_or_text(interval), threshold, level, with_data=True)
-    out.show(rows, "csv", blocks=[TableBlock(rows, most=len(rows), hides_empty_flags=False)])
+    shown = spelled_out(rows, table.frame.shape[1]) if out.chosen("csv") in ("text", "html") else rows
+    out.show(rows, "csv", blocks=[TableBlock(shown, most=len(rows), hides_empty_flags=False)])
 
 
 def example(
-    name: Literal["sightability", "kelp", "mortality", "pines", "growth", "germination"], /, *, out: Output = Output()
+    name: Literal["sightability", "kelp", "mortality", "pines", "growth", "germination", "quadrats"],
+    /,
+    *,
+    out: Output = Output(),
 ) -> None:
     """Write one of the simulated data sets."""
     out.guard()

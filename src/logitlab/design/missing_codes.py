@@ -6,8 +6,11 @@ import numpy as np
 import pandas as pd
 
 from logitlab.design.columns import find_column, read_column
+from logitlab.design.formula import Formula
 from logitlab.design.sample import Sample, used_columns
 from logitlab.design.spec import ANY_VALUE, DesignSpec, Measured
+from logitlab.design.syntax import Name
+from logitlab.design.used_rows import Roles
 from logitlab.errors import DataError
 from logitlab.messages import ROWS, keyword
 from logitlab.numerics.arrays import Floats, Ints
@@ -28,19 +31,28 @@ _AS_TYPED = {
 _FLOAT_END = (3.4e38, 3.403e38)
 # A code lies further from the other values than this many times their range.
 _FAR = 2
+# In a frequency or a response, 99 and 99.9 are likely to be real even where they stand out.
+_LARGEST_PERCENTAGE = 100
 
 
-def refuse_codes(spec: DesignSpec, sample: Sample, frame: pd.DataFrame, missing: tuple[str, ...] | None) -> None:
+def refuse_codes(
+    spec: DesignSpec, sample: Sample, frame: pd.DataFrame, roles: Roles, missing: tuple[str, ...] | None
+) -> None:
     if keeps_codes(missing):
         return
     for name, source in spec.sources.items():
         if isinstance(source, Measured) and (_is_code(source.low) or _is_code(source.high)):
             values = np.asarray(used_columns(spec, sample, frame, [name]).columns[name])
             if (code := code_among(values)) is not None:
-                raise code_error(name, code, sample.table_rows[values == code], missing)
+                raise code_error(name, code, sample.table_rows[values == code], missing, roles)
+    for name, values in amounts_in(frame, spec.formula, roles, sample.positions).items():
+        if (code := code_among_amounts(values, name, roles)) is not None:
+            raise code_error(name, code, sample.table_rows[values == code], missing, roles)
 
 
-def refuse_new_codes(spec: DesignSpec, sample: Sample, frame: pd.DataFrame, missing: tuple[str, ...] | None) -> None:
+def refuse_new_codes(
+    spec: DesignSpec, sample: Sample, frame: pd.DataFrame, roles: Roles, missing: tuple[str, ...] | None
+) -> None:
     """The same for other rows than the fitted ones, before they are scored or learned from."""
     if keeps_codes(missing) or not sample.rows:
         return
@@ -53,7 +65,12 @@ def refuse_new_codes(spec: DesignSpec, sample: Sample, frame: pd.DataFrame, miss
         fitted_ends = [] if source == ANY_VALUE else [source.low, source.high]
         code = code_among(np.append(values, fitted_ends))
         if code is not None and code not in fitted_ends:
-            raise code_error(name, code, sample.table_rows[values == code], missing, is_new=True)
+            raise code_error(name, code, sample.table_rows[values == code], missing, roles, is_new=True)
+    for name, values in amounts_in(frame, spec.formula, roles, sample.positions).items():
+        code = code_among_amounts(values, name, roles)
+        # New rows may be too few to show that 99 trials are unusual.
+        if code is not None and not 0 < code < _LARGEST_PERCENTAGE:
+            raise code_error(name, code, sample.table_rows[values == code], missing, roles, is_new=True)
 
 
 def refuse_chosen_codes(
@@ -70,7 +87,7 @@ def refuse_chosen_codes(
         if len(known) and (code := code_among(known)) is not None:
             rows = chosen[values[chosen] == code]
             if 0 < len(rows) < len(chosen):
-                raise code_error(name, code, rows, missing)
+                raise code_error(name, code, rows, missing, Roles())
 
 
 def keeps_codes(missing: tuple[str, ...] | None) -> bool:
@@ -97,10 +114,36 @@ def code_among(values: Floats) -> float | None:
     return high if _is_code(high) and high - others.max() > far > 0 else None
 
 
-def code_error(name: str, code: float, rows: Ints, missing: tuple[str, ...] | None, is_new: bool = False) -> DataError:
+def amounts_in(frame: pd.DataFrame, formula: Formula, roles: Roles, positions: Ints | None) -> dict[str, Floats]:
+    """The trials, weights and intervals of these rows, and the numbers that their response is computed from.
+
+    A response that is a column by itself is left out, since the rules for a response refuse a code there.
+    """
+    names = [role for role in (roles.trials, roles.weights, roles.interval) if isinstance(role, str)]
+    if formula.response is not None and not isinstance(formula.response, Name):
+        names += [name for name in formula.response.columns if find_column(frame, name).dtype.kind in "iuf"]
+    columns = {name: np.asarray(read_column(frame, name, numeric=True)) for name in names}
+    return columns if positions is None else {name: values[positions] for name, values in columns.items()}
+
+
+def code_among_amounts(values: Floats, name: str, roles: Roles) -> float | None:
+    """As `code_among`, but the range counts from zero, since trials and intervals are often all the same."""
+    if not (_is_code(values.min()) or _is_code(values.max())):
+        return None
+    code = code_among(np.append(values, 0))
+    if code is not None and 0 < code < _LARGEST_PERCENTAGE and name not in (roles.trials, roles.interval):
+        return None
+    return code
+
+
+def code_error(
+    name: str, code: float, rows: Ints, missing: tuple[str, ...] | None, roles: Roles, is_new: bool = False
+) -> DataError:
     typed, given = _AS_TYPED.get(code, code), codes_as_written(missing or ())
     dropping, keeping = keyword("missing", [*given, typed]), keyword("missing", [*given, NOTHING_ELSE] if given else [])
-    if is_new:
+    if name == roles.interval:  # A row without its interval is an error, and is never dropped.
+        remedies = f"give those rows their time, or remove them. If it is a real value, fit with {keeping}"
+    elif is_new:
         remedies = f"empty those cells, or fit with {dropping}. If it is a real value, fit with {keeping}"
     else:
         remedies = f"drop those rows with {dropping}. If it is a real value, keep it with {keeping}"

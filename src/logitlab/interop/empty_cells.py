@@ -17,7 +17,7 @@ _SURE_CODES = (-9999, -99999, -32768, -32767, 32767, 65535, -(2**31), 1 - 2**31,
 # Nor is anything as large as the fill values of floating point: 1e20, NetCDF's 9.97e36 and ±3.4e38.
 _NO_REAL_SIZE = 0.99e20
 # These also occur as depths, distances and brightnesses, so they are only doubted, and only if they stand alone.
-_LIKELY_CODES = (255, -999, 999, 9999, 99999)
+_LIKELY_CODES = (255, -128, -999, 999, 9999, 99999)
 # A code stands alone if no other value reaches this share of it.
 _ALONE = 0.8
 # What is taken for the range of a predictor whose range is not known: all that is nearer zero than any code.

@@ -17,8 +17,9 @@ from logitlab.interop.class_names import Legend, known_among, legend_for_levels,
 from logitlab.interop.empty_cells import UndeclaredCodes, has_transparency, is_masked
 from logitlab.interop.grid import Grid
 from logitlab.models.fitted import Fitted
-from logitlab.numerics.arrays import Mask
+from logitlab.numerics.arrays import Floats, Mask
 from logitlab.reading.cells import is_number, label
+from logitlab.reading.missing import numeric_codes
 from logitlab.wording import listing, plural, quoted, suggestion
 
 
@@ -29,8 +30,8 @@ class Layer:
     is the one that the user gave, or else the file's own.
     """
 
-    def __init__(self, spec: DesignSpec, name: str, bands: Mapping[str, Band], given: Legend | None) -> None:
-        self.name, self.band = name, bands[name]
+    def __init__(self, fitted: Fitted, name: str, bands: Mapping[str, Band], given: Legend | None) -> None:
+        self.name, self.band, spec = name, bands[name], fitted.spec
         self.title = f"{quoted(name)} ({os.path.basename(self.band.file)})"
         source, known = spec.sources.get(name), _known_labels(spec, name)
         self.levels = source.levels if isinstance(source, Labelled) else None
@@ -41,6 +42,7 @@ class Layer:
         own = legend_for_numbers(legends) if known is None else legend_for_levels(legends, known)
         self.legend, self._legend_is_given = given or own, bool(given)
         self._notes = list(self._opening_notes(legends, own, known))
+        self._missing = self._stored_codes(fitted.options.missing or ())
         self._codes = None
         if known is None and self.legend is None:
             self._codes = UndeclaredCodes(self.band, source if isinstance(source, Measured) else None)
@@ -49,6 +51,16 @@ class Layer:
     def notes(self) -> list[Note]:
         """What was noticed in opening it, and in the windows read so far."""
         return self._notes + ([] if self._codes is None else self._codes.doubts(self.title))
+
+    def _stored_codes(self, missing: tuple[str, ...]) -> Floats:
+        """The stored values that mean one of the model's codes for a missing value."""
+        if self.legend is not None:
+            return numeric_codes(tuple(code for code, text in self.legend.items() if text in missing))
+        codes = (numeric_codes(missing) - self.band.offset) / (self.band.scale or 1)
+        if self.band.dataset.dtypes[self.band.number - 1] != "float32":
+            return codes
+        with np.errstate(over="ignore"):  # -99.9 stored in 32 bits is not the -99.9 that was typed.
+            return codes.astype(np.float32).astype(np.float64)
 
     def _opening_notes(self, legends: list[Legend], own: Legend | None, known: Any) -> Iterator[Note]:
         if self._is_masked and has_transparency(self.band):
@@ -87,6 +99,8 @@ class Layer:
             valid = dataset.read_masks(number, window=window) > 0 if self._is_masked else np.ones(values.shape, bool)
         if values.dtype.kind == "f":
             valid &= ~np.isnan(values)
+        if len(self._missing):
+            valid &= ~np.isin(values, self._missing)
         if self._codes is not None:
             self._codes.leave_out(values, valid)
         return values, valid
@@ -135,7 +149,7 @@ def open_layers(
             bands[name] = open_band(name, value, stack)
     if not bands:
         raise OptionError("Every layer is a constant, so there is no grid to map. Give at least one as a raster file.")
-    first, *others = rasters = [Layer(spec, name, bands, legends.get(name)) for name in bands]
+    first, *others = rasters = [Layer(fitted, name, bands, legends.get(name)) for name in bands]
     for layer in others:
         if difference := layer.grid.difference_from(first.grid):
             raise DataError(

@@ -26,7 +26,7 @@ def calibrate(fitted: Fitted, history: Table, interval: Any = None) -> Fitted:
     if interval is not None:
         roles = replace(roles, interval=name_or_number("interval", interval))
     sample, notes = build_sample(fitted.spec, fitted.response, history, roles, new_groups=False)
-    refuse_new_codes(fitted.spec, sample, history.frame, fitted.options.missing)
+    refuse_new_codes(fitted.spec, sample, history.frame, roles, fitted.options.missing)
     labels = {name: read_labels(history.frame, name)[sample.table_rows] for name in fitted.spec.formula.group_columns}
     spec, groups = with_new_groups(fitted.spec, sample.groups, labels)
     sample, sizes = replace(sample, groups=groups), [group.size for group in groups]

@@ -38,7 +38,7 @@ def fit_table(formula: str, given: Table, options: Options) -> Fitted:
     with table.numbering_rows(), reporting(notes):
         spec, response, sample, found = learn_sample(formula, table, options.roles)
         notes += found
-        refuse_codes(spec, sample, table.frame, options.missing)
+        refuse_codes(spec, sample, table.frame, options.roles, options.missing)
         options = settled_options(spec, response, sample, options)
         spec = with_population_means(spec, response, sample, table, options)
         basis = find_basis(sample.design, sample.intercept)

@@ -115,7 +115,7 @@ def percent(value: float, digits: int = 3) -> str:
 
 
 def cell(value: Any) -> str:
-    if value is None or value is pd.NA:
+    if value is None or value is pd.NA or value is pd.NaT:
         return ""
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"

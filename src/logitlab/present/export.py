@@ -26,7 +26,7 @@ def as_json(result: Any) -> str:
 
 def _plain(value: Any) -> Any:
     if isinstance(value, pd.DataFrame):
-        return _plain(flattened(value).to_dict("records"))
+        return _plain(_records(flattened(value)))
     if hasattr(value, "to_dict"):
         return _plain(value.to_dict())
     if dataclasses.is_dataclass(value):
@@ -42,7 +42,21 @@ def _plain(value: Any) -> Any:
         return None if math.isnan(value) else str(value)
     if value is pd.NA or value is pd.NaT:
         return None
+    if isinstance(value, bytes):
+        return value.hex()
     return label(value) if isinstance(value, pd.Timestamp) else value
+
+
+def _records(frame: pd.DataFrame) -> Any:
+    """An object holds a key once, so a second column x becomes x_2. A 32-bit 0.65 stays 0.65."""
+    names, columns = set(map(str, frame.columns)), dict[str, Any]()
+    for name, values in frame.items():
+        key, count = str(name), 1
+        while key in columns or (count > 1 and key in names):
+            count += 1
+            key = f"{name}_{count}"
+        columns[key] = values.to_numpy().astype(str).astype(float) if values.dtype == np.float32 else values.array
+    return pd.DataFrame(columns, pd.RangeIndex(len(frame))).to_dict("records")
 
 
 def as_csv(frame: pd.DataFrame) -> bytes:
@@ -63,7 +77,23 @@ def as_csv(frame: pd.DataFrame) -> bytes:
 def _column(values: pd.Series) -> Any:
     if values.dtype.kind in "iufb":
         return pa.array(values)
-    return _defused(pa.array(values.astype("string")).cast(pa.string()))
+    return _defused(_texts(values))
+
+
+def _texts(values: pd.Series) -> Any:
+    if values.dtype.kind in "iufb":
+        return pa.array(values).cast(pa.string())
+    if values.dtype.type is list:  # As an array, a long one would be cut short.
+        return pa.array([None if cell is pd.NA else str(cell) for cell in values], pa.string())
+    return pa.array(values.astype("string")).cast(pa.string())
+
+
+def spelled_out(frame: pd.DataFrame, count: int) -> pd.DataFrame:
+    """The frame with its first columns as CSV spells them, so that they are not rounded as results are."""
+    frame = frame.copy(deep=False)
+    for place in range(count):
+        frame.isetitem(place, _texts(frame.iloc[:, place]).to_pylist())
+    return frame
 
 
 def _defused(texts: Any) -> Any:

@@ -16,7 +16,7 @@ from logitlab.reading.cells import MISSING_WORDS, Marks, decimal_mark, is_number
 from logitlab.reading.codes import may_be_codes
 from logitlab.reading.decoding import read_as_utf8
 from logitlab.reading.layout import SAMPLE_ROWS, Sheet, column_names, find_header, title_notes
-from logitlab.reading.records import Record, cells_of_any_length, first_records, parse_rows
+from logitlab.reading.records import Record, cells_of_any_length, first_records, parse_rows, with_doubled_quotes
 from logitlab.reading.types import is_text
 
 _ROWS_FOR_DELIMITER = 60
@@ -30,6 +30,7 @@ _FULL_MERIT = 2 + _MERIT_OF_EVEN_ROWS
 _LEAST_MERIT_OF_SPACES = 1.5
 _ANY_DELIMITER = re.compile(f"[{_DELIMITERS}]")
 _OPENS_QUOTE = re.compile(f'[{_DELIMITERS}]"')
+_QUOTED_ROW_NUMBER = re.compile('"[0-9]+"')
 _ENDS_IN_OFFSET = "[-+][0-9:]+$"
 # UTF-16 and other files that are not plain text have a zero byte this near their start. A header has none.
 _ZERO_IN_FIRST_LINE = re.compile(rb"[^\r\n\0]{0,1000}\0")
@@ -45,7 +46,7 @@ def read_delimited(path: Path, decimal: str | None, encoding: str | None, as_typ
             "encoding",
         )
     with cells_of_any_length():
-        sheet = _read_sheet(data, decimal, as_typed)
+        sheet = _read_sheet(with_doubled_quotes(data), decimal, as_typed)
     return replace(sheet, notes=notes + sheet.notes)
 
 
@@ -55,7 +56,7 @@ def _read_sheet(data: bytes, decimal: str | None, as_typed: bool) -> Sheet:
     rows = [list(map(tidy, record.cells)) for record in records]
     header = find_header(rows)
     body = rows[header + 1 :]
-    header_names = ["", *rows[header]] if _has_row_names(records[header], body) else rows[header]
+    header_names = ["", *rows[header]] if _has_row_names(records[header], records[header + 1 :]) else rows[header]
     names, notes = column_names(header_names), title_notes(rows[:header])
     marks = Marks(decimal) if decimal else _shown_marks(body, delimiter)
     above = [line for record in records[: header + 1] for line in record.lines]
@@ -79,11 +80,15 @@ def _shown_marks(body: Sequence[list[str]], delimiter: str) -> Marks:
     return Marks(decimal, doubt_points=delimiter == ";")
 
 
-def _has_row_names(header: Record, body: Sequence[list[str]]) -> bool:
+def _has_row_names(header: Record, body: Sequence[Record]) -> bool:
     """R's write.table quotes the names, and gives none to the first column, which names the rows."""
-    rows, line, width = [row for row in body if row], header.lines[-1], len(header.cells)
-    one_more = all(len(row) == width + 1 for row in rows) and any(row[-1] for row in rows)
-    return one_more and line.count('"') == 2 * width and "," not in line and len({row[0] for row in rows}) == len(rows)
+    filled, line, width = [record for record in body if record.cells], header.lines[-1], len(header.cells)
+    rows = [record.cells for record in filled]
+    one_more = all(len(row) == width + 1 for row in rows) and any(tidy(row[-1]) for row in rows)
+    if not one_more or line.count('"') != 2 * width or len({row[0] for row in rows}) < len(rows):
+        return False
+    # Between commas, the extra cell may come from a decimal comma.
+    return "," not in line or all(_QUOTED_ROW_NUMBER.match(record.lines[0]) for record in filled)
 
 
 def _find_delimiter(data: bytes) -> str:
@@ -103,7 +108,17 @@ def _find_delimiter(data: bytes) -> str:
         spaced = [record.cells for record in _filled_records(data, " ")]
         if _merit(spaced) > max(merits[best], _LEAST_MERIT_OF_SPACES):
             return " "
+        if len(rows[best][0]) == 1 and _is_table(spaced):  # Labels such as (0,40] hold another delimiter.
+            return " "
     return best if merits[best] else _UNUSED
+
+
+def _is_table(rows: list[list[str]]) -> bool:
+    """Whether the first row names even rows below it, in which a column holds only numbers."""
+    header, *body = rows
+    if not _are_even(body) or len(body[0]) - len(header) not in (0, 1):
+        return False
+    return any(all(map(is_number, column)) for column in zip(*body, strict=True))
 
 
 def _filled_records(data: bytes, delimiter: str) -> list[Record]:

@@ -59,12 +59,16 @@ def _as_numbers(texts: Any) -> Floats:
     return read_numbers(pa.array(texts, pa.string()), "", Marks(".", mixed=True)).values
 
 
+def numeric_codes(codes: tuple[str, ...]) -> Floats:
+    return _as_numbers(list(filter(is_number, codes)))
+
+
 def without_codes(frame: pd.DataFrame, codes: tuple[str, ...] | None) -> pd.DataFrame:
     """The frame with gaps in place of the codes. Texts that are then all numbers become numbers."""
     if not any(codes or ()):
         return frame
     assert codes is not None
-    numbers, result = _as_numbers(list(filter(is_number, codes))), frame.copy(deep=False)
+    numbers, result = numeric_codes(codes), frame.copy(deep=False)
     for place, (name, given) in enumerate(frame.items()):
         series = settled(given)
         found = _holds_code(series, codes, numbers)

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from logitlab.errors import DataError
 from logitlab.reading.texts import spelled_values
-from logitlab.reading.types import categorical_in_pandas, to_frame
+from logitlab.reading.types import categorical_in_pandas, register_pandas_types, to_frame
 from logitlab.wording import quoted
 
 SUFFIXES = (".parquet", ".parq", ".pq")
@@ -45,6 +45,7 @@ def read_parquet(path: Path) -> pd.DataFrame:
     """A file, or all the files of a folder."""
     import pyarrow.parquet
 
+    register_pandas_types()
     try:
         if not path.is_dir():
             with pyarrow.parquet.ParquetFile(path) as file:
@@ -60,6 +61,7 @@ def read_lazily(path: Path, files: list[str]) -> Any:
     """A folder as a Dask frame."""
     import dask.dataframe
 
+    register_pandas_types()
     folder = _Folder(path, files)
     header = to_frame(
         pa.table([pa.nulls(0, field.type) for field in folder.schema], folder.schema.names), folder.categorical

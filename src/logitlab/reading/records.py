@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,6 +21,9 @@ _SAMPLE_CHARACTERS = 1 << 20
 _FEWEST_SAMPLED = 8
 # The most that the `csv` module accepts on every system.
 _LONGEST_CELL = 2**31 - 1
+# A file in which every quotation mark opens a cell, closes one, or is doubled inside one.
+_QUOTED_CELL = rb'(?<![^\s,;|])"(?:[^"]++|"")*+"(?![^\s,;|])'
+_WELL_QUOTED = re.compile(rb'(?:[^"]++|%b)*+' % _QUOTED_CELL)
 _limit_in_use = threading.RLock()
 
 
@@ -39,6 +43,17 @@ def cells_of_any_length() -> Iterator[None]:
             yield
         finally:
             csv.field_size_limit(before)
+
+
+def with_doubled_quotes(data: bytes) -> bytes:
+    """R's write.table puts a backslash before a quotation mark in a cell, where CSV doubles it.
+
+    In valid CSV the same two characters end a cell that names a folder, so such a file is left as it is.
+    """
+    if b'\\"' not in data or _WELL_QUOTED.fullmatch(data):
+        return data
+    doubled = data.replace(b'\\"', b'""')
+    return doubled if _WELL_QUOTED.fullmatch(doubled) else data
 
 
 def _records(data: bytes, delimiter: str, strict: bool) -> Iterator[Record]:
@@ -84,9 +99,12 @@ def parse_rows(body: bytes, delimiter: str, width: int, lines_above: int) -> tup
 
 def _require_room(cells: list[str], delimiter: str, width: int, line: int, rows_before: int) -> None:
     if len(cells) > width and any(map(tidy, cells[width:])):
+        from_r = ""
+        if rows_before == 1 and len(cells) == width + 1:
+            from_r = " If R's write.table wrote the file, write it again with row.names = FALSE."
         raise DataError(
             f"Line {line} of the file has {len(cells)} cells, but the header has {width}. Look for a column "
-            f"without a name, or a {quoted(delimiter)} inside a cell or a number; such a cell needs quotes."
+            f"without a name, or a {quoted(delimiter)} inside a cell or a number; such a cell needs quotes.{from_r}"
         )
     if len(cells) < width and rows_before * width > MOST_CELLS:
         raise DataError(

@@ -7,6 +7,7 @@ is never interpreted, and cannot stop a fit.
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -74,9 +75,20 @@ def _to_series(column: pa.ChunkedArray, categorical: bool = False) -> pd.Series:
             column = column.cast(pa.large_string())
         if categorical or pa.types.is_dictionary(column.type):
             return _categories(column, categorical)
-        if any(is_kind(column.type) for is_kind in _PLAIN):
+        if any(is_kind(column.type) for is_kind in _PLAIN) or _is_from_pandas(column.type):
             return _plain(column)
     return pd.Series(pd.arrays.ArrowExtensionArray(column), copy=False)
+
+
+def _is_from_pandas(kind: pa.DataType) -> bool:
+    """A period, such as 2024Q1, or an interval."""
+    return isinstance(kind, pa.ExtensionType) and kind.extension_name.startswith("pandas.")
+
+
+@cache
+def register_pandas_types() -> None:
+    """Until pandas has given Arrow one period, Arrow reads those in a file as plain counts from 1970."""
+    pa.array(pd.array([], "period[D]"))
 
 
 def _plain(column: pa.ChunkedArray) -> pd.Series:

@@ -104,7 +104,7 @@ def _used_rows(fitted: Fitted, is_new: bool, frame: pd.DataFrame) -> UsedRows:
 def _checked_sample(fitted: Fitted, is_new: bool, used: UsedRows) -> tuple[Sample, Dropped]:
     sample, dropped = estimable_sample(fitted.spec, fitted.response, used)
     if is_new:
-        refuse_new_codes(fitted.spec, sample, used.frame, fitted.options.missing)
+        refuse_new_codes(fitted.spec, sample, used.frame, used.roles, fitted.options.missing)
     return sample, dropped
 
 

@@ -98,7 +98,7 @@ def evaluate(
     if new is not None:
         table = new
         sample, notes = build_sample(fitted.spec, fitted.response, new, fitted.options.roles)
-        refuse_new_codes(fitted.spec, sample, new.frame, fitted.options.missing)
+        refuse_new_codes(fitted.spec, sample, new.frame, fitted.options.roles, fitted.options.missing)
         clusters = labelled_clusters(fitted, new, sample)
     elif fitted.is_published:
         raise NotApplicableError("A published equation has no rows of its own. Give the rows to score.")

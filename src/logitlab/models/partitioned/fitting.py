@@ -9,10 +9,11 @@ import pandas as pd
 from logitlab.design.columns import Factor, case_doubt, find_column
 from logitlab.design.conditions import satisfying
 from logitlab.design.formula import Formula
-from logitlab.design.missing_codes import code_among, code_error, keeps_codes, ordinary
+from logitlab.design.missing_codes import amounts_in, code_among, code_among_amounts, code_error, keeps_codes, ordinary
 from logitlab.design.sample import Learned, formula_for, learn_sample, weight_doubts
 from logitlab.design.spec import DesignSpec, Measured, Rows
 from logitlab.design.syntax import parse_expression
+from logitlab.design.used_rows import UsedRows
 from logitlab.errors import LogitlabError, Note, reporting
 from logitlab.messages import keyword
 from logitlab.models.fitted import Fitted
@@ -85,10 +86,10 @@ def _fit(text: str, partitions: Partitions, options: Options) -> Fitted:
     plan, found = survey(passes, plan)
     notes = found.dropped.notes()
     with reporting(notes):
-        rows_of_pilot = passes.on_pilot(plan.used_rows).rows
-        notes += _case_doubts(rows_of_pilot)
+        used_in_pilot = passes.on_pilot(plan.used_rows)
+        notes += _case_doubts(used_in_pilot.rows)
         if not keeps_codes(plan.missing):
-            _refuse_codes(passes, plan, rows_of_pilot)
+            _refuse_codes(passes, plan, used_in_pilot)
         weights = passes.on_pilot(lambda frame: plan.used_rows(frame).response(None)).weights
         constants.update(learn_constants(passes, plan, weights is not None))
         pilot = settle(passes, plan, options, learn)
@@ -128,22 +129,35 @@ def _case_doubts(rows: Rows) -> list[Note]:
     return [doubt for doubt in doubts if doubt]
 
 
-def _refuse_codes(passes: Passes, plan: ReadingPlan, rows: Rows) -> None:
-    """The pilot has each predictor's extremes, and so any code. Only then are the other rows searched."""
-    for name, values in rows.columns.items():
-        if isinstance(values, Factor) or (code := code_among(values)) is None:
+def _refuse_codes(passes: Passes, plan: ReadingPlan, pilot: UsedRows) -> None:
+    """The pilot has each column's extremes, and so any code. Only then are the other rows searched."""
+    for name, values in _numbers_in(pilot).items():
+        if (code := _code_in(pilot, name, values)) is None:
             continue
         # The pilot may lack the values next to the extremes, which say how far the code lies from the others.
         found, ends = zip(*passes.each(partial(_find_code, plan, name, code)), strict=True)
-        if code_among(np.concatenate([[code], *ends])) is not None:
+        if _code_in(pilot, name, np.concatenate([[code], *ends])) is not None:
             places = np.concatenate([start + own for start, own in zip(passes.starts, found, strict=True)])
-            raise code_error(name, code, places, plan.missing)
+            raise code_error(name, code, places, plan.missing, plan.roles)
+
+
+def _code_in(used: UsedRows, name: str, values: Floats) -> float | None:
+    """A column that is both a predictor and an amount is held to both rules."""
+    code = code_among(values) if name in used.rows.columns else None
+    if code is None and name in amounts_in(used.frame, used.formula, used.roles, None):
+        return code_among_amounts(values, name, used.roles)
+    return code
+
+
+def _numbers_in(used: UsedRows) -> dict[str, Floats]:
+    predictors = {name: column for name, column in used.rows.columns.items() if not isinstance(column, Factor)}
+    return predictors | amounts_in(used.frame, used.formula, used.roles, used.rows.positions)
 
 
 def _find_code(plan: ReadingPlan, name: str, code: float, frame: pd.DataFrame, place: int) -> tuple[Ints, Floats]:
     """The places of a partition's used rows that hold the code, and the least and greatest of its ordinary values."""
-    rows = plan.used_rows(frame).rows
-    values = np.asarray(rows.columns[name])
+    used = plan.used_rows(frame)
+    rows, values = used.rows, _numbers_in(used).get(name, np.empty(0))
     found, others = np.flatnonzero(values == code), ordinary(values)
     ends = np.array([others.min(), others.max()]) if len(others) else others
     return found if rows.positions is None else rows.positions[found], ends

@@ -18,6 +18,7 @@ from logitlab.design.columns import Column, Factor, factor_of, find_column, read
 from logitlab.design.dates import read_day_of_year
 from logitlab.design.expressions import Evaluator, Unlearned
 from logitlab.design.formula import MOST_COLUMNS, Formula, read_formula
+from logitlab.design.missing_codes import amounts_in
 from logitlab.design.spec import read_predictors
 from logitlab.design.syntax import Name, Node, is_call
 from logitlab.design.used_rows import Dropped, Roles, UsedRows, read_exposure
@@ -144,6 +145,7 @@ def _witnesses(used: UsedRows) -> Iterator[Ints]:
                 yield _telling_rows(evaluator.variable(node))
     if used.roles.interval is not None:
         read_exposure(used.frame, used.roles.interval, rows.positions)
+    yield from map(_telling_rows, amounts_in(used.frame, used.formula, used.roles, rows.positions).values())
     if sizes.weights is not None:
         yield _not_whole(sizes.weights)
     evaluator = Evaluator(used.outcomes, rows.count, rows.positions)
