@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from logitlab.api.studies import balance_study as balance_study
     from logitlab.api.studies import compare_methods as compare_methods
     from logitlab.api.studies import linear_vs_logistic as linear_vs_logistic
+    from logitlab.api.visits import remeasurements as remeasurements
     from logitlab.errors import ConvergenceError as ConvergenceError
     from logitlab.errors import DataError as DataError
     from logitlab.errors import FormulaError as FormulaError
@@ -71,6 +72,7 @@ _HOMES = {
     "api.checking": "roc",
     "api.stands": "project stand_metrics",
     "api.studies": "balance balance_study compare_methods linear_vs_logistic",
+    "api.visits": "remeasurements",
     "errors": "ConvergenceError DataError FormulaError LogitlabError LogitlabWarning MissingExtraError "
     "ModelFileError NotApplicableError OptionError SeparationError",
     "interop.raster": "predict_raster",

@@ -9,7 +9,7 @@ from typing import Any
 
 from cyclopts import App, CycloptsError, Parameter
 
-from logitlab.cli import checking, fitting, inference, inverse, maps, report, selection, stands, studies
+from logitlab.cli import checking, fitting, inference, inverse, maps, report, selection, stands, studies, visits
 from logitlab.cli.outputs import ARGUMENTS
 from logitlab.cli.spelling import tell
 from logitlab.errors import LogitlabError, LogitlabWarning
@@ -39,6 +39,7 @@ _COMMANDS: list[Any] = [
     selection.average,
     inverse.solve,
     inverse.boundary,
+    visits.remeasurements,
     stands.calibrate,
     stands.project,
     maps.map_,

@@ -67,7 +67,7 @@ def predict(
 
 
 def example(
-    name: Literal["sightability", "kelp", "mortality", "pines", "growth", "germination", "quadrats"],
+    name: Literal["sightability", "kelp", "mortality", "pines", "census", "nests", "growth", "germination", "quadrats"],
     /,
     *,
     out: Output = Output(),

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from logitlab.arguments import require_mapping
 from logitlab.design.columns import Column, has_column, missing_in, read_column, read_labels
 from logitlab.design.expressions import Evaluator
 from logitlab.design.formula import Formula
@@ -24,7 +26,7 @@ from logitlab.design.spec import (
     keep_rows,
 )
 from logitlab.design.syntax import Node
-from logitlab.errors import DataError, FormulaError, Note
+from logitlab.errors import DataError, FormulaError, Note, OptionError
 from logitlab.messages import ROWS, THOSE_ROWS, keyword
 from logitlab.numerics.arrays import Floats, Ints, Mask
 from logitlab.numerics.runtime.threads import over_columns
@@ -49,10 +51,24 @@ class Roles:
     quasi: bool = False
     # The response is a measured share, without trials.
     continuous: bool = False
+    # The columns that grow within a row's interval, each with its step in one unit of time.
+    advance: tuple[tuple[str, float], ...] = ()
 
     @property
     def columns(self) -> list[str]:
         return [role for role in (self.trials, self.weights, self.interval, self.cluster) if isinstance(role, str)]
+
+
+def read_advance(advance: object) -> tuple[tuple[str, float], ...]:
+    """The option `advance=`, checked."""
+    steps = require_mapping("advance", advance, '{"age": 1}')
+    for name, step in steps.items():
+        if not isinstance(step, Real) or isinstance(step, bool) or not abs(float(step)) < 1 / _SHORTEST:
+            raise OptionError(
+                f"{keyword('advance')} takes one number for a column, its growth in one unit of time, as in "
+                f"{keyword('advance', {name: 1})}; not {quoted(step)}."
+            )
+    return tuple(sorted((name, float(step)) for name, step in steps.items()))
 
 
 def read_amounts(frame: pd.DataFrame, value: str | float) -> Floats:

@@ -85,6 +85,54 @@ def _pines(random: _Random) -> pd.DataFrame:
     )
 
 
+def _census(random: _Random) -> pd.DataFrame:
+    """One row a tree a census: 40 stands, each measured four times. Diameters are in cm, and plot areas in m²."""
+    return pd.concat([_censuses_of_stand(random, stand + 1) for stand in range(40)], ignore_index=True)
+
+
+def _censuses_of_stand(random: _Random, stand: int) -> pd.DataFrame:
+    """Between censuses some trees die, some stands are thinned, and small trees grow in."""
+    area, year, count = random.choice([300, 400, 500]), random.randint(1998, 2004), 25 + random.poisson(25)
+    effect, birch_share = random.normal(0, 0.7), random.beta(1, 5)
+    dbh = (2.5 + (9 * np.exp(random.normal(0, 0.28)) - 2.5) * random.gamma(5, 0.2, count)).round(1)
+    birch, status = random.random_sample(count) < birch_share, np.full(count, "alive")
+    censuses = []
+    for _ in range(4):
+        alive = status == "alive"
+        trees = {"stand": stand, "plot_area": area, "tree": np.arange(len(dbh)) + 1, "year": year}
+        trees |= {"species": np.where(birch, "birch", "pine"), "dbh": np.where(alive, dbh, np.nan), "status": status}
+        censuses.append(pd.DataFrame(trees)[status != ""])
+        years, basal_area = random.randint(4, 8), np.pi / 4 * np.sum(dbh[alive] ** 2) / area
+        log_odds = -6.9 + 9 / dbh + 0.09 * basal_area + 0.5 * birch + effect
+        died = random.random_sample(len(dbh)) > (1 + np.exp(log_odds)) ** -float(years)
+        cut = random.random_sample(len(dbh)) < (0.25 if random.random_sample() < 0.15 else 0.0)
+        recruits = random.poisson(3)
+        status = np.append(np.select([~alive, cut, died], ["", "cut", "dead"], "alive"), ["alive"] * recruits)
+        dbh = np.append(dbh + years * random.gamma(8, 0.025, len(dbh)), random.uniform(2.5, 4, recruits)).round(1)
+        birch, year = np.append(birch, random.random_sample(recruits) < birch_share), year + years
+    return pd.concat(censuses)
+
+
+def _nests(random: _Random) -> pd.DataFrame:
+    """One row a visit to 400 nests at 20 sites, hidden by some per cent of `cover`. The young leave after 28 days."""
+    period, effects, visits = 28, random.normal(0, 0.4, 20), []
+    for nest in range(400):
+        site, cover, age = nest // 20, random.randint(10, 96), random.randint(1, 13)
+        laid, status = np.datetime64("2024-04-20") + random.randint(0, 45), "active"
+        while True:
+            visits.append((nest + 1, f"S{site + 1:02}", cover, str(laid + age), age, status))
+            if status != "active":
+                break
+            ages = np.arange(age, min(age + random.randint(3, 8), period + 1))
+            survived = _draw(random, 1.7 + 0.05 * ages + 0.015 * cover + effects[site]).all()
+            age += len(ages)
+            if not survived:
+                status = "failed"
+            elif age > period:
+                status = "fledged"
+    return pd.DataFrame(visits, columns=["nest", "site", "cover", "date", "age", "status"])
+
+
 def _growth(random: _Random) -> pd.DataFrame:
     """Tubes that showed bacterial growth, of ten at each temperature (°C), pH and per cent of salt."""
     grid = np.meshgrid([7, 13, 19, 25, 31], [4.5, 5.0, 5.5, 6.0, 6.5], [0.5, 2.0, 3.5, 5.0], indexing="ij")
@@ -134,6 +182,8 @@ _EXAMPLES = {
     "kelp": _kelp,
     "mortality": _mortality,
     "pines": _pines,
+    "census": _census,
+    "nests": _nests,
     "growth": _growth,
     "germination": _germination,
     "quadrats": _quadrats,
@@ -145,9 +195,10 @@ def example(name: str) -> pd.DataFrame:
 
     Parameters
     ----------
-    name : {"sightability", "kelp", "mortality", "pines", "growth", "germination", "quadrats"}
-        Moose seen from the air; kelp stations; tree death in forest cells; remeasured trees in stands;
-        bacterial growth in a factorial design; seeds of three species under four treatments; or moss cover.
+    name : {"sightability", "kelp", "mortality", "pines", "census", "nests", "growth", "germination", "quadrats"}
+        Moose seen from the air; kelp stations; tree death in forest cells; remeasured trees in stands; such trees with
+        one row a census; visits to nests; bacterial growth in a factorial design; seeds of three species under four
+        treatments; or moss cover.
 
     Examples
     --------

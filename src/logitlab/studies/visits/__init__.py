@@ -1,0 +1,1 @@
+"""From one row a visit to one row an interval."""

@@ -1,0 +1,121 @@
+"""The table of intervals that `ll.remeasurements` gives."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from logitlab.arguments import require_names
+from logitlab.design.columns import case_doubt, find_column, has_column
+from logitlab.design.used_rows import read_advance, read_amounts
+from logitlab.errors import DataError, Note, OptionError
+from logitlab.messages import keyword
+from logitlab.reading.table import Table
+from logitlab.studies.visits.fates import Statuses
+from logitlab.studies.visits.intervals import LEFT_OUT, Individuals, Intervals, between_visits, of_nests
+from logitlab.studies.visits.times import read_times
+from logitlab.wording import counted, listing, quoted
+
+INTERVAL, START = "interval", "start"
+_AGE = re.compile(r"(?<![a-zA-Z])([aA]ge(?![a-z])|AGE(?![A-Z]))|(?<=[a-z])Age(?![a-z])")
+
+
+@dataclass(frozen=True)
+class VisitOptions:
+    """The options of `ll.remeasurements`, as they were given."""
+
+    id: str | Sequence[str] | None
+    time: str | Sequence[str]
+    status: str
+    event: Any
+    removed: Any
+    alive: Any
+    unit: str | None
+    advance: Any
+
+
+def remeasurements(table: Table, options: VisitOptions) -> tuple[pd.DataFrame, list[Note]]:
+    """One row an interval, with the counts of what was left out in its `attrs`; and the notes."""
+    frame, ids, names = table.frame, require_names("id", options.id), require_names("time", options.time)
+    statuses = Statuses.read(options.status, options.event, options.removed, options.alive)
+    advance, one_row_each = dict(read_advance(options.advance)), len(names) == 3
+    _require_layout(ids, names, advance)
+    _require_free(frame, [INTERVAL, START] if one_row_each else [INTERVAL])
+    who = Individuals.read(frame, ids)
+    times, notes = read_times(frame, names, options.unit)
+    if one_row_each:
+        intervals = of_nests(frame, names, times, statuses)
+        notes += [] if options.advance is not None else _age_doubts(frame, names[0])
+    else:
+        intervals = between_visits(frame, who, names[0], times[0], statuses)
+    notes += filter(None, map(case_doubt, ids, who.labels))
+    notes = [*table.notes_on([*ids, *names, options.status]), _account(intervals, len(frame), options.status), *notes]
+    result = table.cells.iloc[intervals.rows].reset_index(drop=True)
+    result[find_column(frame, options.status).name] = intervals.died.astype(np.int64)
+    if one_row_each:
+        found, last_alive = (find_column(table.cells, name).iloc[intervals.rows] for name in names[:2])
+        result[START] = found.reset_index(drop=True).mask(intervals.died, last_alive.reset_index(drop=True))
+    for name, step in advance.items():
+        result[find_column(frame, name).name] = read_amounts(frame, name)[intervals.rows] + step * intervals.delay
+    result[INTERVAL] = intervals.lengths
+    left_out = {key: int(count) for key, count in intervals.left_out.items()}
+    result.attrs = frame.attrs | {"left_out": left_out, "notes": list(map(str, notes))}
+    return result, notes
+
+
+def _require_layout(ids: list[str], times: list[str], advance: dict[str, float]) -> None:
+    if len(times) not in (1, 3):
+        raise OptionError(
+            f"{keyword('time')} takes the column with the time of each visit; or, for one row a nest, the three "
+            "columns that say when it was found, last seen alive and last checked."
+        )
+    if len(times) == 1 and not ids:
+        raise OptionError(f"Say which column tells the individuals apart, as in {keyword('id', 'tree')}.")
+    if len(times) == 1 and advance:
+        raise OptionError(
+            f"With one row a visit, each interval already has the values of its start. Give {keyword('advance')} to "
+            "the fit, and leave it out here."
+        )
+
+
+def _require_free(frame: pd.DataFrame, added: list[str]) -> None:
+    if not len(frame):
+        raise DataError("The table has no rows. Give one row for each visit.")
+    for name in added:
+        if has_column(frame, name):
+            raise DataError(
+                f"The table has a column {quoted(name)} already, which would be replaced. Rename it.", columns=[name]
+            )
+
+
+def _age_doubts(frame: pd.DataFrame, found: str) -> list[Note]:
+    ages = [name for name in map(str, frame.columns) if _AGE.search(name)]
+    if not ages:
+        return []
+    text = (
+        f"The row in which a nest fails starts later than {quoted(found)}, yet {quoted(ages[0])} was copied to it "
+        f"unchanged. If that is the nest's age, give {keyword('advance', {ages[0]: 1})}."
+    )
+    return [Note(text, "age_not_advanced", doubt=True, columns=ages[:1])]
+
+
+def _account(intervals: Intervals, rows: int, status: str) -> Note:
+    """The note on what was made and what was left out; an error if nothing was made."""
+    reasons = [
+        f"{counted(count, LEFT_OUT[key][0])} {LEFT_OUT[key][1]}" for key, count in intervals.left_out.items() if count
+    ]
+    left_out = f" Left out: {listing(reasons)}." if reasons else ""
+    if not len(intervals.rows):
+        raise DataError(
+            f"No individual was seen alive and then visited again, so there are no intervals.{left_out} Check "
+            f"{keyword('id')} and {keyword('event')}.",
+            "no_intervals",
+        )
+    text = (
+        f"{counted(rows, 'row')} gave {counted(len(intervals.rows), 'interval')}. {quoted(status)} is 1 in the "
+        f"{np.count_nonzero(intervals.died):,} that ended with the event, and otherwise 0.{left_out}"
+    )
+    return Note(text, "intervals")
