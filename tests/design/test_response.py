@@ -92,3 +92,8 @@ def test_a_proportion_is_never_rounded():
 def test_what_cannot_be_read_is_explained(response, options, words):
     with pytest.raises(ll.LogitlabError, match=words):
         ll.fit(f"{response} ~ x", FRAME, **options)
+
+
+def test_pc_is_short_for_per_cent():
+    with pytest.raises(ll.DataError, match=r"percent\(mort_pc\)"):
+        ll.fit("mort_pc ~ x", FRAME.assign(mort_pc=FRAME["pct"].round()), trials=500)

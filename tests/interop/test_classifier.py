@@ -121,3 +121,15 @@ def test_without_scikit_learn_the_import_gives_the_install_command():
         'pip install "logitlab[sklearn]"'
         in subprocess.run([sys.executable, "-c", script], capture_output=True).stderr.decode()
     )
+
+
+def test_a_weight_of_999_is_no_code():
+    weights = np.where(Y == 1, 999, 1)
+    expected = ll.fit("y ~ x + z", DATA.assign(times=weights), weights="times", missing=[]).coef
+    close(LogitClassifier().fit(NUMBERS, Y, sample_weight=weights).coef_[0], expected[["x", "z"]].to_numpy(), 1e-8)
+
+
+def test_the_remedy_for_a_code_is_one_that_the_classifier_has():
+    coded = X[["x", "z"]].assign(z=X["z"].mask(X.index == 3, -999))
+    with pytest.raises(ll.DataError, match=r'"z" holds a usual code .* in row 4, .*SimpleImputer'):
+        LogitClassifier().fit(coded, Y)

@@ -180,7 +180,29 @@ def test_dates_are_never_a_factor_unasked(source, name):
 
 @pytest.mark.parametrize(
     "form",
-    ["%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%Y/%m/%d %H:%M", "%d %b %Y", "%d-%b-%y", "%B %d, %Y", "%H:%M:%S", "%H:%M"],
+    [
+        *[
+            "%d/%m/%Y",
+            "%m/%d/%y",
+            "%d.%m.%Y",
+            "%Y/%m/%d %H:%M",
+            "%d %b %Y",
+            "%d-%b-%y",
+            "%B %d, %Y",
+            "%H:%M:%S",
+            "%H:%M",
+        ],
+        *[
+            "%d.%m.%y",
+            "%d%b%Y",
+            "%d/%b/%Y",
+            "%d-%b",
+            "%A, %B %d, %Y",
+            "%a %d %b %Y",
+            "%Y\u5e74%m\u6708%d\u65e5",
+            "%I:%M %p",
+        ],
+    ],
 )
 def test_dates_in_any_usual_form_are_dates(form):
     frame = simulated().assign(v=pd.date_range("2024-01-01", periods=400, freq="25h").strftime(form))

@@ -28,15 +28,21 @@ _OFTEN = 3
 _RANGE_LABEL = re.compile(r"[0-9]+ ?(\+|(-|\u2013|to) ?[0-9]+)|[<>\u2264\u2265]=? ?[0-9]+")
 _GAP = re.compile(r"[-?.*]+|n\W?a\W?|null|missing|unknown|lost|#[A-Z/]+0?[!?]?", re.IGNORECASE)
 _YEAR, _SMALL = "(1[89]|20)[0-9]{2}", "[0-3]?[0-9]"
-_MONTH = r"(jan|feb|m[aä]r|apr|ma[iy]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]*\.?"
+_SHORT_MONTH = "(jan|feb|m[aä]r|apr|ma[iy]|jun|jul|aug|sep|o[ck]t|nov|de[cz])"
+_MONTH = rf"{_SHORT_MONTH}[a-z]*\.?"
+_WEEKDAY = "((mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _DATE_FORMS = (
     f"{_YEAR}[-/.]{_SMALL}[-/.]{_SMALL}",
     f"{_SMALL}[-/.] ?{_SMALL}[-/.] ?{_YEAR}",
     f"{_SMALL}/{_SMALL}/[0-9]{{2}}",
-    f"{_SMALL}[-. ]+{_MONTH}[-, ]+({_YEAR}|[0-9]{{2}})",
-    f"{_MONTH} {_SMALL},? {_YEAR}",
+    r"[0-3][0-9]\.(0[1-9]|1[0-2])\.[0-9]{2}",
+    f"{_WEEKDAY}{_SMALL}[-./ ]+{_MONTH}[-,/ ]+({_YEAR}|[0-9]{{2}})",
+    f"{_WEEKDAY}{_MONTH} {_SMALL},? {_YEAR}",
+    f"{_SMALL}{_SHORT_MONTH}({_YEAR}|[0-9]{{2}})",
+    f"{_SMALL}-{_SHORT_MONTH}",
+    f"{_YEAR}\u5e74{_SMALL}\u6708{_SMALL}\u65e5",
 )
-_TIME_OF_DAY = r"([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9](\.[0-9]+)?)?"
+_TIME_OF_DAY = r"([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9](\.[0-9]+)?)?|[01]?[0-9](:[0-5][0-9]){1,2} ?[ap]m"
 _DATE_OR_TIME = re.compile(rf"({'|'.join(_DATE_FORMS)})(,?[T ][0-2]?[0-9]:[0-5][0-9].*)?|{_TIME_OF_DAY}", re.IGNORECASE)
 # What a column of texts holds is judged from about this many of its levels.
 _LEVELS_SAMPLED = 100

@@ -32,7 +32,7 @@ _ROUNDING = 1e-12
 # Weights are taken for trials if they turn so many different shares into counts, each to within this distance.
 _FEWEST_COUNTS, _NEARLY_WHOLE = 5, 0.02
 # A word of a column's name that says it holds percentages, in the languages of most spreadsheets.
-_PERCENT_WORD = re.compile(r"%|(?<![a-z])(?:perc|pcnt|prct)(?![a-z])|pct|(?:per|por|pour|pro)_?[cz]ent")
+_PERCENT_WORD = re.compile(r"%|(?<![a-z])(?:pc|perc|pcnt|prct)(?![a-z])|pct|(?:per|por|pour|pro)_?[cz]ent")
 
 
 @dataclass(frozen=True)

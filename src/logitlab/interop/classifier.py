@@ -122,6 +122,12 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 f"The classes are separable, so {listing(error.infinite_terms)} would be infinite. Firth's method "
                 'was used instead. Choose it with method="firth", or refuse such data with on_separation="raise".'
             )
+        except DataError as error:
+            if error.code != "missing_code" or "missing" in options:
+                raise
+            if error.columns == (options.get("weights"),):  # A weight of 999 balances a class of one in 1,000.
+                return self._fitted(formula, table, options | {"missing": []})
+            raise _code_error(error) from None
         fitted = fit_table(formula, table, read_options(**options, method="firth"))
         return replace(fitted, notes=(*fitted.notes, Note(text, "separation", doubt=True)))
 
@@ -218,6 +224,18 @@ def _full_formula(formula: str | None, frame: pd.DataFrame) -> tuple[str, str]:
     if left and left not in (spell_name(name), f"`{name}`"):
         raise InputError(f"The response is y, so {left} cannot stand before the ~. Give the right-hand side alone.")
     return name, f"{spell_name(name)} ~ {right.strip()}"
+
+
+def _code_error(error: DataError) -> DataError:
+    """The classifier has no `missing=`, which the usual remedies name."""
+    return DataError(
+        f"Column {quoted(error.columns[0])} holds a usual code for a missing value, such as -999, in {ROWS}, far from "
+        "its other values. Remove those rows, or fill them in with SimpleImputer. If the value is real, rescale the "
+        "column, as StandardScaler does.",
+        error.code,
+        columns=error.columns,
+        rows=error.rows,
+    )
 
 
 def _refuse_gaps(complete: Ints | None, frame: pd.DataFrame, weights: str | None = None) -> None:
