@@ -212,6 +212,12 @@ def test_dates_in_any_usual_form_are_dates(form):
     assert "firth" not in str(raised.value)
 
 
+def test_dates_from_stata_and_sas_have_a_day_of_the_year():
+    days = pd.date_range("2024-01-01", periods=400)
+    frame = simulated().assign(v=days.strftime("%d%b%Y").str.lower(), day=days.day_of_year)
+    close(ll.fit("y ~ day_of_year(v)", frame).coef.to_numpy(), ll.fit("y ~ day", frame).coef.to_numpy(), 1e-9)
+
+
 @pytest.mark.parametrize("labels", [["1.2.10", "1.3.11"], ["1:10", "1:20"], ["10-12-14", "10-12-15"], ["May", "June"]])
 def test_labels_that_only_resemble_dates_are_labels(labels):
     assert len(ll.fit("y ~ v", simulated().assign(v=labels * 200)).coef) == 2

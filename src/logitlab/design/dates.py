@@ -12,7 +12,7 @@ from logitlab.wording import quoted
 
 _ISO_DATE = r"^\s*(\d{4})[-/](\d{1,2})[-/](\d{1,2})(?:[T ]|\s*$)"
 _CLOCK = r"[T ]\s*(\d{1,2}):(\d{2})(?::(\d{2}))?"
-_OTHER_FORMS = ("%d %m %Y", "%m %d %Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
+_OTHER_FORMS = ("%d %m %Y", "%m %d %Y", "%d %b %Y", "%d%b%Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
 
 
 def read_day_of_year(frame: pd.DataFrame, name: str) -> Floats:
