@@ -55,8 +55,17 @@ def test_a_remark_says_what_goes_with_a_predictor_and_what_stays():
     assert tests.loc[["g", "z"], "remark"].tolist() == ["", "its offset stays in the model"]
 
 
-def test_type_three_is_the_same_without_an_intercept():
-    close(ll.fit("y ~ 0 + f * g + x", ROWS).tests("type3"), ll.fit("y ~ f * g + x", ROWS).tests("type3"), 1e-6)
+@pytest.mark.parametrize("kind", ["type2", "type3", "drop1", "sequential"])
+@pytest.mark.parametrize("terms", ["f", "x + f + g", "f * g + x", "f / x"])
+def test_tests_are_the_same_where_a_factor_holds_the_constant(terms, kind):
+    fits = ll.fit(f"y ~ 0 + {terms}", ROWS), ll.fit(f"y ~ {terms}", ROWS)
+    for test in ("ratio", "wald"):
+        close(*(fit.tests(kind, test=test) for fit in fits), 1e-6)
+
+
+def test_a_line_through_the_origin_gains_no_constant():
+    fit, smaller = ll.fit("y ~ 0 + x + z", ROWS), ll.fit("y ~ 0 + z", ROWS)
+    close(fit.tests().loc["x", "statistic"], smaller.deviance - fit.deviance, 1e-6)
 
 
 def test_type_three_ignores_the_reference_levels():

@@ -22,7 +22,7 @@ _IN_SPAN = 1e-8
 
 
 class Spans:
-    """A span is a matrix of full rank, with a row for each coefficient. Each holds the intercept, if there is one."""
+    """A span is a matrix of full rank, with a row for each coefficient. Each holds the constant, if the fit does."""
 
     def __init__(self, fitted: Fitted) -> None:
         self._fitted, self._spec = fitted, fitted.spec
@@ -30,14 +30,17 @@ class Spans:
         self._recoded: dict[tuple[Term, bool], Floats] = {}
 
     def of_columns(self, terms: Iterable[Term]) -> Floats:
-        """The terms' own coefficients, and the combinations that stand for their aliased columns."""
+        """The terms' own coefficients, and the combinations that stand for their aliased columns and the constant."""
         spec, chosen, se = self._spec, set(terms), self.scales
         own = sorted(column for term in chosen for column in spec.columns_of(term))
         span = np.eye(len(se))[:, [0, *own] if spec.coding.intercept else own]
         names = [
             spec.coding.names[column] for coded in spec.coding.terms if coded.term in chosen for column in coded.columns
         ]
-        for combination in (np.array(spec.aliased[name]) for name in names if name in spec.aliased):
+        combinations = [np.array(spec.aliased[name]) for name in names if name in spec.aliased]
+        if not spec.coding.intercept:
+            combinations += list(self._as_coefficients(self._in_all_columns([], centred=False)).T)
+        for combination in combinations:
             units, scaled = np.linalg.qr(span / se[:, None]).Q, combination / se
             if np.linalg.norm(scaled - units @ (scaled @ units)) > _IN_SPAN * np.linalg.norm(scaled):
                 span = np.column_stack([span, combination])
