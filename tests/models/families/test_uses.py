@@ -115,6 +115,15 @@ def test_a_line_is_compared_with_the_mean_of_the_whole_response():
     close(result.table.loc["deviation", "logistic"], np.sum(errors**2))
 
 
+@pytest.mark.parametrize("link", ["probit", "cloglog"])
+def test_a_share_has_no_odds_or_hazard_under_other_links(link):
+    fit = cover(rows=MOSS.query("0 < cover < 100"), link=link)
+    for result in (fit.odds_ratios(), fit.contrasts("grazed")):
+        assert repr(result).startswith(f"Values of exp({link} difference)")
+        assert "hazard" not in repr(result)
+        assert "The odds here" not in repr(result)
+
+
 @pytest.mark.parametrize(
     ("call", "error", "words"),
     [

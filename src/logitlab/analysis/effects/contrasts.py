@@ -9,7 +9,7 @@ import pandas as pd
 
 from logitlab.analysis.effects.adjustments import adjusted, read_adjustment
 from logitlab.analysis.effects.cells import Cells, Names, cells_of
-from logitlab.analysis.effects.ratios import ratio_notes
+from logitlab.analysis.effects.ratios import ratio_name, ratio_notes
 from logitlab.analysis.engine.answers import flag_columns
 from logitlab.analysis.engine.settings import beside
 from logitlab.analysis.result import Result
@@ -155,7 +155,7 @@ def compared(cells: Cells, pairs: Pairs, method: str, level: float) -> Contrasts
         beside(pd.DataFrame({name: cells.levels[name][pairs.first] for name in cells.by}), figures),
         listing(cells.factors),
         listing(cells.by) or None,
-        fitted.link.ratio,
+        ratio_name(fitted),
         method if uncertainty.has_tests else "none",
         level,
         joined([*cells.conditions(), target], "; "),

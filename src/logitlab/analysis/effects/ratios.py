@@ -98,18 +98,26 @@ def odds_ratios(
     table = pd.DataFrame(columns, pd.Index([own.name for own in words], name="term"))
     openings = tuple(own.opening for own in words)
     return OddsRatios(
-        table, fitted.link.ratio, limits.kind, level, fitted.event_label, openings, notes=ratio_notes(fitted)
+        table, ratio_name(fitted), limits.kind, level, fitted.event_label, openings, notes=ratio_notes(fitted)
     )
+
+
+def ratio_name(fitted: Fitted) -> str:
+    """What an exponentiated difference of the linear predictor is called. A measured share has no hazard."""
+    link = fitted.link
+    if fitted.family.continuous and link.ratio != LOGIT_LINK.ratio:
+        return f"exp({link.name} difference)"
+    return link.ratio
 
 
 def ratio_notes(fitted: Fitted) -> tuple[Note, ...]:
     """What a reader must know to read exponentiated differences of this fit's linear predictor."""
-    link, notes = fitted.link, []
-    if link.ratio != LOGIT_LINK.ratio:
-        meaning = "hazard ratios" if link.ratio == "hazard ratio" else "exponentiated differences with no plain meaning"
+    link, name, notes = fitted.link, ratio_name(fitted), []
+    if name != LOGIT_LINK.ratio:
+        meaning = "hazard ratios" if name == "hazard ratio" else "exponentiated differences with no plain meaning"
         text = f"Under the {link.name} link these are not odds ratios but {meaning}. See marginal_effects()."
         notes.append(Note(text, "not_odds_ratios", doubt=True))
-    if (remark := fitted.family.description.ratio_remark) is not None:
+    elif (remark := fitted.family.description.ratio_remark) is not None:
         notes.append(Note(remark, "ratios_of_shares"))
     if fitted.has_group_effects:
         text = "The ratios compare rows within one group; ratios across the whole population are nearer 1."

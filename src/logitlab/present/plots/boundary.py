@@ -57,10 +57,12 @@ def _band(ax: Axes, result: Boundary, surface: dict[str, Floats]) -> Patch:
     return Patch(color=BLUE, alpha=BAND, linewidth=0)
 
 
-def _observations(ax: Axes, observed: pd.DataFrame) -> dict[str, Any]:
+def _observations(ax: Axes, observed: pd.DataFrame, mean_word: str) -> dict[str, Any]:
     share, entries = observed["share"], {}
     words: tuple[str, ...] = ("observed in none", "observed in some", "observed in all")
-    if observed["trials"].median() <= 1:
+    if mean_word != "probability":
+        words = ("share of 0", "between 0 and 1", "share of 1")
+    elif observed["trials"].median() <= 1:
         words = ("non-event", "both", "event")
     kinds = (share == 0, (share > 0) & (share < 1), share == 1)
     for name, rows, colour in zip(words, kinds, ("white", "#AAAAAA", INK), strict=True):
@@ -82,7 +84,7 @@ def _boundary(result: Boundary, ax: Any, safe: bool = True) -> Figure:
                 limit = _contour(own, result, panel, "safe", color=RED, linestyle="--")
                 entries[f"safe limit, one-sided {percent(result.level)}"] = limit
         if panel.observed is not None:
-            entries |= _observations(own, panel.observed)
+            entries |= _observations(own, panel.observed, result.mean_word)
         entries["not tested"] = _untested(own, result, panel)
         add_legend(own, entries, loc="center left", bbox_to_anchor=(1, 0.5))
         _finish(own, result, panel, f"Boundary for {result.event}")

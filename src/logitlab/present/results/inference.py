@@ -31,13 +31,17 @@ def criterion_words(criterion: str) -> str:
     return criterion.upper().replace("AICC", "AICc")
 
 
+def _plural(measure: str) -> str:
+    return f"Values of {measure}" if measure.endswith(")") else f"{sentence_case(measure)}s"
+
+
 def _titled(table: pd.DataFrame, measure: str) -> pd.DataFrame:
     return table.rename(columns={"odds_ratio": measure})
 
 
 @describe.register
 def _odds_ratios(result: OddsRatios) -> list[Block]:
-    title = f"{sentence_case(result.measure)}s, with {percent(result.level)} {LIMIT_WORDS[result.limits]} limits"
+    title = f"{_plural(result.measure)}, with {percent(result.level)} {LIMIT_WORDS[result.limits]} limits"
     table = _titled(result.table, result.measure).set_index("comparison")
     return (
         [Heading(title), TableBlock(table, most=200)] if len(table) else ["The model has no predictors, so no ratios."]
@@ -47,7 +51,7 @@ def _odds_ratios(result: OddsRatios) -> list[Block]:
 @describe.register
 def _contrasts(result: Contrasts) -> list[Block]:
     adjusted = "" if result.adjustment == "none" else f", adjusted by {_method_words(result.adjustment)}"
-    title = f"{sentence_case(result.measure)}s between levels of {result.factor}, with {percent(result.level)} limits"
+    title = f"{_plural(result.measure)} between levels of {result.factor}, with {percent(result.level)} limits"
     table = _titled(result.table, result.measure)
     return [Heading(in_parentheses(title + adjusted, result.conditions)), TableBlock(table, most=200)]
 
