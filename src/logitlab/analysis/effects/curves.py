@@ -165,7 +165,7 @@ def _of_groups(fitted: Fitted, question: Question, asked: _Asked, by: str, group
     grid = asked.grid(fitted, {}).take(point, **also_predictors)
     grid = replace(grid, labels={name: own[group] for name, own in labels.items()})
     scenario = grid.scenario(question.exposure(grid.count))
-    answer = each_row(fitted, scenario, "group", asked.level)
+    answer = each_row(fitted, scenario, "group", asked.level, for_link=question.on_link)
     figures = answer.figures
     if question.on_link:
         ends = {end: fitted.link.of_both(figures[end], 1 - figures[end]) for end in ("lower", "upper")}
@@ -221,6 +221,9 @@ def _averaged(averager: Averager, grid: Grid, level: float) -> dict[str, Floats]
     if on_link:
         return {"link": means.value, "lower": lower, "upper": upper, "link_se": se}
     centre = link.of_both(means.value, 1 - means.value)
+    if link.curve is not None:
+        for_link = replace(averager, for_link=True).at_each(grid)
+        se = averager.fitted.uncertainty.limits(for_link, level, of_probabilities=True).se
     return {
         "probability": means.value,
         "lower": lower,

@@ -21,9 +21,8 @@ from logitlab.design.formula import columns_of
 from logitlab.design.spec import Predictors, build
 from logitlab.models.fitted import Fitted
 from logitlab.models.uncertainty.sampling import Replicates, Sampler
-from logitlab.models.uncertainty.uncertainty import Limits, Share, tails
+from logitlab.models.uncertainty.uncertainty import Limits, Share, Uncertainty, tails
 from logitlab.numerics.arrays import Floats
-from logitlab.numerics.likelihood.links import Link
 from logitlab.numerics.runtime.replicates import run_replicates
 
 # So many draws put a 95% limit within about a twentieth of a standard error.
@@ -112,17 +111,20 @@ class GroupSlopes:
         sampler = share.uncertainty.sampler(groups, "group", with_errors=True)
         own = _Difference(share.own_rows(change.before), share.own_rows(change.after), change.distance)
         batch = int(np.clip(_MOST_CELLS // self.fitted.sample.rows, 1, _DRAWS))
-        shared = (self, share.uncertainty.link, sampler, own)
+        shared = (self, share.uncertainty, sampler, own)
         return np.hstack(run_replicates(_drawn, shared, count, seed, batch=batch, title="Each group's slope"))
 
 
-def _drawn(shared: tuple[GroupSlopes, Link, Sampler, _Difference], random: np.random.Generator, count: int) -> Floats:
+def _drawn(
+    shared: tuple[GroupSlopes, Uncertainty, Sampler, _Difference], random: np.random.Generator, count: int
+) -> Floats:
     """Groups × draws."""
-    slopes, link, sampler, change = shared
-    replicates, question = Replicates(sampler, sampler.parameters(random, count), random), slopes.question
+    slopes, uncertainty, sampler, change = shared
+    parameters, question = sampler.parameters(random, count), slopes.question
+    replicates = Replicates(sampler, parameters, random)
     before, after = replicates.linear_predictors(change.before), replicates.linear_predictors(change.after)
     if not question.on_link:
-        before, after = (link.probability(eta, question.interval) for eta in (before, after))
+        before, after = (uncertainty.drawn_probabilities(eta, parameters, question.interval) for eta in (before, after))
     return np.asarray(slopes._weights @ (after - before).T / change.distance)
 
 

@@ -33,10 +33,13 @@ class Answer(NamedTuple):
         return {name: values for name in Probabilities._fields if (values := getattr(self, name)) is not None}
 
 
-def each_row(fitted: Fitted, scenario: Scenario, target: str, level: float | None = None) -> Answer:
-    """The probability in each row, with limits if there is a `level`."""
+def each_row(
+    fitted: Fitted, scenario: Scenario, target: str, level: float | None = None, for_link: bool = False
+) -> Answer:
+    """The probability in each row, with limits if there is a `level`. Those `for_link` are to be taken to its scale."""
     level = None if level is None else require_fraction("level", level)
-    found: Any = fitted.uncertainty.each_row(scenario.predictors, target, scenario.exposure, level)
+    uncertainty = fitted.uncertainty.with_curve_held() if for_link else fitted.uncertainty
+    found: Any = uncertainty.each_row(scenario.predictors, target, scenario.exposure, level)
     gaps = scenario.predictors.inestimable
     if gaps is None or not gaps.any():
         return Answer._make([*found, scenario.outside, np.ones(scenario.count, dtype=bool)])

@@ -89,13 +89,15 @@ class _Mean:
 class Averager:
     """Each trial counts once, so counts give the answer of the rows written out. `notes` gathers any short cuts.
 
-    The average is over all the fitted rows, or over those `within`.
+    The average is over all the fitted rows, or over those `within`. If it is `for_link`, it is to be taken to the
+    scale of the link.
     """
 
     fitted: Fitted
     question: Question
     notes: tuple[Note, ...] = ()
     within: Mask | None = None
+    for_link: bool = False
 
     @cached_property
     def weights(self) -> Floats:
@@ -113,7 +115,8 @@ class Averager:
         return _MOST_CELLS // 5 if self.over_groups else _MOST_CELLS
 
     def evaluate(self, function: ParameterFunction, rows: int) -> Uncertain:
-        return self.fitted.uncertainty.of(function, max(_FEWEST_EVALUATIONS, self._most_cells // rows))
+        uncertainty = self.fitted.uncertainty.with_curve_held() if self.for_link else self.fitted.uncertainty
+        return uncertainty.of(function, max(_FEWEST_EVALUATIONS, self._most_cells // rows))
 
     def _mean(self, predictors: Predictors, weights: Floats) -> Uncertain:
         mean = self.evaluate(

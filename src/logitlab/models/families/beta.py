@@ -16,7 +16,7 @@ from logitlab.errors import DataError, OptionError
 from logitlab.messages import keyword
 from logitlab.models.families.binomial import random_shares
 from logitlab.models.families.family import Description, Family, OwnParameter, RowSpread, Tails
-from logitlab.numerics.arrays import Floats
+from logitlab.numerics.arrays import Floats, Mask
 from logitlab.numerics.likelihood.beta import ALONG_ETA, BetaKind, Cutpoints, Direction
 from logitlab.numerics.likelihood.links import LOGIT_LINK, Link
 from logitlab.numerics.likelihood.log_gamma import LARGEST
@@ -122,7 +122,7 @@ class Beta(Family):
     def started(self, sample: Sample, link: Link, eta: Floats) -> Family:
         """The precision by moments, and cutpoints that give about the observed share of each end."""
         shares, copies = sample.events, sample.frequencies
-        between = (shares > 0) & (shares < 1)
+        between = self.informative_rows(sample)
         if not between.any():
             raise DataError(
                 f"Every share is 0 or 1, so there is nothing for a beta distribution to describe. Leave out "
@@ -157,10 +157,13 @@ class Beta(Family):
                 "infinite_precision",
             )
 
+    def informative_rows(self, sample: Sample) -> Mask:
+        return (sample.events > 0) & (sample.events < 1)
+
     def row_spread(self, outcome: Outcome, eta: Floats) -> RowSpread:
         moved = outcome.at(np.array(self.parameters) + _STEP * np.eye(len(self.parameters))[0])
         before, after = (np.maximum(own.row_terms(eta).information, np.finfo(float).tiny) for own in (outcome, moved))
-        return RowSpread(np.abs(np.log(after / before)), (outcome.events > 0) & (outcome.events < 1))
+        return RowSpread(np.abs(np.log(after / before)))
 
     def latent_variance(self, link: Link, mean: float) -> float:
         """By the delta method, at the mean response (Nakagawa, Johnson & Schielzeth 2017)."""

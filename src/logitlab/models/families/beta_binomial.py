@@ -11,7 +11,7 @@ from logitlab.errors import DataError, Note
 from logitlab.messages import keyword
 from logitlab.models.families.binomial import Binomial, random_shares
 from logitlab.models.families.family import Description, Family, OwnParameter, RowSpread, Tails
-from logitlab.numerics.arrays import Floats
+from logitlab.numerics.arrays import Floats, Mask
 from logitlab.numerics.likelihood.beta import ALONG_ETA, BetaBinomialKind, Direction
 from logitlab.numerics.likelihood.links import LOGIT_LINK, Link
 from logitlab.numerics.likelihood.log_gamma import LARGEST
@@ -64,7 +64,7 @@ class BetaBinomial(Family):
         _require_a_precision(sample)
         binomial = Binomial()
         outcome = binomial.outcome(link, sample.events, sample.trials, None, sample.exposure)
-        several = sample.trials > 1
+        several = self.informative_rows(sample)
         excess, others = binomial.pearson(outcome, eta)[several] ** 2 - 1, sample.trials[several] - 1
         copies = sample.frequencies[several]
         # Large rows rule the first estimate and small rows the second. Each kind may have a maximum of its own.
@@ -82,10 +82,13 @@ class BetaBinomial(Family):
             return None
         return replace(self, parameters=(0.0,)), _NO_OVERDISPERSION
 
+    def informative_rows(self, sample: Sample) -> Mask:
+        return sample.trials > 1
+
     def row_spread(self, outcome: Outcome, eta: Floats) -> RowSpread:
         """From the variance, which is 1 + (n - 1) / (precision + 1) times the binomial's."""
         rates = np.maximum(outcome.trials - 1, 0.0) / (self.precision + outcome.trials)
-        return RowSpread(rates, outcome.trials > 1, is_least=self.parameters[0] == 0)
+        return RowSpread(rates, is_least=self.parameters[0] == 0)
 
     def log_constants(self, events: Floats, trials: Floats) -> Floats:
         return Binomial().log_constants(events, trials)

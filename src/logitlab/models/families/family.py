@@ -46,12 +46,11 @@ class OwnParameter(NamedTuple):
 class RowSpread(NamedTuple):
     """What a family's precision does to each row's variance on the scale of the link.
 
-    `rates` are in proportion to the relative changes. Only the `informative` rows say anything of the precision, and
-    `is_least` says that the rows could not vary less than they do in this fit.
+    `rates` are in proportion to the relative changes. `is_least` says that the rows could not vary less than they do
+    in this fit.
     """
 
     rates: Floats
-    informative: Mask
     is_least: bool = False
 
 
@@ -134,6 +133,10 @@ class Family(ABC):
 
     def reported(self) -> list[OwnParameter]:
         return []
+
+    def informative_rows(self, sample: Sample) -> Mask:
+        """Those that say anything of its precision."""
+        return np.ones(sample.rows, dtype=bool)
 
     def row_spread(self, outcome: Outcome, eta: Floats) -> RowSpread | None:
         """If a parameter decides how much rows vary, limits allow for its error by this."""

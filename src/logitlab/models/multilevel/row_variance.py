@@ -51,9 +51,10 @@ class RowVariance:
 
 
 def has_few_rows(problem: Problem) -> bool:
-    """Whether the family has parameters, and so few rows that their errors count."""
+    """Whether the family has parameters, and so few rows that speak of its precision that its error counts."""
+    family, sample = problem.family, problem.sample
     enough = _ROWS_PER_COEFFICIENT * (problem.basis.design.width + 1)
-    return problem.family.has_parameters and problem.nobs < enough
+    return family.has_parameters and bool(sample.frequencies @ family.informative_rows(sample) < enough)
 
 
 def free_dispersion(problem: Problem, gram: Floats) -> RowVariance:
@@ -71,6 +72,6 @@ def row_variance(problem: Problem, eta: Floats, rows: RowTerms, gram: Callable[[
         gram(weights * rates),
         gram(weights * rates**2),
         float(copies @ rates),
-        float((copies * spread.informative) @ rates**2),
+        float((copies * problem.family.informative_rows(problem.sample)) @ rates**2),
         float(rates @ (rows.score**2 / weights)) if spread.is_least else None,
     )

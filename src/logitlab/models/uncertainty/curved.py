@@ -57,6 +57,9 @@ class CurvedUncertainty(NormalUncertainty):
         super().__init__(estimate, link, has_effects, find_posterior)
         self._family = family
 
+    def with_curve_held(self) -> NormalUncertainty:
+        return NormalUncertainty(self.estimate, self.link, self._has_effects, self._find_posterior)
+
     def _moved_links(self) -> Iterator[tuple[Link, Floats]]:
         """For each parameter that shapes the curve: the link one step on, and the parameter's row of the root."""
         parameters = np.array(self._family.parameters)
@@ -70,8 +73,9 @@ class CurvedUncertainty(NormalUncertainty):
     ) -> Probabilities:
         """A parameter moves a row's mean as some shift of its linear predictor would. So it becomes one more column of
         the design, which holds those shifts and has a coefficient of zero with the parameter's error."""
+        with_curve_held = super().each_row(predictors, target, exposure, level)
         if level is None:
-            return super().each_row(predictors, target, exposure, level)
+            return with_curve_held
         estimate, (eta, sd) = self.estimate, self._linear_predictors(predictors, target)
         mean, (links, errors) = averaged(self.link, eta, sd, exposure), zip(*self._moved_links(), strict=True)
         shifts = []
@@ -88,7 +92,7 @@ class CurvedUncertainty(NormalUncertainty):
         )
         rows = replace(predictors, design=predictors.design.appended(np.array(shifts)))
         plain = NormalUncertainty(wider, self.link, self._has_effects, self._find_posterior)
-        return plain.each_row(rows, target, exposure, level)
+        return plain.each_row(rows, target, exposure, level)._replace(link_se=with_curve_held.link_se)
 
     def _linear_predictors(self, predictors: Predictors, target: str) -> tuple[Floats, Floats]:
         """The mean and the SD of each row's linear predictor, over the group effects that the target averages."""
@@ -108,3 +112,9 @@ class CurvedUncertainty(NormalUncertainty):
             moved = function.with_link(link)
             spread[:, : len(errors)] += np.outer((moved.linearized(at_estimate)[0] - found.value) / _STEP, errors)
         return found._replace(spread=spread)
+
+    def drawn_probabilities(self, eta: Floats, parameters: Floats, exposure: float | None) -> Floats:
+        """Each replicate has its own curve. Its `parameters` are its errors along the estimate's root."""
+        drawn = np.array(self._family.parameters) + parameters @ np.nan_to_num(self.estimate.family_root).T
+        links = (self._family.at(own).mean_link(self.link.plain) for own in drawn)
+        return np.array([link.probability(row, exposure) for link, row in zip(links, eta, strict=True)])

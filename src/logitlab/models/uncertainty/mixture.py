@@ -74,6 +74,10 @@ class MixtureUncertainty(Uncertainty):
         self._components = components
         self._weights = np.array([component.weight for component in components])
 
+    def with_curve_held(self) -> Uncertainty:
+        held = [own._replace(uncertainty=own.uncertainty.with_curve_held()) for own in self._components]
+        return MixtureUncertainty(self.estimate, self.link, held)
+
     def each_row(
         self, predictors: Predictors, target: str, exposure: Floats | None, level: float | None
     ) -> Probabilities:

@@ -129,6 +129,10 @@ class Uncertainty(ABC):
         """How often `of` would like to evaluate a function."""
         return 1
 
+    def with_curve_held(self) -> "Uncertainty":
+        """Without the error of the mean's curve, which has no part in an answer on the scale of the link."""
+        return self
+
     def posterior(self, sizes: Sequence[int], target: str = "group") -> Posterior:
         """That `Posterior`, for so many groups of each term. It is empty if the groups' effects are among the draws."""
         return Posterior()
@@ -189,6 +193,10 @@ class Uncertainty(ABC):
 
         `with_errors`, they carry all the uncertainty that limits need.
         """
+
+    def drawn_probabilities(self, eta: Floats, parameters: Floats, exposure: float | None) -> Floats:
+        """Those at the linear predictors (replicates × rows) that follow from a sampler's `parameters`."""
+        return self.link.probability(eta, exposure)
 
     @abstractmethod
     def calibrated(self, history: Sample, family: Family) -> tuple[Estimate, Posterior | None]:
