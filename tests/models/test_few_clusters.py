@@ -193,10 +193,36 @@ def test_a_level_in_one_cluster_is_flagged_and_gets_wider_limits_than_its_error_
 
 
 @pytest.mark.filterwarnings("ignore::logitlab.LogitlabWarning")
+def test_a_level_in_one_cluster_does_not_hide_the_difference_of_the_others():
+    counts = [*range(425, 505, 4), *range(455, 535, 4), 478]
+    rows = pd.DataFrame({"g": range(41), "f": list("a" * 20 + "b" * 20 + "c"), "k": counts, "n": 1000})
+    test = ll.fit("k ~ f", rows, trials="n", robust=ll.Cluster("g")).tests().loc["f"]
+    close(test["statistic"], stats.f_oneway(counts[:20], counts[20:40], counts[40:]).statistic, 0.1)
+
+
+@pytest.mark.filterwarnings("ignore::logitlab.LogitlabWarning")
+@pytest.mark.parametrize("formula", ["y ~ f", "y ~ f + x"])
+def test_a_term_that_compares_two_lone_clusters_has_no_test(formula):
+    rows = study().assign(f=lambda rows: rows["g"].clip(lower=7).astype(str) + "th")
+    assert np.isnan(ll.fit(formula, rows, robust=ll.Cluster("g")).tests().loc["f", "p"])
+
+
+@each_sandwich
+def test_five_clusters_bring_a_warning(options):
+    with pytest.warns(ll.LogitlabWarning, match="only 5 clusters"):
+        ll.fit("y ~ x", study(5, sizes=(30, 40)), **options)
+
+
+def test_the_name_of_a_test_rounds_its_degrees_of_freedom():
+    tests = ll.fit("y ~ x", study(), robust=ll.Cluster("g")).tests()
+    assert f"on {tests['df_denominator'].iloc[0]:.1f} denominator" in tests.attrs["test"]
+
+
+@pytest.mark.filterwarnings("ignore::logitlab.LogitlabWarning")
 def test_a_term_with_as_many_levels_as_clusters_has_no_test():
     tests = ll.fit("y ~ x + factor(g)", study(6, sizes=(30, 40)), robust=ll.Cluster("g")).tests()
     assert 0 < tests["p"].iloc[0] < 1
-    assert np.isnan(tests["p"].iloc[1])
+    assert tests[["statistic", "p"]].iloc[1].isna().all()
     assert "too few clusters" in tests["remark"].iloc[1]
 
 

@@ -62,6 +62,10 @@ class Allowance(ABC):
         """What stands for the likelihood-ratio `statistic` of that test, and what that is compared with."""
         return statistic, self.jointly(quantities)
 
+    def for_wald(self, quantities: Directions, values: Floats, statistic: float) -> float:
+        """What stands for Wald's `statistic` of that test, where the quantities are estimated as these `values`."""
+        return statistic
+
     def bears_on(self, quantities: Directions) -> bool:
         """Whether it could make a visible difference to that test."""
         return True

@@ -20,6 +20,8 @@ from logitlab.numerics.linalg.cholesky import root_of
 from logitlab.numerics.statistics.distributions import Reference
 from logitlab.numerics.statistics.satterthwaite import SATURATED, Leverages, each_df, factors_of, joint_error
 
+# With fewer clusters, even this sandwich has not been shown to hold.
+FEWEST_CLUSTERS = 6
 # So many clusters are taken exactly, as long as their matrices hold no more than so many numbers together.
 _MOST_EXACT, _MOST_NUMBERS = 100, 4_000_000
 # Among more clusters, one with a leverage h below this has its variance divided by 1 - h/2. The exact divisor lies
@@ -112,6 +114,24 @@ class FewClusters(Allowance):
         kept = _allowing_for_outliers(error.hotelling_df, concentration, count) / error.hotelling_df
         df, multiple = error.as_f(float(error.df * kept))
         return Reference(df, float(np.sqrt(multiple * np.mean(1 / error.seen))))
+
+    def for_wald(self, quantities: Directions, values: Floats, statistic: float) -> float:
+        """`jointly` widens every direction alike for what the sandwich cannot see of lone clusters. This gives each
+        its own part of that, since the direction that is least seen would otherwise decide the test alone.
+
+        Nothing shows how two lone clusters vary against each other, so a test that compares them has no statistic.
+        """
+        lone = self.directions[self.leverages.factors == 0]
+        if not len(lone) or np.isnan(statistic):
+            return statistic
+        contrasts, lengths = np.linalg.qr((quantities.gradients @ self.whitening).T)
+        unseen = lone @ contrasts
+        seen, axes = np.linalg.eigh(np.eye(len(values)) - unseen.T @ unseen)
+        if seen[0] < 1 - SATURATED or np.count_nonzero(seen < SATURATED) > 1:
+            return np.nan
+        values, moves = np.linalg.solve(lengths.T, values), np.linalg.solve(lengths.T, quantities.moves)
+        shift = np.linalg.lstsq(moves, axes @ (np.sqrt(seen) * (values @ axes)))[0]
+        return float(shift @ shift * np.mean(1 / seen))
 
     def suits(self, coefficients: int, directions: int) -> bool:
         arrays = (self.whitening, self.meat, self.directions, self.influences)

@@ -7,7 +7,7 @@ import numpy as np
 from logitlab.errors import DataError, Note, OptionError
 from logitlab.messages import keyword
 from logitlab.models.estimate import Estimate
-from logitlab.models.few_clusters import bias_reduced
+from logitlab.models.few_clusters import FEWEST_CLUSTERS, bias_reduced
 from logitlab.models.problem import RowSums
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.linalg.basis import Basis
@@ -16,8 +16,6 @@ from logitlab.numerics.linalg.cholesky import inverse_root, root_of
 SANDWICHES = ("HC0", "HC1", "HC3")
 # With fewer clusters the plain sandwich is too small even with t quantiles (Cameron & Miller 2015).
 _FEW_CLUSTERS = 10
-# With fewer, even the bias-reduced one has not been shown to hold.
-_TOO_FEW_CLUSTERS = 6
 
 
 @dataclass(frozen=True)
@@ -88,7 +86,7 @@ def _clustered(estimate: Estimate, rows: RowSums, point: Floats, bread: Floats, 
 
 
 def _doubts(clusters: int, coefficients: int, column: str, small_sample: bool) -> list[Note]:
-    if clusters > coefficients and clusters >= (_TOO_FEW_CLUSTERS if small_sample else _FEW_CLUSTERS):
+    if clusters > coefficients and clusters >= (FEWEST_CLUSTERS if small_sample else _FEW_CLUSTERS):
         return []
     fault = "are very uncertain, and some terms may have no test" if small_sample else "tend to be too small"
     text = f"Clustered errors from only {clusters} clusters {fault}. Consider (1 | {column})."

@@ -18,6 +18,7 @@ from logitlab.design.spec import ANY_VALUE, DesignSpec, levels_of
 from logitlab.design.syntax import Node
 from logitlab.errors import DataError, NotApplicableError, Note, warn
 from logitlab.messages import keyword
+from logitlab.models.allowance import Directions
 from logitlab.models.fitted import Fitted
 from logitlab.models.fitting import problem_of
 from logitlab.models.methods.family_parameters import joint_criterion
@@ -84,6 +85,8 @@ class Restrictions:
             return statistic, uncertainty.joint_reference(uncertainty.linear(np.empty((0, len(estimate.coef)))))
         tested = self._tested(smaller, larger)
         if self.wald:
+            quantities = Directions(tested, tested @ estimate.root)
+            statistic = estimate.allowance.for_wald(quantities, tested @ estimate.coef, statistic)
             return statistic, uncertainty.joint_reference(uncertainty.linear(tested))
         return calibrated_ratio(self.fitted, statistic, tested, larger)
 
@@ -163,7 +166,7 @@ def term_tests(fitted: Fitted, kind: str = "type2", test: str | None = None) -> 
     table = TermTests(columns, pd.Index(list(tests), name="predictor" if kind == "predictors" else "term"))
     table.columns.name = name = _name_of_statistic(fitted, restrictions.wald, is_f)
     if len(distinct := np.unique(denominators[np.isfinite(denominators)])) == 1 and not np.isinf(denominators).any():
-        name += f" on {distinct[0]:,.6g} denominator degrees of freedom"
+        name += f" on {round(distinct[0], 1):,.12g} denominator degrees of freedom"
     table.attrs = {"kind": kind, "test": name}
     return table
 
@@ -231,10 +234,10 @@ def _tested(restrictions: Restrictions, hypothesis: _Hypothesis, scale: float, l
     statistic = float(np.maximum(loss - restrictions.loss(larger), 0.0)) / scale
     statistic, reference = restrictions.judged(statistic, smaller, larger)
     p, shown = float(reference.joint_p(statistic, df)), statistic / reference.widening**2
+    if np.isnan(p):
+        return SpanTest(np.nan, df, np.nan, p, loss, _TOO_FEW)
     remark = _IN_PART if df < hypothesis.full_df else hypothesis.remark
-    return SpanTest(
-        shown if reference.df is None else shown / df, df, reference.df, p, loss, _TOO_FEW if np.isnan(p) else remark
-    )
+    return SpanTest(shown if reference.df is None else shown / df, df, reference.df, p, loss, remark)
 
 
 def _zeros_outside(spec: DesignSpec) -> dict[str, list[str]]:

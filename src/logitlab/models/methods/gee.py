@@ -10,7 +10,7 @@ from logitlab.errors import ConvergenceError, DataError, Note, OptionError
 from logitlab.messages import keyword
 from logitlab.models.cluster_sums import ClusteredRows, ClusterInformation, ClusterTotals
 from logitlab.models.estimate import Estimate
-from logitlab.models.few_clusters import bias_reduced
+from logitlab.models.few_clusters import FEWEST_CLUSTERS, bias_reduced
 from logitlab.models.methods.method import Citation, Method, not_converged
 from logitlab.models.methods.ml import finite_optimum
 from logitlab.models.problem import Problem
@@ -128,6 +128,9 @@ class Gee(Method):
                 f"{clusters} cannot support sandwich errors for {coefficients} coefficients, so {fault}. Remove "
                 f"terms, or use a group term (1 | {self.cluster})."
             )
+            return Note(text, "few_clusters", doubt=True)
+        if small_sample and count < FEWEST_CLUSTERS:
+            text = f"Sandwich errors from only {clusters} are very uncertain. Consider (1 | {self.cluster})."
             return Note(text, "few_clusters", doubt=True)
         runs_small = count < _FEW_CLUSTERS and not small_sample
         caution = " With so few, the standard errors tend to be too small." if runs_small else ""
