@@ -194,6 +194,35 @@ def test_groups_that_are_all_alike_give_limits_no_narrower_than_independent_rows
     assert grouped.variance_components.loc[0, "lower"] == 0
 
 
+@pytest.mark.parametrize("counts", [[437, 463, 550], [437, 463, 537, 563]], ids=len)
+def test_three_or_four_plots_that_nearly_agree_keep_the_t_test(counts):
+    """Their mean square is above the binomial's and maximum likelihood's variance is still zero."""
+    frame = pd.DataFrame({"g": range(len(counts)), "w": [0, 0, 1, 1][: len(counts)], "k": counts, "n": 1000})
+    fit, logits = ll.fit("k ~ w + (1 | g)", frame, trials="n"), special.logit(frame["k"] / 1000)
+    assert fit.variance_components.loc[0, "sd"] == 0
+    close(fit.summary().table.loc["w", "p"], stats.ttest_ind(logits[:2], logits[2:]).pvalue, 0.05)
+
+
+def _one_huge_group():
+    """Group 0 has 10,000 trials, and eight others 10 each. They differ no more than by chance."""
+    frame = pd.DataFrame({"g": range(9), "k": [3000, 2, 3, 4, 3, 1, 5, 3, 3], "n": [10_000] + [10] * 8})
+    return ll.fit("k ~ 1 + (1 | g)", frame, trials="n")
+
+
+def test_a_huge_group_is_known_nearly_as_well_as_its_own_rows_say(tmp_path):
+    fit, rows = _one_huge_group(), pd.DataFrame({"g": [0]})
+    own = stats.binomtest(3000, 10_000).proportion_ci()
+    fit.save(tmp_path / "model.json")
+    for model in (fit, ll.load(tmp_path / "model.json")):
+        lower, upper = model.predict(rows)[LIMITS].iloc[0]
+        assert 1 < (upper - lower) / (own.high - own.low) < 3
+
+
+def test_a_huge_group_does_not_widen_the_limits_of_small_ones_past_the_sds():
+    fit = _one_huge_group()
+    assert 0.3 < fit.group_effects.table["upper"].iloc[1] < 2 * fit.variance_components.loc[0, "upper"]
+
+
 def test_many_groups_need_no_allowance():
     summary = ll.fit("y ~ x + (1 | g)", grouped_rows(100)).summary()
     assert summary.allowance is None

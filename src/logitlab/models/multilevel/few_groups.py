@@ -28,6 +28,10 @@ _COST_OF_DF = 2.42
 _USED_UP = 1e-6
 # With more degrees of freedom than this, t is the normal to three decimals, and they are reported as infinite.
 _ENDLESS_DF = 1e4
+# Up to so many degrees of freedom, groups often agree by chance alone, and their agreement earns no further ones.
+_CHANCE_DF = 2.0
+# REML's variance is taken to exceed the fitted one by up to this factor without the step's showing it.
+_USUAL_GROWTH = 2.0
 # This keeps a statistic finite.
 _LARGEST_EXPONENT = 600.0
 
@@ -64,12 +68,14 @@ class Calibration(NamedTuple):
 
         Where groups vary less than chance alone would make them, the analysis of variance would give limits narrower
         than those of independent rows. These stop at that width, which would make them too wide on average. So the
-        degrees of freedom rise as the groups fall short, at a rate that was chosen by simulation.
+        degrees of freedom rise as the groups fall short, at a rate that was chosen by simulation. With only one or two
+        degrees of freedom they must not, or a 5% test would reject up to 19% of the time.
         """
         ratio, inverse_df = self.restricted
         shortfall = np.log(np.clip(ratio, np.finfo(float).tiny, 1.0))
-        inverse_df = np.minimum(inverse_df * self._reached**2 + shortfall / _COST_OF_DF, 1.0)
         with np.errstate(divide="ignore"):
+            rate = 2 * np.clip(1 / inverse_df - _CHANCE_DF, 0.0, 1.0)
+            inverse_df = np.minimum(inverse_df * self._reached**rate + shortfall / _COST_OF_DF, 1.0)
             df = 1 / np.where(inverse_df < 1 / _ENDLESS_DF, 0.0, inverse_df)
         return Reference(df, np.sqrt(np.maximum(ratio, 1.0)))
 
@@ -256,10 +262,16 @@ def _variance_error(term: Term, sensitivity: Sensitivity, span: slice) -> Varian
         return np.asarray(np.sum(errors @ errors, axis=0) * 2 / (size + 1))
 
     values, vectors = np.linalg.eigh(squares(sensitivity.full))
-    # The groups over REML's degrees of freedom. Its variance is larger by this, and its relative error by the root.
-    loss = max(np.trace(squares(sensitivity.restricted)) / values.sum(), 1.0) if values.any() else 1.0
-    error = vectors * np.maximum(values * loss**3, 0.0) ** 0.25
     shortfall = clipped_root(np.tensordot(sensitivity.restricted.step[span], cells(size), 1))
+    if not values.any():
+        return VarianceError(term.mixing.T @ shortfall, np.zeros((size, size)))
+    # Among equal groups, this is their number over REML's degrees of freedom, and REML's variance is larger by as much.
+    loss = max(np.trace(squares(sensitivity.restricted)) / values.sum(), 1.0)
+    errors = np.sqrt(np.maximum(values * loss, 0.0))
+    # A group that holds most of the rows makes the loss huge, and not the variance. That grows only by the step, and
+    # its standard error by no more than √2 times the step, which is the rate for one degree of freedom.
+    growth = min(loss, max(1 + np.sqrt(2) * np.sum(shortfall**2) / errors.sum(), _USUAL_GROWTH))
+    error = vectors * np.sqrt(errors * growth)
     return VarianceError(term.mixing.T @ shortfall, term.mixing.T @ error)
 
 

@@ -206,7 +206,7 @@ _STATISTICS = record(
 )
 _POSTERIOR = record(
     Posterior,
-    terms=listed(record(TermPosterior, mean=ARRAY, covariance=ARRAY, drift=ARRAY)),
+    terms=listed(record(TermPosterior, mean=ARRAY, covariance=ARRAY, drift=ARRAY, information=ARRAY)),
     pairs=listed(record(Pairs, codes=ARRAY, covariance=ARRAY)),
     table=optional(record(Tabulated, start=ARRAY, step=ARRAY, log_density=ARRAY)),
 )

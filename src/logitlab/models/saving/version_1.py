@@ -45,8 +45,20 @@ def to_version_2(model: Any) -> dict[str, Any]:
         "estimate": estimate | {"notes": _notes(estimate["notes"]), "family_parameters": [], "allowance": None},
         "notes": _notes(model["notes"]),
         "typical": {"few_values": {}, "quartiles": {}, "shares": {}, "value_shares": {}, "nested": None},
-        **{key: model[key] for key in ("response", "statistics", "fingerprint", "posterior")},
+        **{key: model[key] for key in ("response", "statistics", "fingerprint")},
+        "posterior": _posterior(model["posterior"]),
     }
+
+
+def _posterior(posterior: Any) -> Any:
+    """The information of each group's rows was not kept. Only the allowance for few groups needs it."""
+    if posterior is None:
+        return None
+    terms = [
+        {**term, "information": {**term["covariance"], "values": [0.0] * len(term["covariance"]["values"])}}
+        for term in posterior["terms"]
+    ]
+    return {**posterior, "terms": terms}
 
 
 def _method(method: Any) -> dict[str, Any]:

@@ -143,6 +143,12 @@ class Conditional:
         pairs = np.array([self.used[first][codes[0, cells]], self.used[second][codes[1, cells]]])
         return pairs, np.einsum("ia,abn,jb->nij", left, standard, right, optimize=True)
 
+    def information(self, term: int) -> Floats:
+        """What each group's rows say of its effects (groups × q × q), with all else held."""
+        codes, effects = self.cell_groups[term][self._effects.cells.cell_of], self._sample.groups[term].effects
+        sums = [[np.bincount(codes, self._weight * first * second) for first in effects] for second in effects]
+        return np.array(sums, np.float64).T
+
     def drifts(self) -> list[Floats]:
         """For each term, how its means (groups × q) move along each column of the estimate's root.
 

@@ -16,34 +16,47 @@ from logitlab.numerics.groups.tabulated import Tabulated, tabulate
 from logitlab.numerics.likelihood.links import Link
 from logitlab.numerics.likelihood.outcome import Outcome
 
+# These keep a variance finite where a group has no rows, or none that bear on one of its effects.
+_NO_INFORMATION, _RIDGE = 1e-100, 1e-12
+
 
 @dataclass(frozen=True)
 class TermPosterior:
     """One term's `mean` (groups × q) and `covariance` (groups × q × q).
 
     `drift` (groups × q × m) is how the mean moves along each column of the estimate's root. It is what makes a
-    group's effect fall when the intercept rises.
+    group's effect fall when the intercept rises. `information` (groups × q × q) is that of each group's own rows.
     """
 
     mean: Floats
     covariance: Floats
     drift: Floats
+    information: Floats
 
     def __post_init__(self) -> None:
         shape = self.mean.shape
         shaped = len(shape) == 2 and self.covariance.shape == (*shape, shape[1]) and self.drift.shape[:-1] == shape
-        if not (shaped and np.isfinite(self.mean).all() and np.isfinite(self.covariance).all()):
+        finite = all(np.isfinite(own).all() for own in (self.mean, self.covariance, self.information))
+        if not (shaped and finite and self.information.shape == self.covariance.shape):
             raise ValueError("a posterior is malformed")
+
+    def unpooled_variance(self, codes: Codes, effects: Floats) -> Floats:
+        """Of these groups' effects (q × n), if each group's rows were all that was known. It is huge without rows."""
+        scales = np.sqrt(np.maximum(np.einsum("gaa->ga", self.information), _NO_INFORMATION))
+        standard = self.information / scales[:, :, None] / scales[:, None] + _RIDGE * np.eye(len(effects))
+        loadings = effects.T / scales[codes]
+        return np.asarray(np.einsum("na,nab,nb->n", loadings, np.linalg.inv(standard)[codes], loadings))
 
     def followed_by(self, other: "TermPosterior") -> "TermPosterior":
         return TermPosterior(
             np.concatenate([self.mean, other.mean]),
             np.concatenate([self.covariance, other.covariance]),
             np.concatenate([self.drift, other.drift]),
+            np.concatenate([self.information, other.information]),
         )
 
     def take(self, index: Ints) -> "TermPosterior":
-        return TermPosterior(self.mean[index], self.covariance[index], self.drift[index])
+        return TermPosterior(self.mean[index], self.covariance[index], self.drift[index], self.information[index])
 
 
 @dataclass(frozen=True)
@@ -145,7 +158,9 @@ def _posterior_of(conditional: Conditional) -> Posterior:
     else:
         conditional.propagate()
     parts = [
-        TermPosterior(conditional.mean(term), conditional.covariance(term, term)[1], drift)
+        TermPosterior(
+            conditional.mean(term), conditional.covariance(term, term)[1], drift, conditional.information(term)
+        )
         for term, drift in zip(terms, conditional.drifts(), strict=True)
     ]
     pairs = (conditional.covariance(*both) for both in combinations(terms, 2))
@@ -159,7 +174,8 @@ def _prior(link: Link, estimate: Estimate) -> Posterior:
 
     def term(group: GroupEstimate) -> TermPosterior:
         width = len(group.factor)
-        return TermPosterior(np.zeros((1, width)), group.covariance[None], np.zeros((1, width, estimate.root.shape[1])))
+        drift = np.zeros((1, width, estimate.root.shape[1]))
+        return TermPosterior(np.zeros((1, width)), group.covariance[None], drift, np.zeros((1, width, width)))
 
     table, widths = None, [len(group.factor) for group in estimate.groups]
     if _is_single(estimate):

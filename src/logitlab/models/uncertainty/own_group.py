@@ -21,6 +21,10 @@ from logitlab.numerics.likelihood.links import Link
 from logitlab.numerics.linalg.matrix import Design
 from logitlab.numerics.statistics.distributions import critical_value
 
+# A pooled estimate may lie a standard error or two from the group's own. So allowing for few groups may add this many
+# times the variance of the group's own, and no more.
+_MOST_UNPOOLED = 3.0
+
 
 def widened(distances: Floats, square: Floats) -> Floats:
     """The signed distances from a mean to two limits, once a normal error has added this `square` to each.
@@ -104,11 +108,29 @@ class OwnEffects:
             allowance_for_sd(estimate, place, rows.effects, variance, score)
             for place, (_, rows), variance in zip(self._places, self._terms, self._variances, strict=True)
         )
+        is_bounded = design is not None and len(estimate.groups) == 1 and estimate.variance_error(0) is not None
         if design is None:
             design = Design.of(np.empty((0, len(added))), np.empty(0, np.intp), width=len(estimate.coef))
         critical = reference_of_rows(estimate, design, self._drifts).critical(level)
         square = critical**2 * added + critical_value(level, estimate.df) ** 2 * for_sds
+        if is_bounded:
+            square, for_sds = self._held_to_own_rows(square, added, for_sds, critical, score)
         return self.mean + widened(self._distances(score), square), added + for_sds
+
+    def _held_to_own_rows(
+        self, square: Floats, added: Floats, for_sds: Floats, critical: Floats, score: float
+    ) -> tuple[Floats, Floats]:
+        """`square` and `for_sds`, given that a group's rows fix its linear predictor however large the SD may be.
+
+        It matters for a large group where the SD is estimated near zero, since the posterior then hides the group's
+        size. The parameters' error beyond the group's own variance comes from predictors far from the group's, and
+        keeps its allowance. With several terms there is no such bound: the rows do not tell their effects apart.
+        """
+        ((term, rows),) = self._terms
+        unpooled = term.unpooled_variance(rows.codes, rows.effects)
+        own, most = np.minimum(added, unpooled), _MOST_UNPOOLED * unpooled
+        bound = critical**2 * (added - own) + score**2 * (own + most)
+        return np.minimum(square, bound), np.minimum(for_sds, most)
 
     def _drifts(self, part: slice) -> Floats:
         """How these rows' mean effects move along the columns of the estimate's root."""
