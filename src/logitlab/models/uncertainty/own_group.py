@@ -114,7 +114,7 @@ class OwnEffects:
         critical = reference_of_rows(estimate, design, self._drifts).critical(level)
         square = critical**2 * added + critical_value(level, estimate.df) ** 2 * for_sds
         if is_bounded:
-            square, for_sds = self._held_to_own_rows(square, added, for_sds, critical, score)
+            square, for_sds = self._held_to_own_rows(square, added, np.asarray(for_sds), critical, score)
         return self.mean + widened(self._distances(score), square), added + for_sds
 
     def _held_to_own_rows(
