@@ -80,6 +80,11 @@ def test_checks_and_errors_point_to_the_families():
             ll.fit(f"{response} ~ shade", MOSS)
 
 
+def test_a_check_says_when_it_has_too_few_simulations_to_find_overdispersion():
+    assert "only 19 simulations" in repr(germination().check(seed=1, replicates=19))
+    assert "only 99 simulations" not in repr(germination().check(seed=1, replicates=99))
+
+
 def test_a_check_finds_a_missing_curve_and_a_mistyped_share():
     mean = ll.inverse_logit(1 - ((MOSS["shade"] - 50) / 35) ** 2)
     bent = cover(rows=MOSS.assign(cover=100 * np.random.default_rng(1).beta(9 * mean, 9 * (1 - mean))))

@@ -11,6 +11,7 @@ from logitlab.analysis.checks.catalogue import FIT_CHECKS, POSTERIOR_PREDICTIVE,
 from logitlab.analysis.checks.fit_tests import Test
 from logitlab.analysis.checks.outliers import suspects
 from logitlab.analysis.checks.problems import (
+    ALARM,
     CheckProblem,
     find_problems,
     harmless_inflation,
@@ -18,12 +19,13 @@ from logitlab.analysis.checks.problems import (
     other_families,
 )
 from logitlab.analysis.checks.residuals import Observed, Panels, panels_of
-from logitlab.analysis.checks.simulation import MOST_GROUPED_ROWS, most_rows_refitted, simulate_reference
+from logitlab.analysis.checks.simulation import MOST_GROUPED_ROWS, Reference, most_rows_refitted, simulate_reference
 from logitlab.analysis.posterior.predictive import predictive_check
 from logitlab.analysis.result import Result
 from logitlab.arguments import require_count
 from logitlab.design.sample import Sample
 from logitlab.errors import LogitlabError, Note
+from logitlab.messages import keyword
 from logitlab.models.exposure import SPANS, follows_individuals
 from logitlab.models.fitted import Data, Fitted
 from logitlab.models.fitting import refit
@@ -112,8 +114,19 @@ def check(
         seed=seed,
         half_normal=None if reference is None else reference.half_normal,
         panels=panels_of(fitted, observed, cooks),
-        notes=(*notes, *harmless_inflation(fitted, inflation), *other_families(fitted)),
+        notes=(*notes, *harmless_inflation(fitted, inflation), *other_families(fitted), *_too_few(reference, count)),
     )
+
+
+def _too_few(reference: Reference | None, replicates: int) -> list[Note]:
+    """A test by simulation has no p below 1 / (replicates + 1)."""
+    if reference is None or not reference.refitted or 1 / (replicates + 1) <= min(ALARM.values()):
+        return []
+    text = (
+        f"With only {replicates} simulations, some tests cannot give a p small enough to report a problem, however "
+        f"badly the model fits. Leave out {keyword('replicates')}."
+    )
+    return [Note(text, "few_replicates")]
 
 
 def _table(tests: dict[str, Test]) -> pd.DataFrame:
