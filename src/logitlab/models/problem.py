@@ -16,7 +16,7 @@ from logitlab.models.families.family import Family
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.likelihood.links import Link
 from logitlab.numerics.likelihood.objective import log_likelihood
-from logitlab.numerics.likelihood.outcome import Outcome
+from logitlab.numerics.likelihood.outcome import Outcome, RowTerms
 from logitlab.numerics.linalg.basis import Basis
 from logitlab.numerics.optimize import newton
 
@@ -98,17 +98,33 @@ class Problem:
 
         `bread` is a root of the inverse information, from which HC3 finds the leverages.
         """
-        sample, design, terms = self.sample, self.basis.design, self.outcome.row_terms(self.eta(point))
-        squares = terms.score**2 / sample.frequencies
-        if by_leverage:
-            leverage = design.row_variances(bread) * terms.information / sample.frequencies
-            if leverage.max() > SATURATED_LEVERAGE:
-                raise DataError(
-                    f"HC3 is not defined, since a row has a coefficient to itself. Use {keyword('robust', 'HC1')}.",
-                    "saturated_row",
-                )
-            squares /= (1 - leverage) ** 2
-        return design.gram(squares)
+        terms = self.outcome.row_terms(self.eta(point))
+        return self.basis.design.gram(terms.score**2 * self._meat_weights(terms, bread, by_leverage))
+
+    def joint_meat(self, point: Floats, bread: Floats, by_leverage: bool) -> Floats:
+        """The same for the coefficients and then the family's own parameters."""
+        design, terms, own = self.basis.design, self.outcome.row_terms(self.eta(point)), self.own_scores(point)
+        weights = self._meat_weights(terms, bread, by_leverage)
+        mixed = np.array([design.transposed_times(weights * terms.score * scores) for scores in own])
+        return np.block([[design.gram(weights * terms.score**2), mixed.T], [mixed, (weights * own) @ own.T]])
+
+    def own_scores(self, point: Floats) -> Floats:
+        """The family's own parameters × rows."""
+        eta, parameters = self.eta(point), np.array(self.family.parameters)
+        return np.array([self.outcome.at(parameters, along).row_terms(eta).score for along in range(len(parameters))])
+
+    def _meat_weights(self, terms: RowTerms, bread: Floats, by_leverage: bool) -> Floats:
+        """What each row's squared score is multiplied by. A score holds the row's frequency, to count once."""
+        frequencies = self.sample.frequencies
+        if not by_leverage:
+            return 1 / frequencies
+        leverage = self.basis.design.row_variances(bread) * terms.information / frequencies
+        if leverage.max() > SATURATED_LEVERAGE:
+            raise DataError(
+                f"HC3 is not defined, since a row has a coefficient to itself. Use {keyword('robust', 'HC1')}.",
+                "saturated_row",
+            )
+        return np.asarray(1 / (frequencies * (1 - leverage) ** 2))
 
     def by_cluster(self, point: Floats) -> ClusterSums:
         assert self.sample.clusters is not None

@@ -8,7 +8,7 @@ from logitlab.errors import DataError, Note, OptionError
 from logitlab.messages import keyword
 from logitlab.models.estimate import Estimate
 from logitlab.models.few_clusters import FEWEST_CLUSTERS, bias_reduced
-from logitlab.models.problem import RowSums
+from logitlab.models.problem import Problem, RowSums
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.linalg.basis import Basis
 from logitlab.numerics.linalg.cholesky import inverse_root, root_of
@@ -40,8 +40,28 @@ class Cluster:
 
 
 def sandwiched(estimate: Estimate, transform: Floats, bread: Floats, meat: Floats) -> Estimate:
-    """The estimate with the sandwich as its covariance."""
-    return replace(estimate, root=transform @ bread @ root_of(bread.T @ meat @ bread))
+    """The estimate with the sandwich as its covariance. The `meat` ends with any of the family's own parameters."""
+    whole = np.vstack([bread, estimate.family_root]) if estimate.family_parameters else bread
+    return _with_filling(estimate, transform @ bread, whole.T @ meat @ whole)
+
+
+def _with_filling(estimate: Estimate, root: Floats, filling: Floats) -> Estimate:
+    """The `filling` is the meat along the columns of the `root`, which the family's own parameters share."""
+    inner = root_of(filling)
+    return replace(estimate.with_family_root(estimate.family_root @ inner), root=root @ inner)
+
+
+def _in_memory(rows: RowSums) -> Problem:
+    """A family with parameters of its own is never fitted in partitions."""
+    assert isinstance(rows, Problem)
+    return rows
+
+
+def _bread_for_leverages(estimate: Estimate, rows: RowSums, point: Floats, bread: Floats) -> Floats:
+    """Leverages are those of the coefficients alone, with the family's own parameters held."""
+    square = inverse_root(rows.expected(point)[2]) if estimate.family_parameters else bread
+    assert square is not None
+    return square
 
 
 def bread_of(estimate: Estimate, basis: Basis) -> tuple[Floats, Floats]:
@@ -55,7 +75,8 @@ def with_robust_errors(estimate: Estimate, rows: RowSums, robust: str | Cluster 
     point, bread = bread_of(estimate, rows.basis)
     if isinstance(robust, Cluster):
         return _clustered(estimate, rows, point, bread, robust.column)
-    meat = rows.meat(point, bread, by_leverage=robust == "HC3")
+    meat_of = _in_memory(rows).joint_meat if estimate.family_parameters else rows.meat
+    meat = meat_of(point, _bread_for_leverages(estimate, rows, point, bread), by_leverage=robust == "HC3")
     if robust == "HC1":
         if rows.nobs <= len(point):
             raise DataError(f"HC1 needs more rows than coefficients. Remove terms, or leave out {keyword('robust')}.")
@@ -65,9 +86,7 @@ def with_robust_errors(estimate: Estimate, rows: RowSums, robust: str | Cluster 
 
 def _clustered(estimate: Estimate, rows: RowSums, point: Floats, bread: Floats, column: str) -> Estimate:
     transform, sums = rows.basis.transform, rows.by_cluster(point)
-    # Leverages are those of the coefficients alone, with the family's own parameters held.
-    square = inverse_root(rows.expected(point)[2]) if estimate.family_parameters else bread
-    assert square is not None
+    square = _bread_for_leverages(estimate, rows, point, bread)
     totals = sums.totals(square if rows.small_sample else None)
     count = len(totals.scores)
     if count < 2:
@@ -82,7 +101,18 @@ def _clustered(estimate: Estimate, rows: RowSums, point: Floats, bread: Floats, 
         notes += reduced.notes(column)
     else:
         influences = totals.scores @ bread * np.sqrt(count / (count - 1))
-    return replace(estimate, root=transform @ bread @ root_of(influences.T @ influences), df=count - 1, notes=notes)
+    if estimate.family_parameters:
+        influences = influences + _own_totals(_in_memory(rows), point) @ estimate.family_root * np.sqrt(
+            count / (count - 1)
+        )
+    return replace(_with_filling(estimate, transform @ bread, influences.T @ influences), df=count - 1, notes=notes)
+
+
+def _own_totals(problem: Problem, point: Floats) -> Floats:
+    """Clusters × the family's own parameters: the sums of the rows' scores."""
+    assert problem.sample.clusters is not None
+    places = np.unique(problem.sample.clusters, return_inverse=True)[1]
+    return np.column_stack([np.bincount(places, scores) for scores in problem.own_scores(point)])
 
 
 def _doubts(clusters: int, coefficients: int, column: str, small_sample: bool) -> list[Note]:
