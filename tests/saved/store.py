@@ -29,6 +29,9 @@ def models():
     seeds, quadrats = ll.example("germination"), ll.example("quadrats").rename(columns={"site": "stand"})
     yield "beta_binomial", ll.fit("germinated ~ species", seeds, trials="seeds", family="betabinomial"), seeds[::24]
     yield "ordered_beta", ll.fit("percent(cover) ~ shade + (1 | stand)", quadrats, family="beta"), quadrats[::25]
+    smooths = 'dead ~ s(dbh, k = 4, bs = "cr", by = species) + species + s(log(dbh), basal_area, k = 6)'
+    yield "smooths", ll.fit(smooths, few), trees
+    yield "tensor", ll.fit("positive ~ te(temp, ph, k = 3) + s(salt, k = 4)", growth, trials="tubes"), growth[::41]
     candidates = ["dead ~ dbh", "dead ~ log(dbh) + species", MULTILEVEL]
     yield "average", ll.average([ll.fit(formula, few) for formula in candidates]), trees
     coef = {"(Intercept)": -1.5, "log(dbh)": -0.6}

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from logitlab.analysis.inference.smooths import smooth_table
 from logitlab.errors import NotApplicableError, OptionError
 from logitlab.models.fitted import Fitted
 
@@ -110,6 +111,12 @@ class Fields:
         and `upper` if some are exactly 1."""
         values = {own.name: own.value for own in self._fitted.family.reported() if own.is_cutpoint}
         return pd.Series(values, name="cutpoint") if values else None
+
+    @property
+    def smooths(self) -> pd.DataFrame | None:
+        """For each smooth, under mgcv's label: its effective degrees of freedom `edf`, which are 1 for a straight line,
+        and the test that it is zero everywhere, with its `statistic`, `df` and `p`."""
+        return smooth_table(self._fitted)
 
     @property
     def nobs(self) -> float | None:

@@ -10,6 +10,8 @@ import numpy as np
 
 from logitlab.design.columns import Column, Factor
 from logitlab.design.formula import INTERCEPT, MOST_COLUMNS, Term, Terms
+from logitlab.design.smooths.calls import smooth_label
+from logitlab.design.syntax import Node
 from logitlab.errors import DataError, FormulaError
 from logitlab.numerics.arrays import Floats, Ints
 from logitlab.numerics.linalg.matrix import Design
@@ -115,6 +117,26 @@ def _part(value: Column, choice: int) -> Floats:
     return value[choice] if value.ndim > 1 else value
 
 
+def smooth_labels(term: Term, shapes: Mapping[str, Shape], variables: Iterable[Node]) -> list[str]:
+    """As mgcv names a smooth term's curves: s(x), or s(x):fA and s(x):fB. `variables` are all those of the formula."""
+    assert term.smooth is not None
+    label = smooth_label(term.smooth, variables)
+    if term.by is None:
+        return [label]
+    return [f"{label}:{term.by.label}{level}" for level in shapes[term.by.label].suffixes]
+
+
+def _names_of(coded: CodedTerm, shapes: Mapping[str, Shape], variables: Iterable[Node]) -> list[str]:
+    term = coded.term
+    if term.smooth is not None:
+        numbers = shapes[term.smooth.label].suffixes
+        return [f"{label}.{number}" for label in smooth_labels(term, shapes, variables) for number in numbers]
+    return [
+        ":".join(node.label + shapes[node.label].suffixes[at] for node, at in zip(term.variables, cell, strict=True))
+        for cell in coded.cells()
+    ]
+
+
 def code_terms(terms: Terms, shapes: Mapping[str, Shape]) -> Coding:
     return _code_terms(terms, tuple(shapes[variable.label] for variable in terms.variables))
 
@@ -136,7 +158,7 @@ def _code_terms(terms: Terms, variable_shapes: tuple[Shape, ...]) -> Coding:
             # A factor loses its first level if the term without it is already in the model (Chambers & Hastie 1992).
             rest = term.parts - {label}
             contrasts = shapes[label].is_factor and (not rest or any(rest <= t.parts for t in terms.terms[:place]))
-            if contrasts and not spans_constant:
+            if term.smooth is not None or not spans_constant:
                 contrasts = False
             spans_constant |= shapes[label].is_factor
             choices.append(range(1 if contrasts else 0, len(shapes[label].suffixes)))
@@ -148,11 +170,10 @@ def _code_terms(terms: Terms, variable_shapes: tuple[Shape, ...]) -> Coding:
             )
         as_codes = width >= _FEWEST_CODED and all(shapes[label].is_factor for label in labels)
         coded.append(CodedTerm(term, tuple(choices), len(names), as_codes))
-        for cell in coded[-1].cells():
-            if not as_codes:
-                positions.append(len(names))
-                dense.append(tuple(zip(labels, cell, strict=True)))
-            names.append(":".join(label + shapes[label].suffixes[at] for label, at in zip(labels, cell, strict=True)))
+        if not as_codes:
+            positions += coded[-1].columns
+            dense += [tuple(zip(labels, cell, strict=True)) for cell in coded[-1].cells()]
+        names += _names_of(coded[-1], shapes, terms.variables)
     if len(set(names)) < len(names):
         clash = next(name for name in names if names.count(name) > 1)
         raise FormulaError(f"Two coefficients would both be named {clash}. Rename one of the columns or levels.")

@@ -10,6 +10,7 @@ import numpy as np
 
 from logitlab.design.expressions import ARITHMETIC, Evaluator
 from logitlab.design.functions import ELEMENTWISE, EXTREMES, bind
+from logitlab.design.smooths.calls import is_smooth
 from logitlab.design.syntax import Call, Chain, Name, Node, Parenthesized, Prefix, is_call
 from logitlab.design.transforms import TRANSFORMS
 from logitlab.numerics.arrays import Floats
@@ -72,6 +73,10 @@ def _of_arithmetic(evaluator: Evaluator, chain: Chain, name: str) -> Any:
 
 
 def _of_call(evaluator: Evaluator, call: Call, name: str) -> Any:
+    if is_smooth(call):
+        functions, arguments = evaluator.constants[call.label].functions, evaluator.smooth_arguments(call)
+        moving = [(place, node) for place, node in enumerate(call.arguments) if name in node.columns]
+        return sum(_chained(functions.slopes(arguments, at), _slope(evaluator, node, name)) for at, node in moving)
     if call.function in EXTREMES:
         result = evaluator.number(call)
         chosen = [evaluator.number(argument) == result for argument in call.arguments]

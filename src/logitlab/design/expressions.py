@@ -12,6 +12,9 @@ import pandas as pd
 from logitlab.design.columns import TRUTH_LEVELS, Column, Factor, factor_of, numbers_of, read_column, read_labels
 from logitlab.design.dates import read_day_of_year
 from logitlab.design.functions import ELEMENTWISE, EXTREMES, LOGARITHMS, bind, date_columns, items_of, label_columns
+from logitlab.design.smooths.calls import is_smooth
+from logitlab.design.smooths.learning import SmoothCall
+from logitlab.design.smooths.smooth import Smooth
 from logitlab.design.syntax import CONSTANTS, Call, Chain, Constant, Literal, Name, Node, Parenthesized, Prefix, is_call
 from logitlab.design.transforms import TRANSFORMS, Transform
 from logitlab.errors import DataError, FormulaError
@@ -22,6 +25,8 @@ from logitlab.wording import listing, quoted, suggestion
 
 # Numbers (one, a column, or one row for each column of a basis), truth values, a text, or a factor.
 Value = Any
+# What each call learned from the fitted rows, by its label: a `Smooth`, or else a tuple of numbers.
+Constants = dict[str, Any]
 
 ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
@@ -70,7 +75,7 @@ class Evaluator:
     columns: Mapping[str, Column]
     count: int
     positions: Ints | None = None
-    constants: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    constants: Constants = field(default_factory=dict)
     learning: bool = False
     weights: Floats | None = None
 
@@ -78,6 +83,8 @@ class Evaluator:
         """A factor or finite numbers, one for each row."""
         if isinstance(node, Name):
             return self.columns[node.name]
+        if isinstance(node, Call) and is_smooth(node):
+            return self._smooth_columns(node)
         with np.errstate(all="ignore"):
             value = self.value(node)
         if isinstance(value, Factor):
@@ -181,7 +188,38 @@ class Evaluator:
             return Factor(np.zeros(self.count, np.int32), (label(value),))
         return factor_of(value if value.dtype == bool else self.finite(node, self._as_number(value, node)))
 
+    def _smooth_columns(self, call: Call) -> Floats:
+        if call.label in self.constants:
+            smooth: Smooth = self.constants[call.label]
+            return smooth.columns(self.smooth_arguments(call))
+        if not self.learning:
+            raise FormulaError(
+                f"{call.label} rests on a basis that is learned from the fitted rows, which are not known here. Write "
+                "the curve out, as with poly(x, 2, raw = TRUE) or ns(x, knots = c(10, 20), Boundary.knots = c(0, 30))."
+            )
+        checked = SmoothCall(call, self._setting)
+        self.constants[call.label], columns = checked.learn(self.smooth_arguments(call), self.weights)
+        return columns
+
+    def smooth_arguments(self, call: Call) -> list[Floats]:
+        """The values of the predictors in a call of s() or te()."""
+        arguments = []
+        for node in call.arguments:
+            with np.errstate(all="ignore"):
+                value = self.value(node)
+            if isinstance(value, Factor):
+                raise DataError(
+                    f"{node.label} is a factor, and {call.label} needs numbers. Use it as a plain term or as a group "
+                    f"term. For a curve in each of its levels, write s(x, by = {node.label}).",
+                    "smooth_of_factor",
+                    columns=node.columns,
+                )
+            arguments.append(self.finite(node, self._as_number(value, node)))
+        return arguments
+
     def _call(self, call: Call) -> Value:
+        if is_smooth(call):
+            raise FormulaError(f"{call.label} is a smooth, so it must stand as a term of its own.")
         if call.function in EXTREMES:
             if call.keywords or len(call.arguments) < 2:
                 raise FormulaError(f"{call.function}() takes two or more values, as in {call.function}(x, 0).")
@@ -278,4 +316,4 @@ class Evaluator:
                 error.call = call
                 raise error
             self.constants[call.label] = tuple(map(float, transform.learn(x, self.weights)))
-        return self.constants[call.label]
+        return tuple(self.constants[call.label])

@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 from itertools import chain
 
 from logitlab.design.functions import date_columns, label_columns
+from logitlab.design.smooths.calls import is_smooth, with_by, without_by
 from logitlab.design.syntax import (
     Call,
     Chain,
@@ -32,13 +33,25 @@ _Bits = list[int]
 
 @dataclass(frozen=True)
 class Term:
-    """A variable, or the interaction of several."""
+    """A variable, or the interaction of several. A smooth by a factor has those two, in that order."""
 
     variables: tuple[Node, ...]
 
     @cached_property
     def label(self) -> str:
+        if self.smooth is not None and self.by is not None:
+            return with_by(self.smooth, self.by).label
         return ":".join(variable.label for variable in self.variables)
+
+    @property
+    def smooth(self) -> Call | None:
+        """Its call of s() or te(), if it is a smooth."""
+        return next((node for node in self.variables[:1] if isinstance(node, Call) and is_smooth(node)), None)
+
+    @property
+    def by(self) -> Node | None:
+        """The factor that has a smooth for each of its levels."""
+        return self.variables[1] if self.smooth is not None and len(self.variables) > 1 else None
 
     @cached_property
     def parts(self) -> frozenset[str]:
@@ -126,6 +139,10 @@ class Formula:
         """Everything on the right that is computed from the data, except the groups' labels."""
         slopes = (variable for group in self.groups for variable in group.effects.variables)
         return tuple({node.label: node for node in (*self.fixed.variables, *slopes, *self.offsets)}.values())
+
+    @cached_property
+    def smooths(self) -> tuple[Term, ...]:
+        return tuple(term for term in self.fixed.terms if term.smooth is not None)
 
     @cached_property
     def predictors(self) -> tuple[str, ...]:
@@ -218,7 +235,7 @@ class _Expander:
         self.adding = True
 
     def split(self, node: Node) -> tuple[Terms, list[Node]]:
-        """The ordinary terms, lowest order first, and apart from them the offsets and the group terms."""
+        """The ordinary terms, lowest order first and smooths last; and apart, the offsets and the group terms."""
         if _is_bar(node):
             raise error_at(self.text, node.at, "A group term needs parentheses around it, as in (1 | plot).")
         terms, extras = [], []
@@ -226,12 +243,19 @@ class _Expander:
             members = self.members(bits)
             special = next(filter(_is_extra, members), None)
             if special is None:
-                terms.append(Term(members))
+                terms.append(self.term(members))
             elif len(members) == 1:
                 extras.append(special)
             else:
                 raise error_at(self.text, special.at, "This cannot be part of an interaction. Add it with + alone.")
-        return Terms(self.intercept, tuple(terms)), extras
+        return Terms(self.intercept, tuple(sorted(terms, key=lambda term: term.smooth is not None))), extras
+
+    def term(self, members: tuple[Node, ...]) -> Term:
+        smooths = list(filter(is_smooth, members))
+        if smooths and (len(smooths) > 1 or len(members) > 2):
+            problem = "A smooth can differ by one factor, as in s(x, by = f). For two numbers together, use te(x, z)."
+            raise error_at(self.text, smooths[-1].at, problem)
+        return Term(tuple(sorted(members, key=lambda node: not is_smooth(node))))
 
     def members(self, bits: int) -> tuple[Node, ...]:
         return tuple(node for bit, node in self.variables.values() if bit & bits)
@@ -251,6 +275,8 @@ class _Expander:
                 raise error_at(self.text, node.at, "Only 0 and 1 can stand alone here. Put arithmetic inside I().")
             case Prefix(operator="+" | "-"):
                 return self.combine([], node.operator, node.inner)
+            case Call() if is_smooth(node) and (parts := without_by(node))[1] is not None:
+                return self.smooth_by(parts[0], parts[1])
             case Call(function="surface"):
                 return self.surface(node)
             case Chain(operators=("^",)):
@@ -284,6 +310,11 @@ class _Expander:
         if operator == "%in%":
             return _products(left, [_union(right)])
         return _distinct(chain(left, right, _products(left, right))) if operator == "*" else _products(left, right)
+
+    def smooth_by(self, smooth: Call, by: Node) -> _Bits:
+        if not isinstance(by, Name | Call) or is_smooth(by):
+            raise error_at(self.text, by.at, "After by = give one factor, as in s(x, by = f) or s(x, by = factor(g)).")
+        return _products(self.expand(smooth), self.expand(by))
 
     def power(self, node: Chain) -> _Bits:
         base, exponent = self.expand(node.operands[0]), node.operands[1]
@@ -346,6 +377,10 @@ def _group_terms(text: str, bar: Chain) -> list[GroupTerm]:
     effects, extras = _Expander(text, []).split(bar.operands[0])
     if extras or len(bar.operands) > 2 or not (effects.intercept or effects.terms):
         raise error_at(text, bar.at, "A group term looks like (1 | plot), (1 + x | plot) or (x || plot).")
+    if smooth := next(filter(is_smooth, effects.variables), None):
+        raise error_at(
+            text, smooth.at, "A group term cannot hold a smooth. For a curve in each group, use s(x, by = g)."
+        )
     blocks = [effects]
     if bar.operators == ("||",):
         blocks = [Terms(False, (term,)) for term in effects.terms]

@@ -43,13 +43,13 @@ _PARAMETERS = dict.fromkeys((*ELEMENTWISE, "I", "as.factor"), ("x",)) | {
     "cut": ("x", "breaks", "labels", "include.lowest", "right"),
 }
 _REQUIRED = {"ifelse": 3, "cut": 2}
-_MEANT = {"C": "factor", "ln": "log", "s": "ns", "min": "pmin", "max": "pmax"}
+_MEANT = {"C": "factor", "ln": "log", "min": "pmin", "max": "pmax"}
 
 
 def bind(call: Call) -> dict[str, Node]:
     """A call's arguments by name."""
     if call.function not in _PARAMETERS:
-        known = sorted([*_PARAMETERS, *EXTREMES], key=str.lower)
+        known = sorted([*_PARAMETERS, *EXTREMES, "s", "te"], key=str.lower)
         raise FormulaError(
             f"{call.function}() is not a function that can be used here."
             f"{suggestion(_MEANT.get(call.function, call.function), known)} "

@@ -14,6 +14,7 @@ from logitlab.design.response import (
     ResponseSpec,
     only_one_outcome,
 )
+from logitlab.design.smooth_blocks import SmoothBlock, is_penalized, within_columns
 from logitlab.design.spec import (
     DesignSpec,
     Grouping,
@@ -29,7 +30,7 @@ from logitlab.design.syntax import CONSTANTS, parse_formula
 from logitlab.design.used_rows import Dropped, Roles, UsedRows, read_exposure
 from logitlab.errors import DataError, Note, reporting
 from logitlab.messages import keyword
-from logitlab.numerics.arrays import Codes, Floats, Ints, RowIndex, take_optional
+from logitlab.numerics.arrays import Codes, Floats, Ints, Mask, RowIndex, take_optional
 from logitlab.numerics.linalg.matrix import Design
 from logitlab.reading.cells import tidy
 from logitlab.reading.table import Table
@@ -53,6 +54,7 @@ class Sample:
     groups: tuple[Grouping, ...] = ()
     clusters: Codes | None = None
     positions: Ints | None = None
+    smooths: tuple[SmoothBlock, ...] = ()
 
     @property
     def rows(self) -> int:
@@ -74,6 +76,11 @@ class Sample:
     @property
     def predictors(self) -> Predictors:
         return Predictors(self.design, self.offset, self.groups)
+
+    @property
+    def penalized(self) -> Mask:
+        """For each column, whether a smooth's penalty shrinks its coefficient."""
+        return is_penalized(self.smooths, self.design.width)
 
     def weighted(self, values: Floats) -> Floats:
         return values if self.weights is None else values * self.weights
@@ -106,11 +113,13 @@ class Sample:
             tuple(group.take(rows) for group in self.groups),
             take_optional(self.clusters, rows),
             self.table_rows[rows],
+            smooths=self.smooths,
         )
 
     def select(self, columns: Ints) -> "Sample":
         """The same rows with some of the design's columns, in rising order."""
-        return replace(self, design=self.design.select(columns), intercept=self.intercept and 0 in columns)
+        design, smooths = self.design.select(columns), within_columns(self.smooths, columns)
+        return replace(self, design=design, intercept=self.intercept and 0 in columns, smooths=smooths)
 
 
 class Learned(NamedTuple):
@@ -150,7 +159,7 @@ def learn_sample(
         if constants is None and response.spec.kind == "binary" and response.weights is None:
             _refuse_identifiers(spec, used.rows.count)
     notes += doubts + weight_doubts(roles, response.weights)
-    return Learned(spec, response.spec, sample_of(used, predictors, response), notes)
+    return Learned(spec, response.spec, replace(sample_of(used, predictors, response), smooths=spec.smooths), notes)
 
 
 def _refuse_identifiers(spec: DesignSpec, rows: int) -> None:
@@ -181,7 +190,7 @@ def build_sample(
 def estimable_sample(spec: DesignSpec, known: ResponseSpec, used: UsedRows) -> tuple[Sample, Dropped]:
     """Those of the used rows for which the model has a prediction, and a count of all others."""
     predictors = build(spec, used.rows)
-    sample = sample_of(used, predictors, used.response(known))
+    sample = replace(sample_of(used, predictors, used.response(known)), smooths=spec.smooths)
     if predictors.inestimable is None or not (count := int(predictors.inestimable.sum())):
         return sample, used.dropped
     reason = "the fitted data have no such combination of predictors"

@@ -20,8 +20,9 @@ from logitlab.design.columns import (
     read_labels,
 )
 from logitlab.design.dates import read_day_of_year
-from logitlab.design.expressions import Evaluator, read_columns
+from logitlab.design.expressions import Constants, Evaluator, read_columns
 from logitlab.design.formula import Formula, GroupTerm, Term, columns_of, read_formula
+from logitlab.design.smooth_blocks import SmoothBlock, blocks_of, within_columns
 from logitlab.design.syntax import Call, Name, Node
 from logitlab.errors import DataError, FormulaError, NotApplicableError, Note
 from logitlab.messages import ROWS, THOSE_ROWS
@@ -64,8 +65,8 @@ ANY_VALUE = Measured(-_LARGEST, _LARGEST, 0.0)
 class DesignSpec:
     """All that is needed to build the same design from other rows.
 
-    `sources` describes the table's columns, and `shapes` the formula's variables. `constants` holds centres and
-    knots. `group_levels` lists each grouping's groups, as one tuple of labels for each of its columns.
+    `sources` describes the table's columns, and `shapes` the formula's variables. `constants` holds centres,
+    knots and smooths. `group_levels` lists each grouping's groups, as one tuple of labels for each of its columns.
     `aliased` maps each dropped column to the combination of the kept ones that equals it. `dot` holds the table's
     columns as far as they matter to reading the formula.
     """
@@ -74,7 +75,7 @@ class DesignSpec:
     dot: tuple[str, ...]
     sources: dict[str, Measured | Labelled]
     shapes: dict[str, Shape]
-    constants: dict[str, tuple[float, ...]]
+    constants: Constants
     group_levels: dict[str, tuple[tuple[str, ...], ...]] = field(default_factory=dict)
     aliased: dict[str, tuple[float, ...]] = field(default_factory=dict)
 
@@ -99,6 +100,11 @@ class DesignSpec:
     def kept(self) -> Ints:
         """The coefficients' places among all the formula's columns."""
         return np.flatnonzero([name not in self.aliased for name in self.coding.names])
+
+    @cached_property
+    def smooths(self) -> tuple[SmoothBlock, ...]:
+        """Each curve or surface, with its places in `names`."""
+        return within_columns(blocks_of(self.coding, self.shapes, self.constants), self.kept)
 
     @cached_property
     def dependences(self) -> Dependences:
@@ -222,12 +228,34 @@ def learn(
         evaluator.constants,
         {name: levels for name, (levels, _) in groups.items()},
     )
+    level_doubts = _check_smooths_by(spec)
     if not spec.coding.names:
         raise FormulaError("The formula leaves nothing to estimate. Add a predictor, or keep the intercept.")
     _require_few_effects(spec)
     doubts = [doubt for _, doubt in described] + [case_doubt(name, labels) for name, labels in rows.labels.items()]
     codes = {name: codes for name, (_, codes) in groups.items()}
-    return spec, assemble(spec, values, codes, rows.count), [doubt for doubt in doubts if doubt]
+    return spec, assemble(spec, values, codes, rows.count), [doubt for doubt in doubts if doubt] + level_doubts
+
+
+def _check_smooths_by(spec: DesignSpec) -> list[Note]:
+    """Each `by=` must be a factor. The doubts are about those that lack a term of their own."""
+    plain, doubts = {term.label for term in spec.terms}, []
+    for term in spec.formula.smooths:
+        if term.by is None:
+            continue
+        name = term.by.label
+        if not spec.shapes[name].is_factor:
+            raise FormulaError(
+                f"{term.label} needs a factor after by =, and {name} holds numbers. For a curve at each of its values, "
+                f"write by = factor({name}). For a surface of two numbers, use te()."
+            )
+        if name not in plain and name not in spec.formula.group_columns:
+            text = (
+                f"The curves of {term.label} each average zero, so the model lets no level of {name} be higher than "
+                f"another. Add + {name} to the formula."
+            )
+            doubts.append(Note(text, "by_without_factor", doubt=True, columns=term.by.columns))
+    return doubts
 
 
 def _require_few_effects(spec: DesignSpec) -> None:

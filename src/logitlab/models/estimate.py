@@ -44,6 +44,20 @@ class FamilyParameter:
 
 
 @dataclass(frozen=True)
+class Smoothing:
+    """The smoothness that was chosen. The fit took half the sum of `penalty` times coef² off its log-likelihood.
+
+    `edf` holds each coefficient's effective degrees of freedom, and `parameters` is what they all count for in AIC.
+    Unlike the estimate's own root, `root` takes the smoothness as known.
+    """
+
+    penalty: Floats
+    edf: Floats
+    parameters: float
+    root: Floats
+
+
+@dataclass(frozen=True)
 class Estimate:
     """Coefficients with their covariance, which is kept as a `root` R with RR' = vcov to save digits.
 
@@ -66,12 +80,19 @@ class Estimate:
     draws: Draws | None = None
     family_parameters: tuple[FamilyParameter, ...] = ()
     allowance: Allowance | None = None
+    smoothing: Smoothing | None = None
 
     @property
-    def parameters(self) -> int:
+    def effective_coefficients(self) -> float:
+        """Their number, in which a smooth counts by its effective degrees of freedom."""
+        return len(self.coef) if self.smoothing is None else float(self.smoothing.edf.sum())
+
+    @property
+    def parameters(self) -> float:
         """The coefficients, the distinct variances and covariances, and the family's own parameters."""
         variances = sum(len(group.factor) * (len(group.factor) + 1) // 2 for group in self.groups)
-        return len(self.coef) + variances + len(self.family_parameters)
+        coefficients = len(self.coef) if self.smoothing is None else self.smoothing.parameters
+        return coefficients + variances + len(self.family_parameters)
 
     @property
     def family_root(self) -> Floats:

@@ -23,8 +23,9 @@ from logitlab.models.options import Options, with_settled_method
 from logitlab.models.problem import Problem
 from logitlab.models.robust import with_robust_errors
 from logitlab.models.separation import Separated, explain_separation
+from logitlab.models.smoothing.basis import basis_of
 from logitlab.numerics.arrays import Floats, Ints
-from logitlab.numerics.linalg.basis import Basis, find_basis
+from logitlab.numerics.linalg.basis import Basis
 from logitlab.reading.table import Table
 from logitlab.wording import listing
 
@@ -41,7 +42,7 @@ def fit_table(formula: str, given: Table, options: Options) -> Fitted:
         refuse_codes(spec, sample, table.frame, options.roles, options.missing)
         options = settled_options(spec, response, sample, options)
         spec = with_population_means(spec, response, sample, table, options)
-        basis = find_basis(sample.design, sample.intercept)
+        basis = basis_of(sample)
         if len(basis.kept) < sample.design.width:
             spec, note = without_aliased(spec, sample, basis)
             sample = sample.select(basis.kept)
@@ -108,7 +109,7 @@ def refit(sample: Sample, options: Options, start: Estimate | None = None, spec:
     """Fit a sample whose design is already built: other rows, another response, or fewer columns."""
     if not sample.has_both_outcomes:
         raise SeparationError("These rows have only one outcome.")
-    basis = find_basis(sample.design, sample.intercept)
+    basis = basis_of(sample)
     if len(basis.kept) < sample.design.width:
         raise DataError(
             "These rows cannot estimate every coefficient, as when a level of a factor is absent.", "aliased"
@@ -126,7 +127,7 @@ def refit_estimable(
     sample: Sample, options: Options, start: Estimate | None, spec: DesignSpec | None = None
 ) -> tuple[Estimate, Ints]:
     """Like `refit`, but drop aliased columns, and say which columns were kept."""
-    basis = find_basis(sample.design, sample.intercept)
+    basis = basis_of(sample)
     if len(basis.kept) < sample.design.width:
         sample, start, spec = sample.select(basis.kept), None, None
     return _estimate(_problem(sample, basis, options, start, spec), sample, options), basis.kept
@@ -135,7 +136,7 @@ def refit_estimable(
 def problem_of(fitted: Fitted) -> Problem:
     """The problem that a fit solved, starting from its answer."""
     sample = fitted.sample
-    return _problem(sample, find_basis(sample.design, sample.intercept), fitted.options, fitted.estimate, fitted.spec)
+    return _problem(sample, basis_of(sample), fitted.options, fitted.estimate, fitted.spec)
 
 
 def _problem(
@@ -163,7 +164,9 @@ def without_aliased(spec: DesignSpec, sample: Sample, basis: Basis) -> tuple[Des
     names, design = spec.names, sample.design
     if not len(basis.kept):
         raise DataError(f"{listing(names)} is zero in every row, so nothing can be estimated. Check the column.")
-    inverse = np.linalg.inv(basis.design.gram())
+    free = np.flatnonzero(~sample.penalized[basis.kept])  # Only these can stand in for a column.
+    inverse = np.zeros((len(basis.kept),) * 2)
+    inverse[np.ix_(free, free)] = np.linalg.inv(basis.design.gram()[np.ix_(free, free)])
     lengths = np.sqrt(design.gram().diagonal())
     aliased, reasons = {}, []
     for column in np.setdiff1d(np.arange(design.width), basis.kept):

@@ -18,6 +18,7 @@ from logitlab.models.methods.ml import MaximumLikelihood
 from logitlab.models.multilevel.likelihood import default_method
 from logitlab.models.population import FAIR_SAMPLE, KnownPrevalence, Population
 from logitlab.models.robust import SANDWICHES, Cluster
+from logitlab.models.smoothing.reml import Reml
 from logitlab.models.tables import FAMILIES, METHODS
 from logitlab.numerics.likelihood.links import LINKS, Link, link_named
 from logitlab.reading.cells import label
@@ -185,11 +186,34 @@ def options_of_method(name: str) -> set[str]:
     return set(inspect.signature(METHODS[name]).parameters) if name in METHODS else set()
 
 
+def _require_options_to_suit_smooths(options: Options, method: Method, smooth: str, sample: Sample) -> None:
+    fixed_curve = "write a curve of fixed flexibility, such as ns(x, 4)"
+    if not method.with_smooths:
+        raise OptionError(
+            f"A fit by {method.title} cannot have smooths such as {smooth}. Leave out {keyword('method')}, or "
+            f"{fixed_curve}."
+        )
+    if options.robust is not None:
+        raise OptionError(
+            f"{keyword('robust')} cannot go with smooths such as {smooth}, whose smoothness rests on the likelihood. "
+            f"Allow for dependence with a group term or {keyword('dispersion', 'quasi')}, or {fixed_curve}."
+        )
+    if options.population.weighs_classes(sample, options.link):
+        raise OptionError(
+            f"With smooths such as {smooth}, {keyword('prevalence')} needs the logit link, an intercept and no "
+            f"{keyword('interval')}. Use those, or {fixed_curve}."
+        )
+
+
 def with_settled_method(options: Options, formula: Formula, sample: Sample) -> Options:
     """The options with the method that was asked for, or with the default for this model."""
     method = options.method if options.method_given else _DEFAULT_METHOD
+    method = _DEFAULT_METHOD if method == Reml() else method
     if formula.groups and method.plain_likelihood:
         method = default_method(sample, options.family)
+    if formula.smooths:
+        method = Reml() if method.plain_likelihood else method
+        _require_options_to_suit_smooths(options, method, formula.smooths[0].label, sample)
     takes_sandwich = method.takes_sandwich and not formula.groups
     if options.robust is not None and not takes_sandwich:
         raise OptionError(

@@ -26,7 +26,7 @@ class Statistics:
     nobs: float
     events: float
     trials: float
-    parameters: int
+    parameters: float
     df_null: float
     loglik: float | None
     aic: float | None
@@ -103,7 +103,7 @@ def statistics_from(
 
 
 def information_criterion(
-    name: str, loglik: float, parameters: int, nobs: float, dispersion: float | None = None
+    name: str, loglik: float, parameters: float, nobs: float, dispersion: float | None = None
 ) -> float:
     """AIC, AICc or BIC. With a `dispersion` they are the quasi forms, which count it as one more parameter."""
     k = parameters if dispersion is None else parameters + 1

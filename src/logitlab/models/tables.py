@@ -15,6 +15,7 @@ from logitlab.models.methods.ml import MaximumLikelihood
 from logitlab.models.multilevel.likelihood import Laplace, Propagation, Quadrature
 from logitlab.models.multilevel.quasi import Mql, Pql
 from logitlab.models.penalties.ridge import Ridge
+from logitlab.models.smoothing.reml import Reml
 
 FAMILIES: dict[str, type[Family]] = {
     "binomial": Binomial,
@@ -25,6 +26,7 @@ FAMILIES: dict[str, type[Family]] = {
 # Each line makes the method from its further options, if any. A penalty is a method too.
 METHODS: dict[str, Callable[..., Method]] = {
     "ml": MaximumLikelihood,
+    "reml": Reml,
     "firth": Firth,
     "ridge": partial(Ridge, penalty=1.0),
     "quadrature": Quadrature,

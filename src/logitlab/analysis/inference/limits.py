@@ -53,6 +53,7 @@ def uses_likelihood(fitted: Fitted) -> bool:
     return (
         fitted.partitions is None
         and fitted.method.has_criterion
+        and fitted.estimate.smoothing is None
         and fitted.options.robust is None
         and fitted.estimate.loglik is not None
     )
@@ -86,8 +87,8 @@ def read_kind(fitted: Fitted, kind: str | None) -> str:
     require_choice("kind", kind, ("profile", "wald"))
     if kind == "profile" and not uses_likelihood(fitted):
         raise NotApplicableError(
-            "There are no profile limits here: they need a likelihood, the data in memory, and no sandwich errors. "
-            "Leave out kind=."
+            "There are no profile limits here: they need a likelihood, the data in memory, and neither smooths nor "
+            "sandwich errors. Leave out kind=."
         )
     return kind
 

@@ -52,6 +52,8 @@ class Method(ABC):
     # Whether it fits formulas with group terms, and without.
     with_groups: ClassVar[bool] = False
     without_groups: ClassVar[bool] = True
+    # Whether it can fit smooths.
+    with_smooths: ClassVar[bool] = False
     # Whether it can estimate a family's own parameters, such as a precision.
     fits_any_family: ClassVar[bool] = False
     # Whether robust= and weighted classes may replace its covariance by a sandwich.
@@ -193,12 +195,12 @@ def estimate_at(rows: RowSums, point: Floats, steps: int, known: newton.Optimum 
             "Look for extreme values in the predictors or the offset, or simplify the model."
         )
     estimate = Estimate(transform @ point, transform @ root, loglik, steps)
-    return _with_dispersion(estimate, rows.pearson(point), rows.nobs) if rows.quasi else estimate
+    return with_dispersion(estimate, rows.pearson(point), rows.nobs) if rows.quasi else estimate
 
 
-def _with_dispersion(estimate: Estimate, pearson: float, nobs: float) -> Estimate:
+def with_dispersion(estimate: Estimate, pearson: float, nobs: float, df: float | None = None) -> Estimate:
     """The estimate with Pearson's statistic over its degrees of freedom as the scale."""
-    df = nobs - len(estimate.coef)
+    df = nobs - len(estimate.coef) if df is None else df
     if df <= 0:
         raise DataError(
             f"The dispersion cannot be estimated, since {len(estimate.coef)} coefficients leave no degrees of freedom "

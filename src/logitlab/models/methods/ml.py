@@ -1,6 +1,6 @@
 """Maximum likelihood."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -22,7 +22,8 @@ from logitlab.models.separation import Separated
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.likelihood.objective import log_likelihood, maximize_likelihood
 from logitlab.numerics.likelihood.own_parameters import maximize_jointly
-from logitlab.numerics.likelihood.separation import find_separation
+from logitlab.numerics.likelihood.separation import Separation, find_separation
+from logitlab.numerics.linalg.basis import Basis
 from logitlab.numerics.linalg.cholesky import inverse_root
 from logitlab.numerics.optimize import newton
 
@@ -60,12 +61,30 @@ def finite_optimum(problem: Problem) -> newton.Optimum:
     Any other family starts from it, and is separated exactly when the binomial is.
     """
     outcome = Binomial().outcome_of(problem.sample, problem.link)
+    if problem.sample.smooths:
+        return _with_straight_smooths(problem)
     optimum = maximize_likelihood(problem.basis, outcome, problem.working_start)
     if optimum.status != newton.SETTLED and (found := find_separation(problem.basis, outcome, optimum.point)):
         raise Separated(found)
     if not optimum.converged:
         raise not_converged("The search for the maximum likelihood", optimum.steps)
     return optimum
+
+
+def _with_straight_smooths(problem: Problem) -> newton.Optimum:
+    """Penalized coefficients are held at zero. No penalty can make up for separation by the others."""
+    basis, is_free = problem.basis, ~problem.sample.penalized
+    free, point, infinite = np.flatnonzero(is_free), np.zeros(len(is_free)), np.zeros(len(is_free), dtype=bool)
+    if not len(free):
+        return newton.Optimum(point, -np.inf, np.empty((0, 0)), 0, newton.SETTLED)
+    inner = Basis(basis.design.select(free), basis.transform[np.ix_(free, free)], np.arange(len(free)), basis.intercept)
+    try:
+        optimum = finite_optimum(replace(problem, sample=problem.sample.select(free), basis=inner, start=None))
+    except Separated as error:
+        infinite[free] = error.found.infinite
+        raise Separated(Separation(error.found.rows, infinite)) from None
+    point[free] = optimum.point
+    return optimum._replace(point=point)
 
 
 def _joint_optimum(problem: Problem, origin: Floats, directions: Floats, tolerance: float) -> newton.Optimum:

@@ -1,5 +1,7 @@
 """From the maximum of a marginal likelihood to an estimate in the user's units, with its notes."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from logitlab.errors import Note
@@ -9,6 +11,7 @@ from logitlab.models.multilevel.layout import Block, Layout
 from logitlab.models.multilevel.search import MarginalMaximum
 from logitlab.models.multilevel.starts import OVERLAPPING
 from logitlab.models.problem import Problem
+from logitlab.models.smoothing.choice import with_smoothing
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.linalg.semidefinite import lower_factor, without_rotation
 from logitlab.wording import listing
@@ -32,7 +35,11 @@ def estimate_of(problem: Problem, layout: Layout, maximum: MarginalMaximum) -> E
         notes=tuple(dict.fromkeys(notes)),
         groups=groups,
     )
-    return layout.with_family(estimate, maximum.point, maximum.root)
+    estimate, found = layout.with_family(estimate, maximum.point, maximum.root), maximum.smoothness
+    if found is None:
+        return estimate
+    loglik = maximum.value + float(found.penalty @ maximum.point[:width] ** 2) / 2
+    return with_smoothing(replace(estimate, loglik=loglik), problem, found, found.local.information)
 
 
 def _group_estimate(

@@ -43,11 +43,30 @@ class Block:
 
 @dataclass(frozen=True)
 class Layout:
-    """The marginal likelihood, the group terms in the formula's order, and the family, whose parameters end a point."""
+    """The marginal likelihood, the group terms in the formula's order, and the family, whose parameters end a point.
+
+    With smooths, half the sum of `penalty` times the squared coefficients is taken off the likelihood.
+    """
 
     marginal: Marginal
     blocks: tuple[Block, ...]
     family: Family
+    penalty: Floats | None = None
+
+    def criterion(self, point: Floats, nodes: int) -> tuple[float, Floats]:
+        """The marginal log-likelihood less any penalty, and its gradient."""
+        value, gradient = self.marginal(point, nodes)
+        if self.penalty is None:
+            return value, gradient
+        pull = np.pad(self.penalty, (0, len(point) - self.width)) * point
+        return value - float(pull @ point) / 2, gradient - pull
+
+    def rough_information(self) -> Floats:
+        """That of the criterion at the last point, with which to start a search."""
+        information = self.marginal.rough_information()
+        if self.penalty is not None:
+            information[: self.width, : self.width] += np.diag(self.penalty)
+        return information
 
     @property
     def width(self) -> int:

@@ -17,6 +17,7 @@ from logitlab.models.multilevel.layout import Layout, lay_out, suits_quadrature
 from logitlab.models.multilevel.profiles import Profiles
 from logitlab.models.multilevel.search import MarginalMaximum, find_maximum
 from logitlab.models.multilevel.small_groups import BIASED, bias_notes, has_small_groups, huge_variance_notes
+from logitlab.models.multilevel.smooths import maximize_with_smooths
 from logitlab.models.multilevel.starts import cold_starts, point_of
 from logitlab.models.problem import Problem
 from logitlab.numerics.groups.propagated import PropagatedMarginal
@@ -32,6 +33,7 @@ class MarginalLikelihood(Method):
 
     with_groups = True
     without_groups = False
+    with_smooths = True
     fits_any_family = True
     citation = Citation(
         "Pinheiro & Bates 1995",
@@ -57,6 +59,8 @@ class MarginalLikelihood(Method):
             )
         layout, warm = self._lay_out(problem), problem.start
         plain = finite_optimum(replace(problem, start=None) if warm is not None and warm.groups else problem)
+        if problem.sample.smooths:
+            return maximize_with_smooths(problem, layout, plain.point, nodes)
         if warm is not None and warm.groups:
             return layout, find_maximum(layout, [point_of(layout, problem, warm)], nodes, warm.nodes or 1)
         return layout, find_maximum(layout, cold_starts(layout, plain.point), nodes)

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -29,20 +30,22 @@ class Profiles:
     def __init__(self, problem: Problem, fewest_nodes: int = 1, layout: Layout | None = None) -> None:
         assert problem.start is not None
         self.layout, self.nodes = layout or lay_out(problem), max(problem.start.nodes or 1, fewest_nodes)
+        if problem.start.smoothing is not None:  # The smoothness is held where it was chosen.
+            self.layout = replace(self.layout, penalty=problem.start.smoothing.penalty)
         fit = point_of(self.layout, problem, problem.start)
         self.scales = self.layout.scales(fit)
         self.fit = fit / self.scales
         self.lock, self._problem = threading.Lock(), problem
 
     def function(self, point: Floats) -> tuple[float, Floats]:
-        value, gradient = self.layout.marginal(point * self.scales, self.nodes)
+        value, gradient = self.layout.criterion(point * self.scales, self.nodes)
         return value, gradient * self.scales
 
     def _information(self, point: Floats, directions: Floats) -> Floats:
         within, scaled = secant.along(self.function, point, directions), directions * self.scales[:, None]
         if not np.isfinite(self.function(point)[0]):
             raise not_converged("A fit with some parameters held fixed", 0)
-        rough = scaled.T @ self.layout.marginal.rough_information() @ scaled
+        rough = scaled.T @ self.layout.rough_information() @ scaled
         return secant.made_positive(secant.differenced(within, np.zeros(len(rough)), rough).information)
 
     @cached_property

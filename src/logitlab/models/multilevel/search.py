@@ -16,6 +16,7 @@ from logitlab.numerics.groups.quadrature import MOST_NODES
 from logitlab.numerics.linalg.cholesky import inverse_root
 from logitlab.numerics.optimize import newton, secant
 from logitlab.numerics.optimize.secant import Function
+from logitlab.numerics.optimize.smoothness import Smoothness
 from logitlab.numerics.runtime.progress import counting, progress
 from logitlab.wording import listing
 
@@ -57,6 +58,7 @@ class MarginalMaximum:
     nodes: int
     flat: Floats | None
     unsettled: float
+    smoothness: Smoothness | None = None
 
 
 def find_maximum(layout: Layout, starts: list[Floats], nodes: int | None, first_nodes: int = 1) -> MarginalMaximum:
@@ -75,6 +77,15 @@ def find_maximum(layout: Layout, starts: list[Floats], nodes: int | None, first_
     return max(summits, key=lambda maximum: maximum.value)
 
 
+def near_maximum(layout: Layout, start: Floats, nodes: int, decrement: float) -> Floats:
+    """A point within this squared distance of the maximum, in standard errors. Nothing confirms it."""
+    with progress("Fitting the group terms") as advance:
+        search = _Search(layout, off_zero(layout, start), nodes, advance)
+        if not np.isfinite(search.maximize(decrement).value):
+            raise not_converged("The search for the maximum likelihood", search.steps)
+    return search.directions @ search.point
+
+
 class _Search:
     """A search over the free parameters, which keeps what it has learned of the information."""
 
@@ -87,11 +98,11 @@ class _Search:
         self.information: Floats | None = None
 
     def function(self, nodes: int) -> Function:
-        marginal = counting(partial(self.layout.marginal, nodes=nodes), self._advance)
+        marginal = counting(partial(self.layout.criterion, nodes=nodes), self._advance)
         return secant.along(marginal, np.zeros(self.layout.size), self.directions)
 
     def _rough_information(self) -> Floats:
-        information = self.directions.T @ self.layout.marginal.rough_information() @ self.directions
+        information = self.directions.T @ self.layout.rough_information() @ self.directions
         loadings = np.arange(self.layout.width, len(self.free))
         information[loadings, loadings] += 1.0  # The average information vanishes with the variance.
         return secant.made_positive(information)
@@ -163,7 +174,7 @@ class _Search:
         raise not_converged("The search for the maximum likelihood", self.steps)
 
     def _value(self, point: Floats) -> float:
-        return self.layout.marginal(point, self.nodes)[0]
+        return self.layout.criterion(point, self.nodes)[0]
 
     def _off_saddle(self, function: Function, value: float, direction: Floats) -> Floats | None:
         for length in (0.3, -0.3, 0.03, -0.03):

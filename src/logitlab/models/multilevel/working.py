@@ -195,6 +195,8 @@ def linearize(problem: Problem, estimate: Estimate) -> WorkingModel | None:
         of_rows = free_dispersion(problem, gram)
     if not few and of_rows is None:
         return None
+    if estimate.smoothing is not None:
+        gram[: design.width, : design.width] += np.diag(estimate.smoothing.penalty / estimate.dispersion)
     return WorkingModel(tuple(few), gram, np.concatenate([np.empty(0), *sums]), of_rows)
 
 

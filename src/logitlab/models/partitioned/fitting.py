@@ -63,6 +63,8 @@ def _meets(subset: str, missing: tuple[str, ...] | None, frame: pd.DataFrame) ->
 def _require_plain(formula: Formula, options: Options) -> None:
     if formula.groups:
         raise needs_memory(f"A model with a group term such as {formula.groups[0].text}")
+    if formula.smooths:
+        raise needs_memory(f"A model with a smooth such as {formula.smooths[0].label}")
     if not options.method.plain_likelihood:
         raise needs_memory(f"A fit by {options.method.title}")
     if not options.population.fairly_sampled:

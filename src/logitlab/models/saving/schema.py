@@ -5,13 +5,16 @@ from typing import Any
 
 from logitlab.design.coding import Shape
 from logitlab.design.response import ResponseSpec
+from logitlab.design.smooths.smooth import Smooth
+from logitlab.design.smooths.splines import Spline, Tensor
+from logitlab.design.smooths.thin_plate import ThinPlate
 from logitlab.design.spec import DesignSpec, Labelled, Measured
 from logitlab.design.used_rows import Roles
 from logitlab.errors import Note
 from logitlab.models.allowance import VarianceError
 from logitlab.models.averaged import Averaged, Member
 from logitlab.models.draws import Draws, Run
-from logitlab.models.estimate import Estimate, FamilyParameter, GroupEstimate
+from logitlab.models.estimate import Estimate, FamilyParameter, GroupEstimate, Smoothing
 from logitlab.models.families.family import Family
 from logitlab.models.few_clusters import FewClusters
 from logitlab.models.fitted import Fitted
@@ -47,6 +50,16 @@ from logitlab.numerics.groups.tabulated import Tabulated
 _TEXTS, _NUMBERS = listed(TEXT), listed(NUMBER)
 _NAME_OR_NUMBER = optional(plain(str, int, float))
 
+_SPLINE = record(Spline, knots=ARRAY, values=ARRAY, cyclic=FLAG)
+_THIN_PLATE = record(
+    ThinPlate, centre=ARRAY, spread=NUMBER, points=ARRAY, weights=ARRAY, plane=ARRAY, pole=optional(ARRAY)
+)
+_FUNCTIONS = tagged(
+    Spline=(Spline, _SPLINE),
+    ThinPlate=(ThinPlate, _THIN_PLATE),
+    Tensor=(Tensor, record(Tensor, margins=listed(_SPLINE), order=listed(WHOLE))),
+)
+_SMOOTH = record(Smooth, functions=_FUNCTIONS, means=ARRAY, penalties=ARRAY)
 _DESIGN = record(
     DesignSpec,
     formula=Attribute("text", TEXT),
@@ -61,7 +74,7 @@ _DESIGN = record(
         ),
     ),
     variables=Attribute("shapes", by_name(record(Shape, suffixes=_TEXTS, is_factor=FLAG))),
-    constants=by_name(_NUMBERS),
+    constants=by_name(tagged(_NUMBERS, Smooth=(Smooth, _SMOOTH))),
     group_levels=by_name(listed(_TEXTS)),
     aliased=by_name(_NUMBERS),
 )
@@ -189,6 +202,7 @@ _ESTIMATE = record(
     draws=optional(record(Draws, coef=ARRAY, factors=listed(ARRAY), effects=listed(ARRAY), run=optional(_RUN))),
     family_parameters=listed(record(FamilyParameter, name=TEXT, value=NUMBER, root=ARRAY)),
     allowance=optional(_ALLOWANCE),
+    smoothing=optional(record(Smoothing, penalty=ARRAY, edf=ARRAY, parameters=NUMBER, root=ARRAY)),
 )
 _STATISTICS = record(
     Statistics,
@@ -196,7 +210,7 @@ _STATISTICS = record(
     nobs=NUMBER,
     events=NUMBER,
     trials=NUMBER,
-    parameters=WHOLE,
+    parameters=NUMBER,
     df_null=NUMBER,
     loglik=optional(NUMBER),
     aic=optional(NUMBER),

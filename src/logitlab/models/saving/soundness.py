@@ -8,6 +8,7 @@ import pandas as pd
 from logitlab.design.coding import Shape
 from logitlab.design.expressions import Evaluator
 from logitlab.design.response import ResponseSpec
+from logitlab.design.smooths.smooth import Smooth
 from logitlab.design.spec import DesignSpec, Labelled, levels_of, read_known_columns
 from logitlab.design.used_rows import Roles
 from logitlab.models.averaged import Averaged
@@ -36,7 +37,9 @@ def require_sound(fitted: Fitted) -> None:
         and (estimate.draws is not None) == (method.compared_by == "loo")
         and _is_sound_family(fitted)
         and _is_sound_response(fitted.response, spec, options.roles)
+        and _has_sound_smooths(spec)
         and _is_sound_design(spec)
+        and _is_sound_smoothing(estimate, spec)
         and _is_sound_estimate(estimate, spec)
         and _is_sound_record(fitted.saved_typical, spec)
         and (posterior is not None) == fitted.uncertainty.needs_posterior
@@ -88,6 +91,25 @@ def _is_sound_response(response: ResponseSpec, spec: DesignSpec, roles: Roles) -
     if response.kind == "counts" and roles.trials is None and node is not None:
         return len(node.children) == 2
     return True
+
+
+def _has_sound_smooths(spec: DesignSpec) -> bool:
+    calls = {term.smooth.label: term.smooth for term in spec.formula.smooths if term.smooth is not None}
+    smooths = {name: learned for name, learned in spec.constants.items() if isinstance(learned, Smooth)}
+    return calls.keys() == smooths.keys() and all(smooths[name].suits(len(calls[name].arguments)) for name in calls)
+
+
+def _is_sound_smoothing(estimate: Estimate, spec: DesignSpec) -> bool:
+    smoothing, width = estimate.smoothing, len(spec.names)
+    if smoothing is None:
+        return not spec.smooths
+    return bool(
+        smoothing.penalty.shape == smoothing.edf.shape == smoothing.root.shape[:-1] == (width,)
+        and smoothing.root.shape[1] >= width
+        and (smoothing.penalty >= 0).all()
+        and np.isfinite(smoothing.edf).all()
+        and np.isfinite(smoothing.root).all()
+    )
 
 
 def _is_sound_design(spec: DesignSpec) -> bool:

@@ -42,7 +42,8 @@ def to_version_2(model: Any) -> dict[str, Any]:
             "missing": None,
             "small_sample": False,
         },
-        "estimate": estimate | {"notes": _notes(estimate["notes"]), "family_parameters": [], "allowance": None},
+        "estimate": estimate
+        | {"notes": _notes(estimate["notes"]), "family_parameters": [], "allowance": None, "smoothing": None},
         "notes": _notes(model["notes"]),
         "typical": {"few_values": {}, "quartiles": {}, "shares": {}, "value_shares": {}, "nested": None},
         **{key: model[key] for key in ("response", "statistics", "fingerprint")},
