@@ -41,6 +41,7 @@ class Average:
     marginal_effects = _as_for_a_fit(Fit.marginal_effects)
     solve = _as_for_a_fit(Fit.solve)
     boundary = _as_for_a_fit(Fit.boundary)
+    abundance = _as_for_a_fit(Fit.abundance)
     save = _as_for_a_fit(Fit.save)
 
     @property

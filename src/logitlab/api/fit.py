@@ -16,6 +16,7 @@ from logitlab.api.checking import CheckingCalls
 from logitlab.api.inference import InferenceCalls
 from logitlab.api.inverse import InverseCalls
 from logitlab.api.multilevel import MultilevelCalls
+from logitlab.api.surveys import SurveyCalls
 from logitlab.api.variances import VarianceCalls
 from logitlab.arguments import require_flag
 from logitlab.design.columns import has_column
@@ -35,7 +36,7 @@ from logitlab.wording import quoted, suggestion
 R = TypeVar("R", bound=Result)
 
 
-class Fit(InferenceCalls, InverseCalls, CheckingCalls, VarianceCalls, MultilevelCalls, BayesCalls):
+class Fit(InferenceCalls, InverseCalls, CheckingCalls, VarianceCalls, MultilevelCalls, BayesCalls, SurveyCalls):
     """A fitted model, as `fit` and `load` return it."""
 
     __slots__ = ()

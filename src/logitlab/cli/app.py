@@ -9,7 +9,19 @@ from typing import Any
 
 from cyclopts import App, CycloptsError, Parameter
 
-from logitlab.cli import checking, fitting, inference, inverse, maps, report, selection, stands, studies, visits
+from logitlab.cli import (
+    checking,
+    fitting,
+    inference,
+    inverse,
+    maps,
+    report,
+    selection,
+    stands,
+    studies,
+    surveys,
+    visits,
+)
 from logitlab.cli.outputs import ARGUMENTS
 from logitlab.cli.spelling import tell
 from logitlab.errors import LogitlabError, LogitlabWarning
@@ -42,6 +54,7 @@ _COMMANDS: list[Any] = [
     visits.remeasurements,
     stands.calibrate,
     stands.project,
+    surveys.abundance,
     maps.map_,
     fitting.example,
 ]

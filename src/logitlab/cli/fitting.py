@@ -67,7 +67,19 @@ def predict(
 
 
 def example(
-    name: Literal["sightability", "kelp", "mortality", "pines", "census", "nests", "growth", "germination", "quadrats"],
+    name: Literal[
+        "sightability",
+        "survey",
+        "strata",
+        "kelp",
+        "mortality",
+        "pines",
+        "census",
+        "nests",
+        "growth",
+        "germination",
+        "quadrats",
+    ],
     /,
     *,
     out: Output = Output(),

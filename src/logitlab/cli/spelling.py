@@ -41,12 +41,14 @@ _OPTIONS = frozenset(
         "link",
         "method",
         "methods",
+        "missed",
         "missing",
         "mode",
         "nodes",
         "penalty",
         "per",
         "periods",
+        "plot",
         "prevalence",
         "prior",
         "probability",
@@ -61,6 +63,8 @@ _OPTIONS = frozenset(
         "sheet",
         "size",
         "small_sample",
+        "strata",
+        "stratum",
         "subset",
         "survival",
         "target",
@@ -72,13 +76,15 @@ _OPTIONS = frozenset(
         "zeros",
     ]
 )
+# --plot saves the picture.
+_RENAMED = {"plot": "plot-column"}
 
 
 class CommandSpelling(Spelling):
     def keyword(self, name: str, value: Any) -> str:
         if name not in _OPTIONS:
             return super().keyword(name, value)
-        name = name.replace("_", "-")
+        name = _RENAMED.get(name, name.replace("_", "-"))
         if value is None or value is True:
             return f"--{name}"
         if value == []:

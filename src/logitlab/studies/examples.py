@@ -24,6 +24,35 @@ def _sightability(random: _Random) -> pd.DataFrame:
     return pd.DataFrame({"year": year, "observed": _draw(random, log_odds), "voc": voc, "group_size": size})
 
 
+def _strata(_: _Random) -> pd.DataFrame:
+    """For two surveys of moose, the plots in each stratum of expected density, and how many were flown."""
+    return pd.DataFrame(
+        {
+            "year": np.repeat([2024, 2025], 3),
+            "stratum": ["high", "low", "medium"] * 2,
+            "plots": [40, 220, 150] * 2,
+            "sampled": [10, 16, 20, 12, 16, 22],
+        }
+    )
+
+
+def _survey(random: _Random) -> pd.DataFrame:
+    """The groups of moose that were seen on those plots. Over the whole area, 7,400 are expected and then 5,200."""
+    strata = _strata(random)
+    cell = np.repeat(strata.index, strata["sampled"])
+    groups_on_a_plot = np.outer([1.0, 0.7], [22.0, 4.5, 11.0]).ravel()
+    plot = np.repeat(np.arange(len(cell)), random.poisson(groups_on_a_plot[cell] * random.gamma(8, 1 / 8, len(cell))))
+    voc = 5 * np.round(random.beta(1.6, 1.4, len(plot)) * 19).astype(int)
+    size = np.minimum(1 + random.poisson(1.1, len(plot)), 5)
+    cows = random.binomial(size, 0.46)
+    calves = random.binomial(np.minimum(size - cows, 2 * cows), 0.65)
+    labels = np.concatenate([np.sort(random.permutation(row.plots)[: row.sampled]) + 1 for row in strata.itertuples()])
+    groups = strata.loc[cell[plot], ["year", "stratum"]].assign(
+        plot=labels[plot], animals=size, cows=cows, calves=calves, bulls=size - cows - calves, voc=voc, group_size=size
+    )
+    return groups[_draw(random, 1.75 - 0.04 * voc + 0.25 * (size - 2)) == 1].reset_index(drop=True)
+
+
 def _kelp(random: _Random) -> pd.DataFrame:
     """Kelp stations on 20 reefs, healthy or degraded, with coordinates in kilometres."""
     reef = np.repeat(np.arange(20), 20)
@@ -179,6 +208,8 @@ def _quadrats(random: _Random) -> pd.DataFrame:
 
 _EXAMPLES = {
     "sightability": _sightability,
+    "survey": _survey,
+    "strata": _strata,
     "kelp": _kelp,
     "mortality": _mortality,
     "pines": _pines,
@@ -195,10 +226,11 @@ def example(name: str) -> pd.DataFrame:
 
     Parameters
     ----------
-    name : {"sightability", "kelp", "mortality", "pines", "census", "nests", "growth", "germination", "quadrats"}
-        Moose seen from the air; kelp stations; tree death in forest cells; remeasured trees in stands; such trees with
-        one row a census; visits to nests; bacterial growth in a factorial design; seeds of three species under four
-        treatments; or moss cover.
+    name : str
+        "sightability" has trials on moose seen from the air, and "survey" and "strata" two surveys of them. "kelp" has
+        kelp stations, and "mortality" tree death in forest cells. "pines" has remeasured trees in stands, "census" such
+        trees with one row a census, and "nests" visits to nests. "growth" has bacterial growth in a factorial design,
+        "germination" seeds of three species under four treatments, and "quadrats" moss cover.
 
     Examples
     --------
