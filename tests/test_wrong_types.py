@@ -40,6 +40,7 @@ CALLS = {
     "effect": lambda: (plain().effect, "x"),
     "marginal_effects": lambda: (plain().marginal_effects,),
     "solve": lambda: (plain().solve, "x", 0.5),
+    "abundance": lambda: (plain().abundance, ROWS, {"plots": [9], "sampled": [6]}, "n", "g"),
     "evaluate": lambda: (plain().evaluate,),
     "save": lambda: (plain().save, "again.json"),
 }

@@ -13,6 +13,7 @@ CALLS = {
     "solve": lambda case: case.fit.solve("x"),
     "boundary": lambda case: case.fit.boundary("x", "z"),
     "project": lambda case: ll.project(case.fit, case.rows.drop(columns=["y", "fate"]), 2, seed=1),
+    "abundance": lambda case: case.fit.abundance(case.rows, count="n"),
     "confint": lambda case: case.fit.confint(case.wald),
     "tests": lambda case: case.fit.tests(test="wald"),
     "marginal_effects": lambda case: case.fit.marginal_effects(),
@@ -30,16 +31,21 @@ REFUSED = {
     "Ridge, GEE, MQL, PQL": {"select", "compare"},
     "Weighted classes": {"select", "compare"},
     "Bayesian": {"tests", "select"},
-    "Beta": {"project"},
+    "Beta": {"abundance", "project"},
+    "Probit, cloglog, intervals of time, group terms": {"abundance"},
     "Loaded without its rows": _NEED_ROWS,
     "Published": _NEED_ROWS,
-    "An average": set(CALLS) - {"predict", "means", "contrasts", "effect", "marginal_effects", "solve", "boundary"},
+    "An average": set(CALLS)
+    - {"abundance", "predict", "means", "contrasts", "effect", "marginal_effects", "solve", "boundary"},
 }
 
 
 def refused_by(kind):
+    of_its_form = set()
+    if kind.link != "logit" or kind.time != "none" or kind.groups != "none":
+        of_its_form = REFUSED["Probit, cloglog, intervals of time, group terms"]
     if kind.origin == "published":
-        return REFUSED["Published"]
+        return REFUSED["Published"] | of_its_form
     applies = {
         "Ridge, GEE, MQL, PQL": kind.method in ("ridge", "gee", "mql1", "pql2"),
         "Weighted classes": kind.weighs_classes,
@@ -47,7 +53,7 @@ def refused_by(kind):
         "Beta": kind.is_measured,
         "Loaded without its rows": kind.origin == "loaded",
     }
-    return set().union(*(REFUSED[name] for name, holds in applies.items() if holds))
+    return of_its_form.union(*(REFUSED[name] for name, holds in applies.items() if holds))
 
 
 def each_call_answers_or_says_what_to_use(case):

@@ -71,7 +71,8 @@ def test_the_laws_hold_for_an_average(kind, seed):
     case.fit.save("average.json")
     for found, expected in zip(answers(case, ll.load("average.json")), answers(case, case.fit), strict=True):
         close(found, expected, 1e-12, gaps=True)
-    for name in REFUSED["An average"]:
+    refused = REFUSED["An average"] | refused_by(kind)
+    for name in refused:
         with pytest.raises(ll.NotApplicableError):
             CALLS[name](case)
-    assert all(repr(CALLS[name](case)) for name in CALLS.keys() - REFUSED["An average"])
+    assert all(repr(CALLS[name](case)) for name in CALLS.keys() - refused)

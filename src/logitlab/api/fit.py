@@ -31,6 +31,7 @@ from logitlab.models.saving.file import save_model
 from logitlab.present.export import side_by_side
 from logitlab.reading.partitions import Partitions, as_partitions
 from logitlab.reading.table import Table, as_table, optional_table
+from logitlab.studies.surveys.abundance import Abundance
 from logitlab.wording import quoted, suggestion
 
 R = TypeVar("R", bound=Result)
@@ -161,6 +162,7 @@ class Fit(InferenceCalls, InverseCalls, CheckingCalls, VarianceCalls, Multilevel
         seed: int | None = None,
         per: Mapping[str, float] | None = None,
         command: str | None = None,
+        abundance: Abundance | None = None,
     ) -> None:
         """Check and validate the model, and write it up as one HTML file that works offline.
 
@@ -174,6 +176,8 @@ class Fit(InferenceCalls, InverseCalls, CheckingCalls, VarianceCalls, Multilevel
             The steps of odds ratios. By default each is a power of ten near its predictor's spread.
         command : str, optional
             What the page shows as the way to make it again, in place of the Python for this fit.
+        abundance : optional
+            What this fit's `abundance` returned. It gets a section of its own.
 
         Examples
         --------
@@ -184,7 +188,7 @@ class Fit(InferenceCalls, InverseCalls, CheckingCalls, VarianceCalls, Multilevel
         from logitlab.studies.reports.content import content_of
 
         check_path(path)
-        write_report(content_of(self._fitted, seed, per), path, command, per)
+        write_report(content_of(self._fitted, seed, per, abundance), path, command, per)
 
     def save(self, path: PathLike) -> None:
         """Write the model, without its rows, to a JSON file that `load` opens."""

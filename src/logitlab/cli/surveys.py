@@ -1,6 +1,7 @@
 """The command `abundance`, and the options that describe a survey."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
@@ -10,6 +11,9 @@ from logitlab.cli.inputs import Level, Reading, SavedModel, number_or_text
 from logitlab.cli.outputs import PicturedOutput, tell_facts
 from logitlab.errors import OptionError
 
+Strata = Annotated[
+    str | None, Parameter(help='The file with the "plots" and "sampled" of each stratum. A census needs none.')
+]
 _TABLES_NEED = {"strata": "a column of strata", "changes": "--by"}
 
 
@@ -31,9 +35,9 @@ class SurveyOptions:
         reading = reading.for_model(fit)
         if strata is None and self.strata_sheet is not None:
             raise OptionError("--strata-sheet needs the workbook with the strata too. It may be the survey's own.")
-        of_strata = Reading(sheet=self.strata_sheet, missing=reading.missing, decimal=reading.decimal)
-        if self.strata_sheet is None and strata is not None and _same_kind(survey, strata):
-            of_strata = replace(of_strata, encoding=reading.encoding)
+        of_strata = replace(reading, sheet=self.strata_sheet)
+        if strata is not None and Path(strata).suffix != Path(survey).suffix:
+            of_strata = replace(of_strata, encoding=None)
         return fit.abundance(
             reading.read(survey, keep_codes=True),
             None if strata is None else of_strata.read(strata, keep_codes=True),
@@ -46,18 +50,11 @@ class SurveyOptions:
         )
 
 
-def _same_kind(one: str, other: str) -> bool:
-    return one.rpartition(".")[2].lower() == other.rpartition(".")[2].lower()
-
-
 def abundance(
     model: SavedModel,
     survey: Annotated[str, Parameter(help="The file with one row for each group that was seen, or example:survey.")],
     /,
-    strata: Annotated[
-        str | None,
-        Parameter(help="The file with each stratum's `plots` and how many were `sampled`. A census needs none."),
-    ] = None,
+    strata: Strata = None,
     *,
     per: Annotated[str | None, Parameter(help="Estimate the ratio of the count to this column.")] = None,
     level: Level = 0.95,

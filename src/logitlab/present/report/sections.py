@@ -1,4 +1,4 @@
-"""The nine sections of a fit's report."""
+"""The nine sections of a fit's report, and a tenth for a survey."""
 
 from typing import Any
 
@@ -24,7 +24,9 @@ from logitlab.present.report.wording import methods_paragraph, performance_sente
 from logitlab.present.results.checking import measure_words, tests_of_fit
 from logitlab.present.results.inference import blocks_of_tests, sentence_case
 from logitlab.present.results.summary import model_facts
+from logitlab.present.results.surveys import headline, survey_tables
 from logitlab.studies.reports.content import MOST_CURVES, Content, Groups
+from logitlab.studies.surveys.abundance import Abundance
 from logitlab.wording import counted, listing
 
 _MOST_PROBLEMS = 3
@@ -41,6 +43,7 @@ def write_report(content: Content, path: PathLike, command: str | None, per: Any
         Section("Does the model fit?", _fit(content)),
         Section("How well does it predict new data?", _performance(content)),
         Section("A closer look", _closer_look(content)),
+        *([] if content.abundance is None else [Section("How many are there?", _abundance(content.abundance))]),
         Section("Using and citing this model", _closing(content, command or python_code(content, path, per))),
     ]
     write_page(
@@ -252,6 +255,11 @@ def _rare(table: pd.DataFrame) -> list[Part]:
         "rebalancing of the data.",
         TableBlock(table.rename(columns=measure_words)),
     ]
+
+
+def _abundance(result: Abundance) -> list[Part]:
+    parts: list[Part] = [*headline(result), Gallery(all_pictures(result)), *survey_tables(result)]
+    return [*parts, Bullets(result.notes)] if result.notes else parts
 
 
 def _closing(content: Content, code: str) -> list[Part]:

@@ -26,6 +26,16 @@ _CHECKS = Citation(
     "Hosmer et al. 2013",
     "Hosmer, D. W., Lemeshow, S. & Sturdivant, R. X. (2013). Applied Logistic Regression, 3rd ed. Wiley.",
 )
+_SIGHTABILITY = Citation(
+    "Steinhorst & Samuel 1989",
+    "Steinhorst, R. K. & Samuel, M. D. (1989). Sightability adjustment methods for aerial surveys of wildlife "
+    "populations. Biometrics 45, 415–425.",
+)
+_WONG = Citation(
+    "Fieberg 2012",
+    "Fieberg, J. (2012). Estimating population abundance using sightability models: R SightabilityModel package. "
+    "Journal of Statistical Software 51(9), 1–20.",
+)
 
 
 def _change(ratio: float) -> str:
@@ -105,6 +115,11 @@ def methods_paragraph(content: Content) -> tuple[str, list[str]]:
         paragraph.add(f"Fit was checked by residual plots{by_tests}", _CHECKS)
     if not isinstance(content.validation, str):
         paragraph.add(f"Predictions were assessed by {content.validation.scheme}")
+    if content.abundance is not None:
+        unflown = "" if content.abundance.is_census else " and for the plots that were not flown"
+        corrected = f"The survey's counts were corrected for missed groups{unflown}"
+        paragraph.add(f"{corrected} by a modified Horvitz–Thompson estimator", _SIGHTABILITY)
+        paragraph.add("Its variance was Wong's, and its limits were log-normal", _WONG)
     paragraph.add(f"The analysis used logitlab {__version__}")
     return " ".join(paragraph.sentences), sorted(paragraph.works, key=str.lower)
 
@@ -179,6 +194,8 @@ def python_code(content: Content, path: Any, per: Any) -> str:
     fitted, arguments = content.fitted, f"{Path(path).name!r}, seed={content.seed}"
     if per:
         arguments += f", per={per!r}"
+    if content.abundance is not None:
+        arguments += f", abundance={content.abundance.call}"
     if fitted.data is None:
         return f"import logitlab as ll\n\n# fit is the saved or published model\nfit.report({arguments})"
     given, method = fitted.options.as_arguments(), fitted.method

@@ -5,35 +5,12 @@ from typing import Any
 
 import pandas as pd
 
-from logitlab.models.methods.method import Citation
 from logitlab.present.document import Block, Bullets, Facts, Heading, TableBlock, cell, describe, number, percent
 from logitlab.reading.cells import label
 from logitlab.studies.surveys.abundance import Abundance
 from logitlab.studies.surveys.estimates import PARTS
 
 _MOST_SENTENCES, _MOST_GROUPS = 12, 10
-SOURCES = (
-    Citation(
-        "Steinhorst & Samuel 1989",
-        "Steinhorst, R. K. & Samuel, M. D. (1989). Sightability adjustment methods for aerial surveys of wildlife "
-        "populations. Biometrics 45, 415–425.",
-    ),
-    Citation(
-        "Fieberg 2012",
-        "Fieberg, J. (2012). Estimating population abundance using sightability models: R SightabilityModel package. "
-        "Journal of Statistical Software 51(9), 1–20.",
-    ),
-)
-
-
-def methods_sentence(result: Abundance) -> str:
-    """For a methods section, without its full stop."""
-    design = "" if result.is_census else " and for the plots that were not flown"
-    first, second = (source.short for source in SOURCES)
-    return (
-        f"The survey's counts were corrected for missed groups{design} by a modified Horvitz–Thompson estimator "
-        f"({first}), with Wong's variance and log-normal limits ({second})"
-    )
 
 
 def variance_shares(table: pd.DataFrame) -> pd.DataFrame:
@@ -74,8 +51,7 @@ def survey_tables(result: Abundance) -> list[Block]:
         ("Seen means", result.sighting),
         ("Groups seen", f"{len(result.groups):,}"),
     ]
-    table = result.table if result.by is not None else result.table.rename_axis(None)
-    blocks: list[Block] = [Facts(facts), Heading("The estimate, and the parts of its variance"), _shown(table)]
+    blocks: list[Block] = [Facts(facts), Heading("The estimate, and the parts of its variance"), _shown(result.table)]
     if result.strata is not None:
         blocks += [Heading("By stratum"), _shown(result.strata)]
     if result.changes is not None and len(result.changes):

@@ -28,6 +28,7 @@ from logitlab.models.population import UNWEIGHTED
 from logitlab.numerics.runtime.seeds import read_seed
 from logitlab.studies.percentages.comparison import LinearVsLogistic, compare_with_linear
 from logitlab.studies.reports.overview import Overview, overview_of
+from logitlab.studies.surveys.abundance import Abundance, require_own_estimate
 
 T = TypeVar("T")
 
@@ -74,6 +75,7 @@ class Content:
     thresholds: pd.DataFrame | None
     ranges: pd.DataFrame
     seed: int
+    abundance: Abundance | None = None
 
 
 def _or_why_not(compute: Callable[[], T]) -> T | str:
@@ -83,7 +85,11 @@ def _or_why_not(compute: Callable[[], T]) -> T | str:
         return str(error)
 
 
-def content_of(fitted: Fitted, seed: int | None, per: Mapping[str, float] | None = None) -> Content:
+def content_of(
+    fitted: Fitted, seed: int | None, per: Mapping[str, float] | None = None, abundance: Abundance | None = None
+) -> Content:
+    if abundance is not None:
+        require_own_estimate(fitted, abundance)
     seed = read_seed(seed)
     per = require_mapping("per", per, '{"dose": 10}')
     steps = round_steps(fitted) | per
@@ -108,6 +114,7 @@ def content_of(fitted: Fitted, seed: int | None, per: Mapping[str, float] | None
         None if roc is None else _thresholds(roc),
         _ranges(fitted),
         seed,
+        abundance=abundance,
     )
 
 

@@ -1,6 +1,6 @@
 """The size of a population, from the groups seen in a survey and a model of the chance of seeing them."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any, ClassVar
 
@@ -9,6 +9,7 @@ import pandas as pd
 
 from logitlab.analysis.result import Result
 from logitlab.arguments import require_fraction
+from logitlab.errors import OptionError
 from logitlab.models.fitted import Fitted
 from logitlab.numerics.arrays import Ints
 from logitlab.reading.cells import label
@@ -56,6 +57,8 @@ class Abundance(Result):
     is_census: bool
     # These tell whether a fit is the one that the estimate came from.
     coefficients: tuple[float, ...] = field(repr=False)
+    # The call that makes it again, in which `survey` and `strata` stand for the tables.
+    call: str = field(repr=False)
 
     title: ClassVar[str] = "Abundance"
 
@@ -94,9 +97,6 @@ class Abundance(Result):
     def quantity(self) -> str:
         """What is estimated, such as "animals" or "calves / cows"."""
         return " / ".join(_amount_words(name) for name in (self.count, self.per) if name is not None)
-
-    def is_from(self, fitted: Fitted) -> bool:
-        return (self.formula, self.coefficients) == (fitted.spec.text, tuple(fitted.estimate.coef))
 
 
 def _amount_words(name: str | float) -> str:
@@ -144,8 +144,17 @@ def abundance(
         sighting=f"not {fitted.event_label}" if event_is_a_miss else fitted.event_label,
         is_census=bool((layout.flown_share == 1).all()),
         coefficients=tuple(fitted.estimate.coef),
+        call=_call(columns, strata is not None, missed, level),
         notes=tuple(dict.fromkeys(notes)),
     )
+
+
+def require_own_estimate(fitted: Fitted, result: Any) -> None:
+    """For a report, which describes one model."""
+    if not isinstance(result, Abundance):
+        raise OptionError(f"abundance= takes what fit.abundance() returns, and not a {type(result).__name__}.")
+    if (result.formula, result.coefficients) != (fitted.spec.text, tuple(fitted.estimate.coef)):
+        raise OptionError("This abundance was estimated with another model. Make it again with this fit's abundance().")
 
 
 def _tables(
@@ -171,6 +180,12 @@ def _tables(
         changes = changes_of(estimates(layout.surveys, few_plots=allows), earlier, later, uncertainty, level)
         changes.index = pd.MultiIndex.from_arrays([table.index[earlier], table.index[later]], names=["from", "to"])
     return table, strata, changes
+
+
+def _call(columns: Columns, has_strata: bool, missed: bool | None, level: float) -> str:
+    options = asdict(columns) | {"missed": missed, "level": level}
+    given = (f"{name}={value!r}" for name, value in options.items() if value is not None)
+    return f"fit.abundance({'survey, strata' if has_strata else 'survey'}, {', '.join(given)})"
 
 
 def _with_rows(groups: pd.DataFrame, rows: Ints) -> pd.DataFrame:
