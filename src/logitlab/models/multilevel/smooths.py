@@ -16,7 +16,7 @@ from logitlab.models.problem import Problem
 from logitlab.models.smoothing.choice import chosen_smoothness, first_model, penalized_root
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.linalg.matrix import Design
-from logitlab.numerics.optimize.smoothness import Local
+from logitlab.numerics.optimize.smoothness import Local, with_exact_curvature
 
 # Squared distances in standard errors: that which the last round may move the answer, and that to each maximum.
 _TOLERANCE, _NEAR = 1e-7, 1e-10
@@ -38,7 +38,8 @@ def maximize_with_smooths(
         first = search.local_model(maximum.point[: layout.width], found.penalty)
         found = chosen_smoothness(problem, search.local_model, first, _TOLERANCE, found.rho)
     layout = replace(layout, penalty=found.penalty)
-    return layout, replace(find_maximum(layout, [search.point], nodes, search.nodes), smoothness=found)
+    maximum = find_maximum(layout, [search.point], nodes, search.nodes)
+    return layout, replace(maximum, smoothness=with_exact_curvature(found, search.local_model))
 
 
 class _Search:

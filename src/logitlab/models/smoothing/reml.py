@@ -23,7 +23,7 @@ from logitlab.numerics.likelihood.objective import log_likelihood
 from logitlab.numerics.likelihood.own_parameters import joint_derivatives
 from logitlab.numerics.linalg.cholesky import inverse_root
 from logitlab.numerics.optimize import newton, secant
-from logitlab.numerics.optimize.smoothness import Local, Smoothness
+from logitlab.numerics.optimize.smoothness import Local, Smoothness, with_exact_curvature
 from logitlab.numerics.runtime.progress import progress
 
 SMOOTHNESS_BY_REML = Citation(
@@ -82,7 +82,8 @@ class _Search:
                 advance()
                 return self._local_model(start, penalty)
 
-            return chosen_smoothness(problem, expand, first, _TOLERANCE_PER_ROW * problem.nobs)
+            found = chosen_smoothness(problem, expand, first, _TOLERANCE_PER_ROW * problem.nobs)
+            return with_exact_curvature(found, expand)
 
     def _maximize(self, start: Floats, penalty: Floats, tolerance: float) -> newton.Optimum:
         """The penalized likelihood, in the coefficients and then the family's own parameters."""

@@ -8,7 +8,7 @@ maximize. The search takes turns at the two, until the maximum is where the mode
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,8 @@ _DEEPEST, _STRIDE = 30.0, 4.0
 _LEAST_STEP, _MOST_STEPS, _MOST_HALVINGS, _MOST_ROUNDS = 1e-4, 60, 12, 200
 # Other peaks are looked for once a local model is near the answer. One must be this much higher to be taken.
 _ROUND_OF_SCAN, _CLEAR_GAIN = 1, 0.1
+# H hardly changes with ρ if the squared degrees of freedom are less than this share of a column's information.
+_STEADY, _DIFFERENCE = 0.25, 0.02
 # Rounding in the criterion, as a share of its size.
 _NOISE = 1e-12
 # The second-order part of the allowance takes each ρ to have a prior of this variance (Wood, Pya & Säfken 2016).
@@ -137,7 +139,9 @@ def choose_smoothness(
             return None
         wanted, best = _maximize(local, penalties, rho, here, limits)
         if rounds == _ROUND_OF_SCAN:
-            wanted, best = _highest_peak(local, penalties, wanted, best, limits)
+            nearest = wanted
+            wanted, best = _highest_peak(local, penalties, nearest, best, limits)
+            pace = pace if wanted is nearest else _Pace(len(rho))
         distance = np.linalg.solve(best.root, best.point - local.point)
         if rounds and distance @ distance / local.dispersion + best.value - here.value < tolerance:
             return Smoothness(wanted, limits, local, best, rounds)
@@ -148,6 +152,26 @@ def choose_smoothness(
         ahead = best if rho is wanted else local.profile(penalties, rho) or here
         local = expand(ahead.point, np.exp(rho) @ penalties)
     return None
+
+
+def with_exact_curvature(found: Smoothness, expand: Expansion) -> Smoothness:
+    """A local model's curvature in ρ leaves out how H changes. Where that can matter, the exact gradient is
+    differenced."""
+    local, profile, free = found.local, found.profile, np.flatnonzero(found.rho < found.limits.highest)
+    if profile.freedom.sum() ** 2 < _STEADY * np.median(local.information.diagonal()):
+        return found
+    penalties, information = profile.parts / np.exp(found.rho)[:, None], profile.information.copy()
+    for place in free:
+        rho = found.rho + _DIFFERENCE * (np.arange(len(found.rho)) == place)
+        moved = expand(profile.point + _DIFFERENCE * profile.moves[place], np.exp(rho) @ penalties)
+        exact = replace(moved, dispersion=local.dispersion).profile(penalties, rho)
+        rough = local.profile(penalties, rho)
+        if exact is None or rough is None:
+            return found
+        change = (rough.gradient - exact.gradient) / _DIFFERENCE
+        information[place] += change / 2
+        information[:, place] += change / 2
+    return found._replace(profile=profile._replace(information=information))
 
 
 def _usual_range(information: Floats, penalties: Floats) -> tuple[Floats, Limits]:
