@@ -26,6 +26,7 @@ def models():
     yield "bayesian", ll.fit(MULTILEVEL, few, method=ll.Bayes(draws=100, chains=1, seed=1)), trees
     options = {"interval": "years", "event": 0, "survival": True, "subset": "dbh > 5", "method": ll.Ridge(0.5)}
     yield "survival", ll.fit("dead ~ bs(dbh, df = 4) + cut(basal_area, 3)", pines, **options), trees
+    yield "advancing", ll.fit("dead ~ log(dbh) + species", few, interval="years", advance={"dbh": 0.3}), trees
     seeds, quadrats = ll.example("germination"), ll.example("quadrats").rename(columns={"site": "stand"})
     yield "beta_binomial", ll.fit("germinated ~ species", seeds, trials="seeds", family="betabinomial"), seeds[::24]
     yield "ordered_beta", ll.fit("percent(cover) ~ shade + (1 | stand)", quadrats, family="beta"), quadrats[::25]

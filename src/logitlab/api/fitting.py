@@ -29,6 +29,7 @@ def fit(
     dispersion: str = "binomial",
     interval: str | float | None = None,
     survival: bool | None = None,
+    advance: Mapping[str, float] | None = None,
     prevalence: float | None = None,
     robust: Any = None,
     small_sample: bool = True,
@@ -70,6 +71,9 @@ def fit(
     survival : bool, optional
         With `interval`: True if the event is surviving it, and False if it is a death or the like. By default it is
         taken for a death, and the fit stops to ask if the data speak against that.
+    advance : dict, optional
+        With `interval`: the columns that grow within it, and by how much in one unit of time, as in `{"age": 1}`. A
+        row holds their values in its first unit. A last part of a unit counts in proportion.
     prevalence : float, optional
         The event's share of the population, if the sample was balanced or case-control.
     robust : {"HC0", "HC1", "HC3"} or Cluster, optional
@@ -97,6 +101,7 @@ def fit(
         missing=missing,
         family=family,
         survival=survival,
+        advance=advance,
         link=link,
         method=method,
         dispersion=dispersion,
@@ -139,6 +144,7 @@ def from_coefficients(
     trials: str | float | None = None,
     interval: str | float | None = None,
     survival: bool | None = None,
+    advance: Mapping[str, float] | None = None,
 ) -> Fit:
     """Make a fit from a published equation, to predict, calibrate or project with.
 
@@ -160,6 +166,8 @@ def from_coefficients(
         As in `fit`, for the rows given to `calibrate` and `evaluate`.
     survival : bool, optional
         True if the equation gives the probability of surviving one unit of time. It needs `interval`, which may be 1.
+    advance : dict, optional
+        The predictors that grow within an interval, as in `fit`.
 
     Examples
     --------
@@ -169,7 +177,7 @@ def from_coefficients(
     """
     from logitlab.models.published import from_equation
 
-    options = read_options(link=link, trials=trials, interval=interval, survival=survival)
+    options = read_options(link=link, trials=trials, interval=interval, survival=survival, advance=advance)
     variances = require_mapping("variances", variances, '{"stand": 1.5}')
     levels = require_mapping("levels", levels, '{"sex": ["f", "m"]}')
     ranges = require_mapping("ranges", ranges, '{"dose": (0, 10)}')

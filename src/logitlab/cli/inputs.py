@@ -158,6 +158,10 @@ class Model:
     reading: Reading = Reading()
     response: Response = Response()
     fitting: Fitting = Fitting()
+    advance: Annotated[
+        list[str] | None,
+        Parameter(help="With --interval: a column that grows by so much in each unit of time, as in age=1."),
+    ] = None
     subset: Annotated[str | None, Parameter(help='Use only the rows that meet a condition: "dose > 0".')] = None
     family: Annotated[
         str, Parameter(help="binomial; betabinomial for overdispersed counts; beta for percentages without trials.")
@@ -182,6 +186,7 @@ class Model:
                 formula,
                 table,
                 subset=self.subset,
+                advance=assignments("advance", self.advance, float),
                 missing=self.reading.missing,
                 family=self.family,
                 **self.response.options,

@@ -7,6 +7,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from logitlab.design.advancing import (
+    build_advancing,
+    from_the_start,
+    learn_advancing,
+    rows_by_unit,
+    timeline_of,
+    unused_steps,
+)
 from logitlab.design.columns import Factor, has_column
 from logitlab.design.formula import Formula, has_dot, read_formula
 from logitlab.design.response import (
@@ -30,6 +38,7 @@ from logitlab.design.syntax import CONSTANTS, parse_formula
 from logitlab.design.used_rows import Dropped, Roles, UsedRows, read_exposure
 from logitlab.errors import DataError, Note, reporting
 from logitlab.messages import keyword
+from logitlab.numerics.advancing.design import Timeline
 from logitlab.numerics.arrays import Codes, Floats, Ints, Mask, RowIndex, take_optional
 from logitlab.numerics.linalg.matrix import Design
 from logitlab.reading.cells import tidy
@@ -75,7 +84,7 @@ class Sample:
 
     @property
     def predictors(self) -> Predictors:
-        return Predictors(self.design, self.offset, self.groups)
+        return from_the_start(Predictors(self.design, self.offset, self.groups))
 
     @property
     def penalized(self) -> Mask:
@@ -155,11 +164,22 @@ def learn_sample(
         if not 0 < np.add.reduce(response.events) < np.add.reduce(response.trials):
             state = "has only events" if response.events.any() else "has no event"
             raise DataError(only_one_outcome(used.node, state), "one_outcome", columns=used.node.columns)
-        spec, predictors, doubts = learn(text, dot, used.rows, response.weights, constants)
+        if roles.advance:
+            notes += unused_steps(formula, table.frame, roles.advance)
+            spec, predictors, doubts = learn_advancing(
+                text, dot, used.rows, response.weights, roles.advance, _timeline(used)
+            )
+        else:
+            spec, predictors, doubts = learn(text, dot, used.rows, response.weights, constants)
         if constants is None and response.spec.kind == "binary" and response.weights is None:
             _refuse_identifiers(spec, used.rows.count)
     notes += doubts + weight_doubts(roles, response.weights)
     return Learned(spec, response.spec, replace(sample_of(used, predictors, response), smooths=spec.smooths), notes)
+
+
+def _timeline(used: UsedRows) -> Timeline:
+    assert used.roles.interval is not None
+    return timeline_of(read_exposure(used.frame, used.roles.interval, used.rows.positions))
 
 
 def _refuse_identifiers(spec: DesignSpec, rows: int) -> None:
@@ -189,7 +209,11 @@ def build_sample(
 
 def estimable_sample(spec: DesignSpec, known: ResponseSpec, used: UsedRows) -> tuple[Sample, Dropped]:
     """Those of the used rows for which the model has a prediction, and a count of all others."""
-    predictors = build(spec, used.rows)
+    if used.roles.advance:
+        timeline = _timeline(used)
+        predictors = build_advancing(spec, rows_by_unit(used.rows, used.roles.advance, timeline), timeline)
+    else:
+        predictors = build(spec, used.rows)
     sample = replace(sample_of(used, predictors, used.response(known)), smooths=spec.smooths)
     if predictors.inestimable is None or not (count := int(predictors.inestimable.sum())):
         return sample, used.dropped

@@ -16,11 +16,14 @@ from logitlab.design.sample import Sample
 from logitlab.design.syntax import Node
 from logitlab.errors import DataError, Note
 from logitlab.messages import keyword
+from logitlab.models.advancing import written_out_by_unit
 from logitlab.models.estimate import Estimate
 from logitlab.models.families.binomial import Binomial
 from logitlab.models.options import Options
 from logitlab.models.problem import Problem
 from logitlab.models.statistics import null_loglik
+from logitlab.models.time_unit import TimeUnit
+from logitlab.numerics.advancing.design import if_moving
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.likelihood.links import LOGIT_LINK, Link
 from logitlab.numerics.likelihood.objective import maximize_likelihood
@@ -75,8 +78,11 @@ def in_units_of_time(sample: Sample, link: Link, eta: Floats | None = None) -> S
 
     A survivor gives t units without a death. A death gives one unit with it, and those that are expected to have passed
     before: 1 / (e^h - 1) - t / (e^th - 1) under the hazard h at `eta`. Without `eta` it falls at the midpoint.
+    If predictors advance, each unit gets a row of its own, and `eta` has one value for each.
     """
     assert sample.exposure is not None
+    if if_moving(sample.design) is not None:
+        return written_out_by_unit(sample, link, eta)
     time = sample.exposure
     before_death = (time - 1) / 2
     if eta is None:
@@ -182,9 +188,8 @@ def exposure_notes(
         return []
     event = event_label(node, response)
     if options.survival:
-        notes = [
-            Note(f"{event} is survival, so the model is for the probability of lasting one unit of time.", "interval")
-        ]
+        span = TimeUnit.of(options.roles.interval).span()
+        notes = [Note(f"{event} is survival, so the model is for the probability of lasting {span}.", "interval")]
     elif options.survival is None and sounds_like_survival(node, response):
         text = (
             f"With {keyword('interval')} the probability of {event} builds up with time, so the event must be the "

@@ -12,13 +12,16 @@ from logitlab.design.response import ResponseSpec, event_label
 from logitlab.design.sample import Sample, used_columns
 from logitlab.design.spec import DesignSpec, Rows
 from logitlab.errors import NotApplicableError, Note
+from logitlab.models.advancing import with_outcome_at
 from logitlab.models.estimate import Estimate
 from logitlab.models.families.family import Family
 from logitlab.models.methods.method import Method, Published
 from logitlab.models.options import Options
 from logitlab.models.population import Population
 from logitlab.models.statistics import Statistics, compute_statistics
+from logitlab.models.time_unit import TimeUnit
 from logitlab.models.typical import FittedRows, Recorded, Typical
+from logitlab.models.uncertainty.advancing import AdvancingUncertainty
 from logitlab.models.uncertainty.curved import CurvedUncertainty
 from logitlab.models.uncertainty.drawn import DrawnUncertainty
 from logitlab.models.uncertainty.group_posterior import Posterior, find_posterior
@@ -84,6 +87,8 @@ class Fitted:
         if self.estimate.draws is not None:
             return DrawnUncertainty(self.estimate, self.link)
         link, find_posterior = self.link, partial(getattr, self, "posterior")
+        if self.options.roles.advance:
+            return AdvancingUncertainty(self.estimate, link, self.has_group_effects, find_posterior)
         if link.curve is not None:
             return CurvedUncertainty(self.estimate, link, self.has_group_effects, find_posterior, self.family)
         return NormalUncertainty(self.estimate, link, self.has_group_effects, find_posterior)
@@ -158,7 +163,7 @@ class Fitted:
         if self.saved_posterior is not None:
             return self.saved_posterior
         sample = self.population.fitting_sample(self.sample, self.link)
-        return find_posterior(sample, self.family.outcome_of(sample, self.link), self.estimate)
+        return find_posterior(*with_outcome_at(sample, self.family, self.link, self.estimate.coef), self.estimate)
 
     @cached_property
     def typical(self) -> Typical:
@@ -205,7 +210,16 @@ class Fitted:
 
     @property
     def event_label(self) -> str:
-        return event_label(self.spec.formula.response, self.response)
+        return self.event_over(None)
+
+    def event_over(self, interval: float | None) -> str:
+        """The event's name. Survival says over what time, which by default is one unit."""
+        event = event_label(self.spec.formula.response, self.response)
+        return f"{self.time_unit.survival(interval)} ({event})" if self.options.survival else event
+
+    @property
+    def time_unit(self) -> TimeUnit:
+        return TimeUnit.of(self.options.roles.interval)
 
 
 def family_at(family: Family, estimate: Estimate | None) -> Family:

@@ -14,6 +14,7 @@ from logitlab.design.sample import Sample, learn_sample, used_columns
 from logitlab.design.spec import DesignSpec, Measured
 from logitlab.errors import DataError, Note, SeparationError, reporting
 from logitlab.messages import keyword
+from logitlab.models.advancing import AdvancingProblem
 from logitlab.models.estimate import Estimate
 from logitlab.models.exposure import exposure_notes, require_event_to_be_clear
 from logitlab.models.fitted import Data, Fitted, family_at
@@ -65,6 +66,8 @@ def fit_table(formula: str, given: Table, options: Options) -> Fitted:
 
 def _separation_advice(spec: DesignSpec, options: Options) -> str | None:
     """The methods that cope with separation fit only the binomial."""
+    if options.roles.advance:
+        return f"{keyword('method', 'bayes' if spec.formula.groups else 'firth')} without {keyword('advance')}"
     if not options.family.has_parameters:
         return None
     if spec.formula.groups and not options.family.continuous:
@@ -144,7 +147,8 @@ def _problem(
 ) -> Problem:
     link, family = options.link, family_at(options.family, start)
     fitted_rows = options.population.fitting_sample(sample, link)
-    return Problem(fitted_rows, basis, family, link, options.roles.quasi, start, spec, options.small_sample)
+    problem = Problem(fitted_rows, basis, family, link, options.roles.quasi, start, spec, options.small_sample)
+    return AdvancingProblem.of(problem) if options.roles.advance else problem
 
 
 def _estimate(problem: Problem, sample: Sample, options: Options) -> Estimate:

@@ -7,7 +7,7 @@ from typing import Any
 from logitlab.arguments import name_or_number, require_choice, require_flag, require_fraction
 from logitlab.design.formula import Formula
 from logitlab.design.sample import Sample
-from logitlab.design.used_rows import Roles
+from logitlab.design.used_rows import Roles, read_advance
 from logitlab.errors import OptionError
 from logitlab.messages import keyword
 from logitlab.models.estimate import Estimate
@@ -72,6 +72,7 @@ class Options:
             "dispersion": "quasi" if self.roles.quasi else None,
             "interval": self.roles.interval,
             "survival": self.survival,
+            "advance": dict(self.roles.advance) or None,
             "prevalence": self.prevalence,
             "robust": self.robust,
             "subset": self.subset,
@@ -92,6 +93,7 @@ def read_options(
     dispersion: str = "binomial",
     interval: Any = None,
     survival: Any = None,
+    advance: Any = None,
     prevalence: float | None = None,
     robust: Any = None,
     subset: Any = None,
@@ -130,6 +132,7 @@ def read_options(
         robust.column if isinstance(robust, Cluster) else chosen.cluster_column,
         dispersion == "quasi",
         distribution.continuous,
+        advance=read_advance(advance),
     )
     options = Options(
         roles,
@@ -145,6 +148,8 @@ def read_options(
         small_sample=require_flag("small_sample", small_sample),
     )
     _require_options_to_suit_family(options)
+    if roles.advance:
+        _require_options_to_suit_advance(options)
     return options
 
 
@@ -167,6 +172,24 @@ def _require_options_to_suit_family(options: Options) -> None:
         raise OptionError(
             f"{keyword('interval')} is for the risk of an event over time, and {named} describes a measured share. "
             "Use the time as a predictor."
+        )
+
+
+def _require_options_to_suit_advance(options: Options) -> None:
+    advance = keyword("advance")
+    if options.roles.interval is None:
+        raise OptionError(f"{advance} moves predictors within an interval, so it needs {keyword('interval')} too.")
+    obstacles = {
+        keyword("family", options.family.name): options.family.name != Binomial.name,
+        keyword("prevalence"): options.prevalence is not None,
+    }
+    for option, is_given in obstacles.items():
+        if is_given:
+            raise OptionError(f"{advance} cannot go with {option}. Leave one of them out.")
+    if not options.method.follows_advance:
+        raise OptionError(
+            f"A fit by {options.method.title} cannot follow {advance} within an interval. Leave out "
+            f"{keyword('method')}, or {advance}. Dependent rows can have a group term or {keyword('cluster', 'site')}."
         )
 
 
@@ -211,6 +234,11 @@ def with_settled_method(options: Options, formula: Formula, sample: Sample) -> O
     method = _DEFAULT_METHOD if method == Reml() else method
     if formula.groups and method.plain_likelihood:
         method = default_method(sample, options.family)
+    if formula.smooths and options.roles.advance:
+        raise OptionError(
+            f"{keyword('advance')} cannot go with smooths such as {formula.smooths[0].label}. Write a curve of fixed "
+            "flexibility, such as ns(age, 3)."
+        )
     if formula.smooths:
         method = Reml() if method.plain_likelihood else method
         _require_options_to_suit_smooths(options, method, formula.smooths[0].label, sample)

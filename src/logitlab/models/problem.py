@@ -1,5 +1,6 @@
 """What a method is given, and the sums over its rows that finish a fit."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -14,6 +15,7 @@ from logitlab.models.cluster_sums import ClusterSums, ScoredRows
 from logitlab.models.estimate import Estimate
 from logitlab.models.families.family import Family
 from logitlab.numerics.arrays import Floats
+from logitlab.numerics.groups.marginal import Marginal
 from logitlab.numerics.likelihood.links import Link
 from logitlab.numerics.likelihood.objective import log_likelihood
 from logitlab.numerics.likelihood.outcome import Outcome, RowTerms
@@ -85,6 +87,18 @@ class Problem:
 
     def eta(self, point: Floats) -> Floats:
         return self.basis.design.times(point, self.sample.offset)
+
+    def likelihood(self) -> newton.Objective:
+        """That of independent rows, to be maximized."""
+        return log_likelihood(self.basis.design, self.outcome)
+
+    def marginal(self, likelihood: Callable[[Outcome], Marginal]) -> Marginal:
+        """The likelihood with group effects integrated out, given how to make that of an outcome."""
+        return likelihood(self.outcome)
+
+    def near(self, coef: Floats) -> "Problem":
+        """The problem with one linear predictor a row, whose rows have this one's probabilities and slopes there."""
+        return self
 
     def expected(self, point: Floats) -> newton.Evaluation:
         """The log-likelihood with its gradient and the expected information."""

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from logitlab.design.advancing import Steps, require_able_to_advance
 from logitlab.design.coding import Shape
 from logitlab.design.columns import TRUTH_LEVELS, Column, Factor
 from logitlab.design.expressions import Evaluator
@@ -50,6 +51,7 @@ def from_equation(
         raise OptionError('levels= takes a list of levels for each factor, as in {"sex": ["f", "m"]}.')
     known = {name: tuple(map(label, values)) for name, values in levels.items()}
     spec = _spec(text, columns, known, ranges)
+    _require_to_advance(spec, options.roles.advance)
     given = _names_of(coef, spec.names)
     values = _finite("coef", list(dict(coef).values()) if hasattr(coef, "keys") else coef, (len(given),))
     order = [given.index(name) for name in spec.names]
@@ -178,6 +180,15 @@ def _groups(spec: DesignSpec, variances: Mapping[str, Any], directions: int) -> 
         factor = _covariance_root(option, matrix[np.ix_(own, own)])
         estimates.append(GroupEstimate(factor, np.zeros((q, q, directions)), np.zeros((0, q)), np.zeros((0, q, q))))
     return estimates
+
+
+def _require_to_advance(spec: DesignSpec, steps: Steps) -> None:
+    require_able_to_advance(spec.formula, steps)
+    for name, _ in steps:
+        if not isinstance(spec.sources.get(name), Measured):
+            raise OptionError(
+                f"{keyword('advance')} names {quoted(name)}, which is no numeric predictor of the equation."
+            )
 
 
 def _response(formula: Formula, levels: Mapping[str, tuple[str, ...]], options: Options) -> ResponseSpec:

@@ -10,6 +10,7 @@ from logitlab.design.sample import Sample
 from logitlab.errors import ConvergenceError, DataError, LogitlabError, SeparationError
 from logitlab.models.fitted import Fitted
 from logitlab.models.uncertainty.sampling import Replicates
+from logitlab.numerics.advancing.likelihood import equivalent_predictor
 from logitlab.numerics.arrays import Floats
 from logitlab.wording import listing
 
@@ -83,11 +84,13 @@ def counted_failures(reasons: Iterable[str]) -> str:
 
 def simulated_sample(fitted: Fitted, sample: Sample, random: np.random.Generator) -> Sample:
     """The sample with a response drawn from the model, on the scale on which the rows were sampled."""
+    rows, coef = sample.predictors, fitted.estimate.coef
     if fitted.has_group_effects or fitted.uncertainty.averages_parameters:
         sampler = fitted.uncertainty.sampler(sample.groups if fitted.has_group_effects else (), "population")
-        eta = Replicates(sampler, sampler.parameters(random, 1), random).linear_predictors(sample.predictors)[0]
+        eta = Replicates(sampler, sampler.parameters(random, 1), random).linear_predictors(rows)[0]
     else:  # Nothing varies but the response.
-        eta = sample.design.times(fitted.estimate.coef, sample.offset)
+        eta = rows.design.times(coef, rows.offset)
+    eta = equivalent_predictor(rows.design, fitted.link, coef, eta)
     link, eta, exposure = fitted.population.as_sampled(fitted.options.link, eta, sample)
     probability, family, dispersion = link.probability(eta, exposure), fitted.family, fitted.estimate.dispersion
     if sample.weights is None:

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 
 from logitlab.analysis.inference.summary import family_table
 from logitlab.arguments import require_choice
+from logitlab.design.advancing import growth_words
 from logitlab.design.formula import INTERCEPT
+from logitlab.design.response import event_label
 from logitlab.models.fitted import Fitted
 from logitlab.present import latex
 from logitlab.present.document import number
@@ -152,7 +154,11 @@ def _lines(fitted: Fitted, n: _Notation) -> list[str]:
         lines = [n.drawn(y, "Bernoulli", probability)]
     else:
         lines = _distribution_lines(fitted, n, probability)
-    if fitted.is_timed:
+    if roles.advance:
+        product = n.pick("Π[k] ", r"\prod_k ")
+        each = n.pick("p[i](k)", "p_i(k)")
+        lines.append(n.equals(probability, [product + each if fitted.link.survival else f"1 - {product}(1 - {each})"]))
+    elif fitted.is_timed:
         power = n.pick("^t[i]", "^{t_i}")
         lines.append(n.equals(probability, [f"({p}){power}" if fitted.link.survival else f"1 - (1 - {p}){power}"]))
     numbered = enumerate(fitted.spec.names, _first_number(fitted))
@@ -199,7 +205,7 @@ def _distribution_lines(fitted: Fitted, n: _Notation, probability: str) -> list[
 
 def _meaning(fitted: Fitted, n: _Notation) -> str:
     y, p, trials, time = (n.inline(n.row(symbol)) for symbol in "ypnt")
-    event = n.words(fitted.event_label)
+    event = n.words(event_label(fitted.spec.formula.response, fitted.response))
     if fitted.response.kind == "binary":
         text = f"In row {n.inline('i')}, {y} is 1 if {event} and 0 otherwise, and {p} is the probability of that"
     elif fitted.family.continuous:
@@ -211,7 +217,10 @@ def _meaning(fitted: Fitted, n: _Notation) -> str:
         text = f"In row {n.inline('i')}, {y} counts the events ({event}) among {trials} trials, "
         text += f"and {p} is the {'' if fitted.family.independent_trials else 'mean '}probability for each"
     if fitted.options.roles.interval is not None:
-        text += f" in one unit of time. The row was exposed for {time} units"
+        text += f" in {fitted.time_unit.span()}. The row was exposed for {time} {fitted.time_unit.name or 'unit'}s"
+    if steps := fitted.options.roles.advance:
+        text += f", and {n.inline('k')} runs over these. From each to the next, {n.words(growth_words(steps))}. A last "
+        text += "part of one counts in proportion, as a power"
     return f"{text}. The {fitted.link.name} link is {_LINKS[fitted.link.name][2]}."
 
 
@@ -268,7 +277,9 @@ def assumptions(fitted: Fitted) -> list[str]:
         sentences.append(fitted.family.description.assumption)
     if groups:
         sentences.append("Group effects are normal, independent between groups, and unrelated to the predictors.")
-    if roles.interval is not None:
+    if roles.advance:
+        sentences.append("Within a row's interval, the probability changes only as the advancing predictors do.")
+    elif roles.interval is not None:
         sentences.append("The probability per unit of time is constant through a row's interval.")
     sentences += fitted.population.assumptions
     return [*sentences, "The predictors are measured without error."] if spec.terms else sentences

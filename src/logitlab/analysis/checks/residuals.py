@@ -1,6 +1,6 @@
 """Residuals, leverage and Cook's distance."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import special
 
 from logitlab.analysis.result import Result
+from logitlab.design.advancing import columns_by_unit
 from logitlab.design.sample import Sample
 from logitlab.design.spec import levels_of
 from logitlab.errors import Note
@@ -16,6 +17,8 @@ from logitlab.models.exposure import SPANS, in_units_of_time
 from logitlab.models.families.family import Family, Tails
 from logitlab.models.fitted import Fitted, family_at
 from logitlab.models.problem import SATURATED_LEVERAGE
+from logitlab.numerics.advancing.design import if_moving
+from logitlab.numerics.advancing.likelihood import equivalent_predictor, tangent_at
 from logitlab.numerics.arrays import Floats, RowIndex
 from logitlab.numerics.likelihood.outcome import Outcome, RowTerms
 from logitlab.numerics.linalg.basis import Basis, find_basis
@@ -30,12 +33,16 @@ _MOST_EXTREME = 20
 
 @dataclass(frozen=True)
 class Observed:
-    """A sample beside its fitted values, on the scale on which it was drawn. Each figure is for one copy of a row."""
+    """A sample beside its fitted values, on the scale on which it was drawn. Each figure is for one copy of a row.
+
+    If predictors advance, `eta` gives each row's probability as if it held still, and `unit_eta` has the true values.
+    """
 
     sample: Sample
     family: Family
     outcome: Outcome
     eta: Floats
+    unit_eta: Floats | None = None
 
     @staticmethod
     def of(fitted: Fitted, sample: Sample, estimate: Estimate) -> "Observed":
@@ -44,17 +51,25 @@ class Observed:
         if not fitted.method.population_averaged:
             for rows, group in zip(sample.groups, estimate.groups, strict=True):
                 eta += np.einsum("iq,qi->i", group.mode[rows.codes], rows.effects)
+        unit_eta = None
+        if (design := if_moving(sample.design)) is not None:
+            unit_eta = eta[design.timeline.owners] + design.shifts(estimate.coef)
+            eta = equivalent_predictor(design, fitted.link, estimate.coef, eta)
+            sample = replace(sample, design=tangent_at(design, sample.offset, fitted.link, estimate.coef).design)
         link, eta, exposure = fitted.population.as_sampled(fitted.link, eta, sample)
         family = family_at(fitted.options.family, estimate)
-        return Observed(sample, family, family.outcome(link, sample.events, sample.trials, None, exposure), eta)
+        return Observed(
+            sample, family, family.outcome(link, sample.events, sample.trials, None, exposure), eta, unit_eta
+        )
 
     def per_unit(self) -> "Observed":
         """With each unit of time at risk as one trial, so that neither the number nor the length of rows matters."""
         link, times = self.outcome.link, self.outcome.exposure
-        if times is None or times.min() == times.max():
+        if times is None or (times.min() == times.max() and self.unit_eta is None):
             return self
-        sample = in_units_of_time(self.sample, link, self.eta)
-        return Observed(sample, self.family, self.family.outcome(link, sample.events, sample.trials), self.eta)
+        eta = self.eta if self.unit_eta is None else self.unit_eta
+        sample = in_units_of_time(self.sample, link, eta)
+        return Observed(sample, self.family, self.family.outcome(link, sample.events, sample.trials), eta)
 
     @property
     def needs_simulation(self) -> bool:
@@ -178,18 +193,20 @@ def panels_of(fitted: Fitted, observed: Observed, cooks: Floats | None) -> Panel
     shown = np.union1d(evenly(sample.rows, _MOST_SHOWN), np.argpartition(-oddness, count - 1)[:count])
     names = [name for name in spec.sources if levels_of(spec, name) is None][:_MOST_PANELS]
     predictors = {name: np.asarray(column) for name, column in fitted.used_columns(names).columns.items()}
-    across, weights, height = observed.probability, sample.frequencies, residual
+    weights, height = sample.frequencies, residual
+    columns = smoothed = {"fitted probability": observed.probability} | predictors
     if fitted.has_note(SPANS):
         # A row's own probability gives its outcome away, and only the units' residuals average to zero.
         units = observed.per_unit()
-        across, weights = units.probability, sample.weighted(units.sample.trials)
-        height = units.pearson / np.sqrt(units.sample.trials)
-    columns = {"fitted probability": across} | predictors
+        weights, height = units.sample.weighted(units.sample.trials), units.pearson / np.sqrt(units.sample.trials)
+        columns = {"fitted probability": observed.outcome.link.probability(observed.eta)} | predictors
+        by_unit = columns_by_unit(fitted.used_columns(names), fitted.options.roles.advance, sample.design).columns
+        smoothed = {"fitted probability": units.probability} | {name: np.asarray(by_unit[name]) for name in names}
     rows = pd.DataFrame({"row": fitted.row_numbers[shown], "residual": residual[shown]})
     return Panels(
         rows if cooks is None else rows.assign(cooks_distance=cooks[shown]),
         {name: values[shown] for name, values in columns.items()},
-        {name: smooth(values, height, weights) for name, values in columns.items()},
+        {name: smooth(values, height, weights) for name, values in smoothed.items()},
     )
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from logitlab.analysis.checks.residuals import Observed
 from logitlab.analysis.inference.limits import uses_likelihood
+from logitlab.design.advancing import columns_by_unit
 from logitlab.design.coding import Shape
 from logitlab.design.expressions import Evaluator
 from logitlab.design.formula import Term, Terms
@@ -22,6 +23,7 @@ from logitlab.models.fitting import refit
 from logitlab.models.resampling import failure_of
 from logitlab.models.statistics import null_loglik
 from logitlab.models.uncertainty.uncertainty import group_sd
+from logitlab.numerics.advancing.design import if_moving
 from logitlab.numerics.arrays import Floats, Ints
 from logitlab.numerics.runtime.threads import in_threads
 from logitlab.numerics.statistics.distributions import chi_squared_p
@@ -43,6 +45,8 @@ def curvature(fitted: Fitted, observed: Observed, overdispersed: bool) -> pd.Dat
     """The test of adding each variable's square. If the data are `overdispersed`, it allows for that."""
     nodes = straight_variables(fitted)
     rows = fitted.used_columns({name for node in nodes for name in node.columns})
+    rows = columns_by_unit(rows, fitted.options.roles.advance, fitted.sample.design)
+    observed = observed if observed.unit_eta is None else observed.per_unit()
 
     def test(node: Node) -> tuple[float, float]:
         evaluator = Evaluator(rows.columns, rows.count, rows.positions, fitted.spec.constants)
@@ -92,7 +96,9 @@ def _with_column(fitted: Fitted, column: Floats, quasi: bool) -> Estimate:
     options = fitted.options.with_method(method, quasi=quasi or fitted.options.roles.quasi)
     root = np.vstack([estimate.root, estimate.root[:1]])
     start = replace(estimate, coef=np.append(estimate.coef, 0.0), root=root, draws=None)
-    return refit(replace(sample, design=sample.design.appended(column[None])), options, start)
+    moving = if_moving(sample.design)
+    wider = sample.design.appended(column[None]) if moving is None else moving.with_moving_column(column)
+    return refit(replace(sample, design=wider), options, start)
 
 
 def _by_score(observed: Observed, statistic: float, scaled: bool) -> tuple[float, float]:

@@ -158,7 +158,7 @@ def boundary(
         y,
         probability,
         level,
-        fitted.event_label,
+        fitted.event_over(interval),
         fitted.mean_word,
         conditions(fixed),
         tuple(panel(cells.row(row)) for row in range(min(cells.count, _MOST_PANELS))),

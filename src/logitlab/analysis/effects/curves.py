@@ -90,12 +90,12 @@ def effect(
             observed, smoother = observations(fitted, x, by if by and levels_of(spec, by) else None)
     fixed = {name: values[0] for name, values in settings.items() if name != by}
     return Effect(
-        beside(curves.levels, _flagged(curves.grid, x, curves.figures)),
+        beside(curves.levels, _flagged(curves.grid, x, curves.figures, question)),
         x,
         by,
         kind,
         question.scale_words(fitted),
-        fitted.event_label,
+        fitted.event_over(question.interval),
         _conditions(question, curves.grid, kind, fixed),
         levels_of(spec, x) is not None,
         is_logarithmic(spec, x),
@@ -139,12 +139,13 @@ def _too_many_varied() -> OptionError:
 
 def _of_levels(fitted: Fitted, question: Question, asked: _Asked, by: str | None) -> _Curves:
     strata = {} if by is None else {by: asked.settings.get(by) or typical_values(fitted, by)}
-    grid, averager = asked.grid(fitted, strata), Averager(fitted, question)
-    if asked.kind == "average":
-        figures = _averaged(averager, grid, asked.level)
-    else:
-        figures = _at_grid(question, grid, asked.level)
-    return _Curves(grid, grid.frame([asked.x, *strata]), figures, averager.notes)
+    grid = asked.grid(fitted, strata)
+    levels = grid.frame([asked.x, *strata])
+    if asked.kind != "average":
+        return _Curves(grid, levels, _at_grid(question, grid, asked.level))
+    averager = Averager(fitted, question)
+    figures = _averaged(averager, grid, asked.level)
+    return _Curves(grid, levels, figures, averager.notes)
 
 
 def _of_groups(fitted: Fitted, question: Question, asked: _Asked, by: str, groups: Groups) -> _Curves:
@@ -186,11 +187,12 @@ def _values_of_x(fitted: Fitted, x: str, settings: Settings) -> list[Any]:
     return settings.pop(x, None) or levels_of(fitted.spec, x) or values_along(fitted.spec, x, _POINTS).tolist()
 
 
-def _flagged(grid: Grid, x: str, figures: dict[str, Floats]) -> dict[str, Any]:
+def _flagged(grid: Grid, x: str, figures: dict[str, Floats], question: Question) -> dict[str, Any]:
     spec, reason = grid.fitted.spec, NOT_ESTIMABLE
     if x in spec.idle_columns:
         figures, reason = {name: np.full(grid.count, np.nan) for name in figures}, DROPPED
-    return figures | flag_columns(spec, grid.outside, ~np.isnan(figures["link"]), reason)
+    outside = grid.scenario(question.exposure(grid.count)).outside if question.advancing(grid.fitted) else grid.outside
+    return figures | flag_columns(spec, outside, ~np.isnan(figures["link"]), reason)
 
 
 def _mixing_notes(grid: Grid, x: str, kind: str) -> list[Note]:

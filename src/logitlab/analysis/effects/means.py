@@ -72,7 +72,7 @@ def means(
         beside(pd.DataFrame(cells.levels), figures),
         cells.factors,
         cells.by,
-        fitted.event_label,
+        fitted.event_over(question.interval),
         fitted.mean_word,
         question.target,
         joined([*cells.conditions(), *question.words(fitted)], "; "),

@@ -16,6 +16,7 @@ from logitlab.errors import OptionError, warn
 from logitlab.models.families.binomial import random_shares
 from logitlab.models.fitted import Fitted
 from logitlab.models.uncertainty.sampling import Replicates
+from logitlab.numerics.advancing.likelihood import equivalent_predictor
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.runtime.seeds import read_seed
 from logitlab.reading.table import Table
@@ -42,6 +43,7 @@ def simulate(fitted: Fitted, new: Table | None, n: int, seed: int | None, target
     eta = Replicates(sampler, sampler.parameters(random, n), random).linear_predictors(
         replace(scenario.predictors, groups=groups)
     )
+    eta = equivalent_predictor(scenario.predictors.design, fitted.link, fitted.estimate.coef, eta)
     values = _responses(fitted, fitted.options.link.probability(eta, scenario.exposure), trials, random).T
     if (gaps := scenario.predictors.inestimable) is not None and gaps.any():
         values = np.where(gaps[:, None], np.nan, values)

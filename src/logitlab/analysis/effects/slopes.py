@@ -62,6 +62,7 @@ def marginal_effects(
     spec, level, within = fitted.spec, require_fraction("level", level), require_names("by", by)
     groups = _grouping_among(fitted, within, target)
     question = Question.read(fitted, scale, None if groups else target, interval)
+    question.require_constant_risk(fitted, "A marginal effect")
     within = within if groups else list(dict.fromkeys(predictor_named(spec, name, keyword("by")) for name in within))
     in_terms = [
         name for name in spec.sources if any(name in term.columns for term in spec.terms) and name not in within
@@ -86,7 +87,9 @@ def marginal_effects(
         table = table.drop(columns="remark")
     by = listing(within) or None
     conditions = joined([f"over the rows of each {by}" if by else "", *whose_words(fitted, question)], "; ")
-    return MarginalEffects(table, question.scale_words(fitted), fitted.event_label, conditions, by, notes=tuple(notes))
+    return MarginalEffects(
+        table, question.scale_words(fitted), fitted.event_over(question.interval), conditions, by, notes=tuple(notes)
+    )
 
 
 def _grouping_among(fitted: Fitted, by: Sequence[str], target: str | None) -> Groups | None:

@@ -97,6 +97,10 @@ class Averager:
     question: Question
     notes: tuple[Note, ...] = ()
     within: Mask | None = None
+
+    def __post_init__(self) -> None:
+        self.question.require_constant_risk(self.fitted, "An average over the rows")
+
     for_link: bool = False
 
     @cached_property
@@ -178,7 +182,7 @@ class Averager:
         )
 
     def _at_each_binned(self, grid: Grid) -> Uncertain:
-        spec, sample, coef = self.fitted.spec, self.fitted.sample, self.fitted.estimate.coef.copy()
+        spec, sample, coef = self.fitted.spec, self.fitted.sample.predictors, self.fitted.estimate.coef.copy()
         terms = [term for term in spec.terms if set(term.columns) & set(grid.given)]
         changed = np.concatenate([np.empty(0, np.intp), *map(spec.columns_of, terms)])
         settings = grid.linear_rows().matrix[:, spec.kept[changed]]

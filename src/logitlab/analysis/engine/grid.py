@@ -13,6 +13,7 @@ import pandas as pd
 from logitlab.analysis.engine.answers import LinearRows
 from logitlab.analysis.engine.scenario import Scenario
 from logitlab.analysis.engine.settings import Settings, as_column, describe_values, held_value, shown_column, value_at
+from logitlab.design.advancing import from_the_start, over_intervals, timeline_of
 from logitlab.design.coding import Coding, code_terms, with_intercept
 from logitlab.design.columns import Column, Factor
 from logitlab.design.expressions import Evaluator
@@ -229,6 +230,28 @@ class Grid:
         return LinearRows(matrix, np.zeros(self.count) if offset is None else offset, self.outside)
 
     def scenario(self, exposure: Floats | None = None) -> Scenario:
+        """The rows over these times. A predictor that advances starts from the value at which it is given or held."""
+        steps = self.fitted.options.roles.advance
+        if exposure is None or not steps or exposure.max(initial=0.0) <= 1:
+            return self._held_still(exposure)
+        timeline = timeline_of(exposure)
+        moved = {
+            name: self._start_of(name)[timeline.owners] + step * timeline.elapsed
+            for name, step in steps
+            if step and name in self.fitted.spec.sources
+        }
+        units = self.take(timeline.owners, **moved)._held_still(None)
+        predictors = from_the_start(over_intervals(units.predictors, timeline))
+        return Scenario(predictors, timeline.any(units.outside), exposure)
+
+    def _start_of(self, name: str) -> Floats:
+        if name in self.mixed:
+            raise OptionError(f"{name} advances through the interval, so give its first value in {keyword('at')}.")
+        if name in self.given:
+            return np.asarray(self.given[name])
+        return np.full(self.count, float(held_value(self.fitted.spec, name)))
+
+    def _held_still(self, exposure: Floats | None) -> Scenario:
         spec, rows = self.fitted.spec, Rows({}, self.labels, self.count)
         codes = {group.name: find_groups(spec, group, rows) for group in spec.formula.groups}
         if not (self._mixed_variables or self._free_nested or self._separately_mixed):

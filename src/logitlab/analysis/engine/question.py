@@ -9,8 +9,9 @@ from logitlab.arguments import name_or_number, require_choice
 from logitlab.errors import NotApplicableError, OptionError
 from logitlab.messages import keyword
 from logitlab.models.fitted import Fitted
+from logitlab.models.uncertainty.advancing import needs_constant_risk
 from logitlab.numerics.arrays import Floats
-from logitlab.reading.cells import label
+from logitlab.wording import listing
 
 TARGETS = ("population", "typical", "group")
 
@@ -63,6 +64,16 @@ class Question:
     def exposure(self, count: int) -> Floats | None:
         return None if self.interval is None else np.full(count, self.interval)
 
+    def advancing(self, fitted: Fitted) -> list[str]:
+        """The predictors that move within the interval."""
+        if self.interval is None or self.interval <= 1:
+            return []
+        return [name for name, step in fitted.options.roles.advance if step and name in fitted.spec.sources]
+
+    def require_constant_risk(self, fitted: Fitted, subject: str) -> None:
+        if self.advancing(fitted):
+            raise needs_constant_risk(subject)
+
     def averages_groups(self, fitted: Fitted) -> bool:
         return fitted.has_group_effects and self.target != "typical"
 
@@ -72,10 +83,10 @@ class Question:
     def words(self, fitted: Fitted) -> list[str]:
         """Whose probability it is, and over what time, where the model leaves that open."""
         words = [_TARGET_WORDS[self.target]] if fitted.has_group_effects else []
-        if self.interval is not None:
-            words.append(f"over {label(self.interval)} units of time")
-        elif fitted.is_timed:
-            words.append("over one unit of time")
+        if self.interval is not None or fitted.is_timed:
+            words.append(f"over {fitted.time_unit.span(self.interval)}")
+        if moving := self.advancing(fitted):
+            words[-1] += f" from the stated {listing(moving)}"
         return words
 
 

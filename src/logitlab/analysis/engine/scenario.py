@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from logitlab.analysis.engine.question import read_interval
+from logitlab.design.advancing import build_advancing, from_the_start, rows_by_unit, timeline_of
 from logitlab.design.columns import find_column, has_column
 from logitlab.design.sample import Sample
-from logitlab.design.spec import DesignSpec, Labelled, Predictors, build, outside_ranges, read_rows
+from logitlab.design.spec import DesignSpec, Labelled, Predictors, Rows, build, outside_ranges, read_rows
 from logitlab.design.used_rows import read_amounts, read_exposure
 from logitlab.errors import NotApplicableError, Note
 from logitlab.models.fitted import Fitted
@@ -67,14 +68,25 @@ def given_rows(fitted: Fitted, new: Table | None, interval: Any = None) -> Given
     new = new.without(fitted.options.missing)
     spec, frame, own = fitted.spec, new.frame, own_interval(fitted, new.frame) if asked is None else None
     rows = read_rows(spec, frame) if own is None else read_rows(spec, frame, read_amounts(frame, own))
-    predictors, time = build(spec, rows), own if asked is None else asked
-    outside = outside_ranges(spec, rows.columns, rows.count)
+    time = own if asked is None else asked
+    exposure = None if time is None else read_exposure(frame, time, rows.positions)
+    predictors, outside = _built(fitted, rows, exposure)
     notes = new.notes_on(spec.sources) + _code_doubts(spec, frame)
     if predictors.unsupported is not None and predictors.unsupported.any():
         outside |= predictors.unsupported
         notes.append(_unsupported_doubt(predictors))
-    exposure = None if time is None else read_exposure(frame, time, rows.positions)
     return GivenRows(frame, rows.positions, Scenario(predictors, outside, exposure), tuple(notes))
+
+
+def _built(fitted: Fitted, rows: Rows, exposure: Floats | None) -> tuple[Predictors, Mask]:
+    """The rows' right-hand side, and which of them leave the range of the data at any time in their interval."""
+    spec, steps = fitted.spec, fitted.options.roles.advance
+    if exposure is None or not steps or not rows.count:
+        return build(spec, rows), outside_ranges(spec, rows.columns, rows.count)
+    timeline = timeline_of(exposure)
+    units = rows_by_unit(rows, steps, timeline)
+    outside = timeline.any(outside_ranges(spec, units.columns, units.count))
+    return from_the_start(build_advancing(spec, units, timeline)), outside
 
 
 def _fitted_rows(fitted: Fitted, asked: str | float | None) -> GivenRows:
@@ -84,7 +96,11 @@ def _fitted_rows(fitted: Fitted, asked: str | float | None) -> GivenRows:
     time = own_interval(fitted, frame) if asked is None else asked
     with fitted.table.numbering_rows():
         exposure = None if time is None else read_exposure(frame, time, sample.positions)
-    return GivenRows(frame, sample.positions, replace(Scenario.of_sample(sample), exposure=exposure))
+        scenario = replace(Scenario.of_sample(sample), exposure=exposure)
+        if fitted.options.roles.advance and asked is not None:
+            predictors, outside = _built(fitted, fitted.used_columns(), exposure)
+            scenario = Scenario(replace(predictors, groups=sample.groups), outside, exposure)
+    return GivenRows(frame, sample.positions, scenario)
 
 
 def _unsupported_doubt(predictors: Predictors) -> Note:

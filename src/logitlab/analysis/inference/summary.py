@@ -8,10 +8,13 @@ import pandas as pd
 from logitlab.analysis.groups.variances import variance_table
 from logitlab.analysis.posterior.summary import sampling_summary
 from logitlab.analysis.result import Result
+from logitlab.design.advancing import growth_words
 from logitlab.design.bases import weighted_quantiles
+from logitlab.design.response import event_label
 from logitlab.models.allowance import Directions
 from logitlab.models.fitted import Fitted
 from logitlab.models.statistics import Statistics
+from logitlab.numerics.advancing.likelihood import equivalent_predictor
 from logitlab.wording import counted, one_line
 
 
@@ -117,8 +120,11 @@ def what_was_modelled(fitted: Fitted) -> str:
     else:
         share = f"{round(figures.events, 2):,.10g} of {counted(figures.trials, 'trial')} in {rows}"
     if roles.interval is not None:
-        share += f"; the model is for one unit of {roles.interval if isinstance(roles.interval, str) else 'time'}"
-    return f"{fitted.event_label}: {share}"
+        named = isinstance(roles.interval, str) and fitted.time_unit.name is None
+        share += f"; the model is for {f'one unit of {roles.interval}' if named else fitted.time_unit.span()}"
+    if roles.advance:
+        share += f", after each of which {growth_words(roles.advance)}"
+    return f"{event_label(fitted.spec.formula.response, fitted.response)}: {share}"
 
 
 def term_index(fitted: Fitted) -> pd.Index:
@@ -142,7 +148,8 @@ def coefficient_table(fitted: Fitted) -> pd.DataFrame:
 
 def _residual_quartiles(fitted: Fitted) -> tuple[float, ...]:
     family, sample = fitted.family, fitted.population.fitting_sample(fitted.sample, fitted.link)
-    eta = sample.design.times(fitted.estimate.coef, sample.offset)
+    coef = fitted.estimate.coef
+    eta = equivalent_predictor(sample.design, fitted.link, coef, sample.design.times(coef, sample.offset))
     residuals = family.deviance_residuals(family.outcome_of(sample, fitted.link), eta)
     shares = np.linspace(0, 1, 5)
     return tuple(weighted_quantiles(residuals / np.sqrt(sample.frequencies), shares, sample.weights).tolist())

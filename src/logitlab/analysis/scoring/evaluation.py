@@ -112,14 +112,16 @@ def evaluate(
     per_unit = lengths_reveal_outcomes(fitted, sample)
     if per_unit:
         notes.append(PER_UNIT)
-    scored = replace(score(fitted, sample, chosen, weights, per_unit).within(clusters), identity=identity)
+    scored = score(fitted, sample, chosen, weights, per_unit).within(clusters).of_rows(identity)
     result = annotated_evaluation(fitted, scored, rule, chosen, level, notes)
     points = Points(table.frame, replace(sample, exposure=None) if per_unit else sample)
     picture = partial(_decision_boundary, fitted, points, result.threshold, chosen)
     result = replace(result, boundary=picture)
     if by is None:
         return result
-    return by_group(result, scored, by, read_labels(table.frame, by)[sample.table_rows].without_unused())
+    return by_group(
+        result, scored, by, read_labels(table.frame, by)[scored.by_score(sample.table_rows)].without_unused()
+    )
 
 
 def _are_the_fitted_rows(fitted: Fitted, sample: Sample, identity: RowIdentity) -> bool:

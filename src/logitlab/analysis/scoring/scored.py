@@ -16,7 +16,8 @@ from logitlab.models.exposure import SPANS, deaths_gather_in_short_rows, in_unit
 from logitlab.models.families.binomial import Binomial
 from logitlab.models.fitted import Fitted
 from logitlab.models.population import UNWEIGHTED, ClassWeights
-from logitlab.numerics.arrays import Codes, Floats, take_optional
+from logitlab.numerics.advancing.design import if_moving
+from logitlab.numerics.arrays import Codes, Floats, Ints, take_optional
 from logitlab.numerics.likelihood.objective import maximize_likelihood
 from logitlab.numerics.linalg.basis import find_basis
 from logitlab.numerics.linalg.matrix import Design
@@ -30,6 +31,7 @@ class Scored:
     `clusters` has each row's cluster in every grouping whose rows are not independent. `identity` says which rows of
     which table these are, if they come from one. `small_sample` says whether limits allow for few clusters.
     `copies` has each row's frequency if the row is the unit, and not its trials, as for a beta-binomial count.
+    `owners` has each score's row of the sample, if rows were written out by unit of time.
     """
 
     scores: Floats
@@ -40,10 +42,18 @@ class Scored:
     identity: RowIdentity | None = None
     small_sample: bool = True
     copies: Floats | None = None
+    owners: Ints | None = None
+
+    def by_score(self, by_row: Any) -> Any:
+        """One value for each score, from one for each row of the sample."""
+        return by_row if self.owners is None else by_row[self.owners]
+
+    def of_rows(self, identity: RowIdentity) -> "Scored":
+        return replace(self, identity=replace(identity, rows=self.by_score(identity.rows)))
 
     def within(self, clusters: tuple[Codes, ...]) -> "Scored":
         """With these further groupings."""
-        return replace(self, clusters=(*clusters, *self.clusters))
+        return replace(self, clusters=(*map(self.by_score, clusters), *self.clusters))
 
     def take(self, rows: Any) -> "Scored":
         clusters = tuple(codes[rows] for codes in self.clusters)
@@ -110,11 +120,14 @@ def score(
 
     If a row's length gives its outcome away, only the second is valid, and it is used.
     """
+    owners = None
     if sample.exposure is not None and (per_unit or fitted.has_note(SPANS)):
+        moving = if_moving(sample.design)
+        owners = None if moving is None else moving.timeline.owners
         sample = in_units_of_time(sample, fitted.link)
     probability = each_row(fitted, Scenario.of_sample(sample), target).probability
     events, others = sample.weighted(sample.events), sample.weighted(sample.trials - sample.events)
-    scored = Scored(probability, events, others, weights, small_sample=fitted.options.small_sample)
+    scored = Scored(probability, events, others, weights, small_sample=fitted.options.small_sample, owners=owners)
     if fitted.family.independent_trials:
         return scored
     return replace(scored, clusters=(sample.table_rows.astype(np.int32),), copies=sample.frequencies)

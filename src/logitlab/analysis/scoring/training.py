@@ -59,7 +59,7 @@ class Trainer:
     @staticmethod
     def of(fitted: Fitted, seed: int) -> "Trainer":
         options = replace(fitted.options, method=fitted.method.with_seed(seed), robust=None)
-        rows = fitted.used_columns() if fitted.spec.constants else None
+        rows = fitted.used_columns() if fitted.spec.constants and not options.roles.advance else None
         return Trainer(replace(fitted, data=None, options=options), fitted.sample, rows)
 
     def train(self, training: Floats) -> Trained | str:
@@ -107,7 +107,7 @@ class Trainer:
         """A large plain fit on the rows where they lie, the held-out ones weighing nothing. None if in any doubt."""
         fitted, sample = self.fitted, self.sample
         plain = fitted.method.plain_likelihood and fitted.population.fairly_sampled and not fitted.family.parameters
-        if sample.rows < _LARGE or not plain or self.rows is not None:
+        if sample.rows < _LARGE or not plain or self.rows is not None or fitted.options.roles.advance:
             return None
         outcome = fitted.family.outcome_of(replace(sample, weights=training), fitted.link)
         start = self._basis.to_working(fitted.estimate.coef)

@@ -183,12 +183,15 @@ def _run_fold(trainer: Trainer, job: _FoldJob) -> _Fold:
         own = trained.scored(np.flatnonzero(training), training[training > 0])
         threshold = threshold.threshold(own.tally) if isinstance(threshold, Rule) else threshold
     scored = trained.scored(held, copies)
+    scored_rows = scored.by_score(held)
     measures |= {"status": _SCORED if scored.has_both_outcomes else _ONE_CLASS, "threshold": threshold}
-    fold = _Fold(measures | measures_of(scored, threshold), _ranked_in_fold(job.split, trainer.sample, held, scored))
+    fold = _Fold(
+        measures | measures_of(scored, threshold), _ranked_in_fold(job.split, trainer.sample, scored_rows, scored)
+    )
     if not job.pooled:
         return fold
     return fold._replace(
-        rows=held,
+        rows=scored_rows,
         scored=scored.take(slice(None)),  # A copy without its sorted scores, which would double what is sent back.
         per_unit=trained.scored(held, copies, per_unit=True) if trainer.fitted.is_timed else None,
         training=own if job.alone else None,
@@ -217,7 +220,7 @@ def _run_pair(trainer: Trainer, pair: tuple[Split, Split]) -> list[Ranked]:
 def _own_scores(fitted: Fitted) -> Scored:
     sample = fitted.sample
     scored = score(fitted, sample, "population", fitted.population.class_weights(sample))
-    return replace(scored.within(fitted_clusters(sample)), identity=fitted.identity_of(fitted.table, sample))
+    return scored.within(fitted_clusters(sample)).of_rows(fitted.identity_of(fitted.table, sample))
 
 
 def _pooled_evaluation(fitted: Fitted, done: list[_Fold]) -> Evaluation:

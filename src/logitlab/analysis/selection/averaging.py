@@ -109,6 +109,7 @@ def _require_one_meaning(fits: Sequence[Fitted]) -> None:
     """Models that can be compared may still give probabilities of different things."""
     meanings: dict[str, set[object]] = {
         "interval": {fit.options.roles.interval for fit in fits},
+        "advance": {fit.options.roles.advance for fit in fits},
         "survival": {fit.link.survival for fit in fits},
     }
     for option, values in meanings.items():

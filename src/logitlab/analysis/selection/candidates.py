@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from logitlab.arguments import require_names
+from logitlab.design.advancing import columns_by_unit, matrix_like
 from logitlab.design.coding import code_terms
 from logitlab.design.columns import Column
 from logitlab.design.expressions import Evaluator
@@ -76,7 +77,7 @@ class _Pool:
             terms = Terms(self.sample.intercept, tuple(self.spec.terms[term] for term in model))
             coding, start = code_terms(terms, self.spec.shapes), None
             coded, columns = dict(zip(model, coding.terms, strict=True)), np.arange(len(coding.names))
-            sample = replace(self.sample, design=coding.matrix(self.values, self.sample.rows))
+            sample = replace(self.sample, design=matrix_like(self.sample.design, coding, self.values))
         try:
             estimate, kept = refit_estimable(sample, self.options, start)
         except LogitlabError as error:
@@ -256,7 +257,7 @@ def _pool_of(fitted: Fitted, scope: str | None) -> tuple[_Pool, Ints]:
             start = None
     values = None
     if not _has_one_coding(spec):
-        used = used_columns(spec, sample, table.frame)
+        used = columns_by_unit(used_columns(spec, sample, table.frame), options.roles.advance, sample.design)
         values = values_of(
             spec, Evaluator(used.columns, used.count, used.positions, spec.constants), spec.formula.fixed.variables
         )

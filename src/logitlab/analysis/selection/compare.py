@@ -261,6 +261,12 @@ def _holds(outer: GroupTerm, inner: GroupTerm) -> bool:
     )
 
 
+def _advance_alike(smaller: Fitted, larger: Fitted) -> bool:
+    """Whether the smaller model's predictors move in the same way in both."""
+    inner, outer = (dict(fit.options.roles.advance) for fit in (smaller, larger))
+    return all(inner.get(name, 0.0) == outer.get(name, 0.0) for name in smaller.spec.sources)
+
+
 def _is_nested(smaller: Fitted, larger: Fitted) -> bool:
     """Whether the smaller model is a special case of the larger, however its formula is written."""
     inner, outer, groups = smaller.sample, larger.sample, larger.spec.formula.groups
@@ -269,6 +275,7 @@ def _is_nested(smaller: Fitted, larger: Fitted) -> bool:
         smaller.link.plain != larger.link.plain
         or smaller.family.name not in (larger.family.name, limit)
         or not np.array_equal(np.asarray(inner.exposure), np.asarray(outer.exposure))
+        or not _advance_alike(smaller, larger)
         or not all(any(_holds(own, group) for own in groups) for group in smaller.spec.formula.groups)
     ):
         return False

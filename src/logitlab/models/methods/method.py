@@ -56,6 +56,8 @@ class Method(ABC):
     with_smooths: ClassVar[bool] = False
     # Whether it can estimate a family's own parameters, such as a precision.
     fits_any_family: ClassVar[bool] = False
+    # Whether it takes its likelihood from the problem, and so follows predictors that advance within an interval.
+    follows_advance: ClassVar[bool] = False
     # Whether robust= and weighted classes may replace its covariance by a sandwich.
     takes_sandwich: ClassVar[bool] = False
     # What its fits are compared by: "likelihood" (AIC and ratio tests), "loo" (leaving rows out), or nothing.

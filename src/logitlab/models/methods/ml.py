@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from logitlab.models.advancing import AdvancingProblem
 from logitlab.models.estimate import Estimate
 from logitlab.models.families.binomial import Binomial
 from logitlab.models.methods.method import (
@@ -20,7 +21,7 @@ from logitlab.models.methods.method import (
 from logitlab.models.problem import Problem
 from logitlab.models.separation import Separated
 from logitlab.numerics.arrays import Floats
-from logitlab.numerics.likelihood.objective import log_likelihood, maximize_likelihood
+from logitlab.numerics.likelihood.objective import maximize_likelihood
 from logitlab.numerics.likelihood.own_parameters import maximize_jointly
 from logitlab.numerics.likelihood.separation import Separation, find_separation
 from logitlab.numerics.linalg.basis import Basis
@@ -33,6 +34,7 @@ class MaximumLikelihood(Method):
     name = "ml"
     takes_sandwich = True
     plain_likelihood = True
+    follows_advance = True
     fits_any_family = True
     citation = Citation(
         "McCullagh & Nelder 1989",
@@ -52,7 +54,7 @@ class MaximumLikelihood(Method):
     def criterion(self, problem: Problem) -> Criterion:
         if problem.family.parameters:
             return partial(_maximum_with_own_parameters, problem)
-        return criterion_of(log_likelihood(problem.basis.design, problem.outcome))
+        return criterion_of(problem.likelihood())
 
 
 def finite_optimum(problem: Problem) -> newton.Optimum:
@@ -60,6 +62,8 @@ def finite_optimum(problem: Problem) -> newton.Optimum:
 
     Any other family starts from it, and is separated exactly when the binomial is.
     """
+    if isinstance(problem, AdvancingProblem):
+        return problem.finite_optimum()
     outcome = Binomial().outcome_of(problem.sample, problem.link)
     if problem.sample.smooths:
         return _with_straight_smooths(problem)

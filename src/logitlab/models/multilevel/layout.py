@@ -146,7 +146,7 @@ def arrange_groups(terms: tuple[Grouping, ...]) -> tuple[dict[str, Ints], Effect
 
 def lay_out(problem: Problem, likelihood: Callable[..., Marginal] = Marginal) -> Layout:
     """Sort the rows and order the effects, the factor with the most first."""
-    terms, design, outcome = problem.sample.groups, problem.basis.design, problem.outcome
+    terms, design = problem.sample.groups, problem.basis.design
     used, effects = arrange_groups(terms)
     names, cells, count = list(used), effects.cells, sum(len(term.effects) for term in terms)
     in_order = slice(None) if cells.order is None else cells.order
@@ -164,7 +164,9 @@ def lay_out(problem: Problem, likelihood: Callable[..., Marginal] = Marginal) ->
         blocks[place] = Block(term, mixing, own, places, used[term.name], groups, mixed)
         entries += [(covariate, effect) for covariate in own for effect in own]
         first = own.stop
-    marginal = likelihood(design, outcome, effects, covariates, np.array(entries), cells.order)
+    marginal = problem.marginal(
+        lambda outcome: likelihood(design, outcome, effects, covariates, np.array(entries), cells.order)
+    )
     return Layout(marginal, tuple(blocks[place] for place in range(len(terms))), problem.family)
 
 

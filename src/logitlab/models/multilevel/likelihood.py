@@ -35,6 +35,7 @@ class MarginalLikelihood(Method):
     without_groups = False
     with_smooths = True
     fits_any_family = True
+    follows_advance = True
     citation = Citation(
         "Pinheiro & Bates 1995",
         "Pinheiro, J. C. & Bates, D. M. (1995). Approximations to the log-likelihood function in the nonlinear mixed-"

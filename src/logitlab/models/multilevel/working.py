@@ -173,6 +173,7 @@ def generalized_root(information: Floats, least: float | None = None) -> Floats:
 
 def linearize(problem: Problem, estimate: Estimate) -> WorkingModel | None:
     """None if no term has few groups, and no precision rests on few rows."""
+    problem = problem.near(estimate.coef)
     sample, design = problem.sample, problem.basis.design
     places = _with_few_groups(sample.groups, design.width)
     # A term with many groups has more rows still, and would take up most of their variance.

@@ -67,6 +67,8 @@ def _require_plain(formula: Formula, options: Options) -> None:
         raise needs_memory(f"A model with a smooth such as {formula.smooths[0].label}")
     if not options.method.plain_likelihood:
         raise needs_memory(f"A fit by {options.method.title}")
+    if options.roles.advance:
+        raise needs_memory(f"A fit with {keyword('advance')}")
     if not options.population.fairly_sampled:
         raise needs_memory(f"The correction for {keyword('prevalence')}")
     if not options.family.independent_trials:

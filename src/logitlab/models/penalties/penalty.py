@@ -11,7 +11,7 @@ from logitlab.models.estimate import Estimate
 from logitlab.models.methods.method import Method, estimate_at, not_converged
 from logitlab.models.problem import Problem
 from logitlab.numerics.arrays import Floats, Ints
-from logitlab.numerics.likelihood.objective import log_likelihood, null_start
+from logitlab.numerics.likelihood.objective import null_start
 from logitlab.numerics.linalg.basis import Basis
 from logitlab.numerics.optimize import newton
 
@@ -44,13 +44,14 @@ class Penalty(Method):
     takes_sandwich = True
     compared_by = None
     shrinks = True
+    follows_advance = True
 
     @abstractmethod
     def blocks(self, problem: Problem) -> Sequence[PenaltyBlock]: ...
 
     def estimate(self, problem: Problem) -> Estimate:
         basis, start = problem.basis, problem.working_start
-        objective = penalized(log_likelihood(basis.design, problem.outcome), self.blocks(problem), basis)
+        objective = penalized(problem.likelihood(), self.blocks(problem), basis)
         optimum = newton.maximize(objective, null_start(basis, problem.outcome) if start is None else start)
         if not optimum.converged:
             raise not_converged(f"The {self.name} fit", optimum.steps)

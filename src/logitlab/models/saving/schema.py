@@ -116,6 +116,10 @@ def _read_method(values: Any) -> Method:
     return (Published if name == Published.name else METHODS[name])(**_SETTINGS.read(values["settings"]))
 
 
+def _read_steps(values: Any) -> tuple[tuple[str, float], ...]:
+    return tuple(sorted((name, float(step)) for name, step in by_name(NUMBER).read(values).items()))
+
+
 def _read_options(roles: Roles, family: Family, **others: Any) -> Options:
     return Options(replace(roles, continuous=family.continuous), family=family, **others)
 
@@ -130,6 +134,7 @@ _OPTIONS = record(
         interval=_NAME_OR_NUMBER,
         cluster=optional(TEXT),
         quasi=FLAG,
+        advance=Codec(dict, _read_steps),
     ),
     family=Codec(lambda family: family.name, lambda name: FAMILIES[name]()),
     link=Attribute("link_name", TEXT),

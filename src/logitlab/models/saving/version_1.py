@@ -30,7 +30,7 @@ def to_version_2(model: Any) -> dict[str, Any]:
             **{key: spec[key] for key in ("constants", "group_levels", "aliased")},
         },
         "options": {
-            "roles": options["roles"],
+            "roles": options["roles"] | {"advance": {}},
             "family": "binomial",
             "link": options["link_name"],
             "method": method,

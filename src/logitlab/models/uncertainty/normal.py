@@ -7,6 +7,7 @@ import numpy as np
 
 from logitlab.design.sample import Sample
 from logitlab.design.spec import Grouping, Predictors
+from logitlab.models.advancing import with_outcome_at
 from logitlab.models.allowance import Directions
 from logitlab.models.estimate import Estimate
 from logitlab.models.families.family import Family
@@ -224,7 +225,7 @@ class NormalUncertainty(Uncertainty):
 
     def calibrated(self, history: Sample, family: Family) -> tuple[Estimate, Posterior]:
         estimate = self.estimate
-        conditional = Conditional(history, family.outcome_of(history, self.link), estimate)
+        conditional = Conditional(*with_outcome_at(history, family, self.link, estimate.coef), estimate)
         groups = []
         for term, (group, rows) in enumerate(zip(estimate.groups, history.groups, strict=True)):
             _, covariances = conditional.covariance(term, term)

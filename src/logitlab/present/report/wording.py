@@ -7,6 +7,7 @@ from typing import Any
 
 from logitlab.analysis.effects.ratios import OddsRatios
 from logitlab.analysis.scoring.validation import Validation
+from logitlab.design.advancing import growth_words
 from logitlab.models.fitted import Fitted
 from logitlab.models.methods.method import Citation
 from logitlab.models.tables import METHODS
@@ -138,7 +139,12 @@ def _say_what_was_modelled(paragraph: _Paragraph, fitted: Fitted) -> None:
     )
     if formula.groups:
         paragraph.add(f"Normal group effects were included as {listing(group.text for group in formula.groups)}")
-    if fitted.is_timed:
+    if steps := fitted.options.roles.advance:
+        paragraph.add(
+            f"A row's survival was the product of its survival through each {fitted.time_unit.name or 'unit of time'} "
+            f"of its interval, after each of which {growth_words(steps)}"
+        )
+    elif fitted.is_timed:
         over_time = "p^t" if fitted.link.survival else "1 − (1 − p)^t"
         paragraph.add(f"A row exposed for t units of time had the probability {over_time}")
 

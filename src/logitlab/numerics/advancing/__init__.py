@@ -1,0 +1,1 @@
+"""Rows whose predictors move within their interval, so that each unit of time has its own risk."""
