@@ -1,6 +1,6 @@
 """The public calls for lists of trees: their stand's measures, and their survival."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any
 
@@ -9,18 +9,28 @@ import pandas as pd
 from logitlab.api.fields import fitted_of
 from logitlab.api.fit import Fit
 from logitlab.errors import warn, warned
-from logitlab.reading.table import as_table, without_missing
+from logitlab.reading.table import as_table
 from logitlab.studies.stands import metrics, projection
+from logitlab.studies.stands.regime import Management
 
 
 def project(
     fit: Fit,
     trees: Any,
     periods: int,
-    grow: Callable[..., Any] | None = None,
+    grow: Callable[..., Any] | Mapping[str, float | str] | None = None,
     mode: str = "expected",
     *,
+    subset: str | None = None,
     interval: float | None = None,
+    thin: float | str | None = None,
+    thin_where: str | None = None,
+    ingrowth: float | str | None = None,
+    recruits: Any = None,
+    stand: str | Sequence[str] | None = None,
+    diameter: str | None = None,
+    diameter_unit: str | None = None,
+    hold: str | Sequence[str] | None = None,
     expansion: str | None = None,
     count: str | None = None,
     by: str | Sequence[str] | None = None,
@@ -35,6 +45,9 @@ def project(
     A group's effect persists through all periods. The limits carry that effect and the coefficients' uncertainty.
     The rows may be trees, nests or anything else that dies.
 
+    A period starts with thinning. Then trees die, the others grow, and recruits join. Once anything grows, is thinned
+    or joins, the predictors that are measures of the stand, as `stand_metrics` names them, follow the trees.
+
     Parameters
     ----------
     fit : Fit
@@ -43,15 +56,35 @@ def project(
         One row for each tree that is alive at the start, with its predictors and its group. If the table has the
         model's 0/1 response, the rows that it marks as dead are left out.
     periods : int
-    grow : function, optional
-        Called between periods as `grow(trees)`, or `grow(trees, period)` with the period just ended. It returns
-        the table with new predictors, and may remove or add rows. The column of expansion factors holds what is
-        left of each row; in the stochastic mode the dead are gone.
+    grow : dict or function, optional
+        What each column gains in a period, as a number or an expression: `{"dbh": "2.5 - 0.04 * basal_area"}`.
+        A function is called between periods as `grow(trees)`, or `grow(trees, period)` with the period just ended.
+        It returns the table with new predictors, and may remove or add rows. The column of expansion factors holds
+        what is left of each row; in the stochastic mode the dead are gone.
     mode : {"expected", "stochastic"}
         Reduce each row's expansion factor by its probability of dying, with limits for the expected survivors; or draw
         the deaths, with limits for the actual survivors.
+    subset : str, optional
+        The rows to start from: `"year == 2020 & status == 'alive'"`.
     interval : float, optional
         The length of a period in the model's units of time. By default, one unit.
+    thin : float or str, optional
+        The share of the trees that is removed at the start of each period, as a number or an expression.
+    thin_where : str, optional
+        Which trees that concerns. As in every expression, `period` counts from 1: `"period == 2 & dbh < 12"`.
+    ingrowth : float or str, optional
+        How many trees join each stand at the end of each period, in the units of the expansion factors.
+    recruits : dict, table or path, optional
+        What they are like: `{"dbh": 3, "species": "birch"}`. What a stand's trees all share is copied. Several rows
+        are several kinds, in the proportion of their expansion factors, and each goes to its own stand if it has one.
+    stand : str or list of str, optional
+        The columns that say which trees compete. By default they are found from the measures.
+    diameter : str, optional
+        The column of diameters. By default `dbh`, or the only one that is named like it.
+    diameter_unit : {"mm", "cm", "m", "in"}, optional
+        Gives the table's basal area in m², or for inches in ft². It is needed only without a column `basal_area`.
+    hold : str or list of str, optional
+        Measures of the stand that are to stay as they are.
     expansion : str, optional
         The column that says how many trees each row stands for. By default the column `expansion` if there is one,
         and otherwise 1. In the stochastic mode a row lives or dies as a whole, as the measured tree does.
@@ -70,20 +103,45 @@ def project(
     Returns
     -------
     Projection
-        `.table` has the group, `period` (0 is the start), `survivors`, `lower` and `upper`.
+        `.table` has the group, `period` (0 is the start), `survivors`, `lower`, `upper`, `deaths`, `removals`,
+        `recruits` and, if it is known, `basal_area`. `.trees` is the final list. `.moved` and `.held` name columns.
 
     Examples
     --------
     >>> pines = ll.example("pines")
     >>> fit = ll.fit("dead ~ I(1/dbh) + (1 | stand)", pines, interval="years")
-    >>> table = ll.project(fit, pines[pines["dead"] == 0], periods=10, interval=5).table
+    >>> table = ll.project(fit, pines, periods=10, grow={"dbh": 0.8}, interval=5).table
     >>> list(table.columns)
-    ['stand', 'period', 'survivors', 'lower', 'upper']
+    ['stand', 'period', 'survivors', 'lower', 'upper', 'deaths', 'removals', 'recruits', 'basal_area']
     """
-    options = (periods, grow, mode, interval, expansion, count, by, target, level, replicates, seed, executor)
+    management = Management(
+        grow=grow,
+        thin=thin,
+        thin_where=thin_where,
+        ingrowth=ingrowth,
+        recruits=recruits,
+        stand=stand,
+        diameter=diameter,
+        diameter_unit=diameter_unit,
+        hold=hold,
+    )
+    request = projection.Request(
+        periods=periods,
+        management=management,
+        mode=mode,
+        subset=subset,
+        interval=interval,
+        expansion=expansion,
+        count=count,
+        by=by,
+        target=target,
+        level=level,
+        replicates=replicates,
+        seed=seed,
+        executor=executor,
+    )
     fitted = fitted_of(fit)
-    table = without_missing(trees, fitted.options.missing)
-    return warned(projection.project(fitted, table, projection.Request(*options)))
+    return warned(projection.project(fitted, as_table(trees, fitted.options.missing), request))
 
 
 def stand_metrics(
@@ -98,14 +156,21 @@ def stand_metrics(
     expansion: str | None = None,
     species: str | None = None,
     units: str = "metric",
+    time: str | bool | None = None,
+    id: str | Sequence[str] | None = None,
+    status: str | None = None,
+    event: Any = None,
+    removed: Any = None,
+    alive: Any = None,
+    fill: bool = False,
 ) -> pd.DataFrame:
-    """Add the measures of crowding that mortality models use to a list of living trees.
+    """Add the measures of crowding that mortality models use to a list of trees, from one census or several.
 
     Parameters
     ----------
     trees : table or path
     stand : str, list of str or None
-        The columns that say which trees compete. Add the year if the table holds several measurements.
+        The columns that say which trees compete.
     diameter : str
         The column of diameters at breast height.
     diameter_unit : {"mm", "cm", "m", "in"}
@@ -121,6 +186,18 @@ def stand_metrics(
         Adds each species' share of the basal area, as `share_pine` and so on.
     units : {"metric", "imperial"}
         The results are in m²/ha, cm and trees/ha, or in ft²/acre, inches and trees/acre.
+    time : str or False, optional
+        The column that tells the censuses apart. Without it, a table that seems to hold several is refused. False says
+        that the rows are one census.
+    id : str or list of str, optional
+        The column that names a tree within its stand and plot. A living tree that has no diameter or no row in a
+        census then counts with a diameter from its other censuses.
+    status : str, optional
+        The column that says which trees were dead or removed at their row's census. They add nothing to the stand.
+    event, removed, alive : optional
+        Its values, as in `remeasurements`.
+    fill : bool
+        Count any other living tree without a diameter as a mean tree of its stand. Otherwise it is an error.
 
     Returns
     -------
@@ -135,7 +212,24 @@ def stand_metrics(
     >>> found[["basal_area", "larger_share"]].round(2).to_numpy().tolist()
     [[19.63, 0.64], [19.63, 0.0]]
     """
-    inventory = metrics.Inventory(stand, diameter, diameter_unit, area, area_unit, plot, species, expansion, units)
+    inventory = metrics.Inventory(
+        stand=stand,
+        diameter=diameter,
+        diameter_unit=diameter_unit,
+        area=area,
+        area_unit=area_unit,
+        plot=plot,
+        species=species,
+        expansion=expansion,
+        units=units,
+        time=time,
+        id=id,
+        status=status,
+        event=event,
+        removed=removed,
+        alive=alive,
+        fill=fill,
+    )
     frame, notes = metrics.stand_metrics(as_table(trees), inventory)
     warn(notes)
     return frame

@@ -162,8 +162,8 @@ def compare_methods(
     formula : str
     data : table or path
     methods : list of str, optional
-        By default "ml" (without the group terms), "mql1", "mql1_quasi", "pql2", "pql2_quasi", "laplace" and
-        "quadrature". The ending "_quasi" frees the scale.
+        By default "ml" (without the group terms), "mql1", "mql1_quasi", "pql2", "pql2_quasi", "laplace", and
+        "quadrature" or, for group terms that it cannot take, "ep". The ending "_quasi" frees the scale.
     threshold : float, optional
         By default the share of events.
     event, trials, weights, link, interval, survival, missing

@@ -16,6 +16,7 @@ from logitlab.cli import (
     inverse,
     maps,
     report,
+    saved,
     selection,
     stands,
     studies,
@@ -39,9 +40,11 @@ app = App(
 _COMMANDS: list[Any] = [
     report.report,
     fitting.fit,
+    saved.from_coefficients,
     fitting.predict,
     checking.check,
     checking.validate,
+    saved.evaluate,
     inference.tests,
     inference.means,
     inference.contrasts,
@@ -51,6 +54,7 @@ _COMMANDS: list[Any] = [
     selection.average,
     inverse.solve,
     inverse.boundary,
+    stands.stand_metrics,
     visits.remeasurements,
     stands.calibrate,
     stands.project,
@@ -60,6 +64,7 @@ _COMMANDS: list[Any] = [
 ]
 for _order, _command in enumerate(_COMMANDS):
     app.command(_command, sort_key=_order)
+app.command(studies.balanced_sample, name="balance", sort_key=len(_COMMANDS))
 _study = App(name="study", help="Run a whole study: balance, percent or methods.", sort_key=len(_COMMANDS))
 app.command(_study)
 _STUDIES: list[Any] = [studies.balance, studies.percent, studies.methods]

@@ -8,6 +8,12 @@ import logitlab as ll
 from logitlab.cli.inputs import Data, Formula, Model, number_or_text
 from logitlab.cli.outputs import PicturedOutput
 
+Threshold = Annotated[str, Parameter(help="A probability, or youden, equal, correct or prevalence.")]
+Recall = Annotated[float | None, Parameter(help="Choose the threshold that reaches this recall.")]
+Costs = Annotated[
+    tuple[float, float] | None, Parameter(help="Choose it by the costs of a false positive and negative.")
+]
+
 
 def check(
     data: Data,
@@ -34,11 +40,9 @@ def validate(
     spatial_blocks: Annotated[tuple[str, str, float] | None, Parameter(help="Hold out squares: X Y SIZE.")] = None,
     holdout: Annotated[str | None, Parameter(help='Hold out the rows that meet a condition: "year == 2020".')] = None,
     bootstrap: Annotated[int | None, Parameter(help="Score the rows left out of this many resamples.")] = None,
-    threshold: Annotated[str, Parameter(help="A probability, or youden, equal, correct or prevalence.")] = "0.5",
-    recall: Annotated[float | None, Parameter(help="Choose the threshold that reaches this recall.")] = None,
-    costs: Annotated[
-        tuple[float, float] | None, Parameter(help="Choose it by the costs of a false positive and negative.")
-    ] = None,
+    threshold: Threshold = "0.5",
+    recall: Recall = None,
+    costs: Costs = None,
     model: Model = Model(),
     out: PicturedOutput = PicturedOutput(),
 ) -> None:
@@ -54,8 +58,10 @@ def validate(
         raise ll.OptionError(
             "Give one way to hold rows out: --folds, --blocks, --spatial-blocks, --holdout or --bootstrap."
         )
-    rule: Any = {name: value for name, value in {"recall": recall, "costs": costs}.items() if value is not None}
-    fit = model.fit(formula, data)
-    out.show(
-        fit.validate(schemes[0] if schemes else None, model.fitting.seed, threshold=rule or number_or_text(threshold))
-    )
+    rule = threshold_rule(threshold, recall, costs)
+    out.show(model.fit(formula, data).validate(schemes[0] if schemes else None, model.fitting.seed, threshold=rule))
+
+
+def threshold_rule(threshold: str, recall: float | None, costs: tuple[float, float] | None) -> Any:
+    rule = {name: value for name, value in {"recall": recall, "costs": costs}.items() if value is not None}
+    return rule or number_or_text(threshold)

@@ -83,6 +83,13 @@ class Output:
             draft.write_bytes(mark + content)
 
 
+def show_rows(rows: Any, out: Output) -> None:
+    """Send out a table of data whole, by default as CSV."""
+    from logitlab.present.document import TableBlock
+
+    out.show(rows, "csv", blocks=[TableBlock(rows, most=len(rows), hides_empty_flags=False)])
+
+
 def command_line() -> str:
     """The running command, with each file by its name alone, since a page may be shared."""
     words = (Path(word).name if os.path.isabs(word) else word for word in ARGUMENTS.get())
@@ -110,11 +117,21 @@ class PicturedOutput(Output):
             raise OptionError(f"--plot needs a name that ends in .png, .svg or .pdf, not {self.plot}.")
 
     def show(
-        self, result: Any, default: Format = "text", *, fields: Any = None, blocks: Any = None, drawn: Any = None
+        self,
+        result: Any,
+        default: Format = "text",
+        *,
+        fields: Any = None,
+        blocks: Any = None,
+        drawn: Any = None,
+        **drawing: Any,
     ) -> None:
-        """Also save the picture of the result, or of `drawn`."""
+        """Also save the picture of the result, or of `drawn`, with those options of the `drawing` that were given."""
+        drawing = {name: value for name, value in drawing.items() if value is not None}
+        if drawing and self.plot is None:
+            raise OptionError(f"--{next(iter(drawing))} chooses what the picture shows. Add --plot FILE.")
         if self.plot is not None:
-            figure = ll.plot(result if drawn is None else drawn, self.picture)
+            figure = ll.plot(result if drawn is None else drawn, self.picture, **drawing)
             with writing(self.plot) as draft:
                 figure.savefig(draft, dpi=200)
         super().show(result, default, fields=fields, blocks=blocks)

@@ -1,16 +1,82 @@
-"""The commands `calibrate` and `project`."""
+"""The commands `stand-metrics`, `calibrate` and `project`."""
 
-from collections.abc import Callable
-from dataclasses import replace
+import os
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 import logitlab as ll
-from logitlab.cli.inputs import Data, Level, Reading, SavedModel, Seed, assignments, number_or_text
-from logitlab.cli.outputs import PicturedOutput, tell_facts
-from logitlab.errors import OptionError
+from logitlab.cli.inputs import Data, Level, Reading, SavedModel, Seed, number_or_text
+from logitlab.cli.outputs import Output, PicturedOutput, show_rows, tell_facts
+from logitlab.errors import OptionError, warn
+from logitlab.wording import quoted
+
+DiameterUnit = Literal["mm", "cm", "m", "in"]
+Names = list[str] | None
+
+
+def stand_metrics(
+    data: Data,
+    /,
+    *,
+    stand: Annotated[
+        Names, Parameter(help='The column that says which trees compete; by default stand. Repeat it, or give "".')
+    ] = None,
+    diameter: Annotated[str, Parameter(help="The column of diameters at breast height.")] = "dbh",
+    diameter_unit: Annotated[DiameterUnit | None, Parameter(help="Their unit, which must be stated.")] = None,
+    area: Annotated[str | None, Parameter(help="The size of each tree's plot: a column, or a number.")] = None,
+    area_unit: Annotated[str | None, Parameter(help="m2, ha, ft2 or acre.")] = None,
+    plot: Annotated[str | None, Parameter(help="The column of plots, where a stand has several.")] = None,
+    expansion: Annotated[str | None, Parameter(help="In place of --area, the column of trees per hectare.")] = None,
+    species: Annotated[str | None, Parameter(help="Add each species' share of the basal area.")] = None,
+    units: Annotated[Literal["metric", "imperial"], Parameter(help="Those of the results.")] = "metric",
+    time: Annotated[str | None, Parameter(help="The column that tells the censuses apart.")] = None,
+    no_time: Annotated[bool, Parameter(help="The rows are one census, whatever they look like.")] = False,
+    id: Annotated[Names, Parameter(help="The column that names a tree, so that other censuses fill its gaps.")] = None,
+    status: Annotated[str | None, Parameter(help="The column that says which trees are dead or removed.")] = None,
+    event: Annotated[Names, Parameter(help="The status of the dead; by default 1. May be repeated.")] = None,
+    removed: Annotated[Names, Parameter(help="That of those cut or lost. May be repeated.")] = None,
+    alive: Annotated[Names, Parameter(help="That of the living; by default all others.")] = None,
+    fill: Annotated[bool, Parameter(help="Count a living tree without a diameter as a mean tree.")] = False,
+    reading: Reading = Reading(),
+    out: Output = Output(),
+) -> None:
+    """Add basal area and the other measures of crowding to a list of trees."""
+    from logitlab.studies.stands import metrics
+
+    out.guard(data)
+    if time is not None and no_time:
+        raise OptionError("Give --time or --no-time, and not both.")
+    inventory = metrics.Inventory(
+        stand="stand" if stand is None else _stand(stand),
+        diameter=diameter,
+        diameter_unit=diameter_unit,
+        area=number_or_text(area),
+        area_unit=area_unit,
+        plot=plot,
+        species=species,
+        expansion=expansion,
+        units=units,
+        time=False if no_time else time,
+        id=id,
+        status=status,
+        event=event,
+        removed=removed,
+        alive=alive,
+        fill=fill,
+    )
+    table = reading.read(data, keep_codes=True, as_typed=out.chosen("csv") != "json")
+    rows, notes = metrics.stand_metrics(table, inventory)
+    warn(notes)
+    tell_facts(notes)
+    show_rows(rows, out)
+
+
+def _stand(names: Names) -> Names:
+    """An empty name says that all rows are one stand."""
+    return None if names is None else list(filter(None, names))
 
 
 def calibrate(
@@ -54,6 +120,57 @@ def _effects_in(fit: "ll.Fit", table: Any) -> Any:
     return replace(effects, table=effects.table[kept].reset_index(drop=True))
 
 
+@Parameter(name="*", group="Growth and the stand")
+@dataclass(frozen=True, kw_only=True)
+class Management:
+    grow: Annotated[
+        Names,
+        Parameter(help='What a column gains in a period: dbh=0.8, or "dbh=2 - 0.03*basal_area". May be repeated.'),
+    ] = None
+    thin: Annotated[
+        str | None, Parameter(help="The share of trees removed at the start of a period: a number or an expression.")
+    ] = None
+    thin_where: Annotated[str | None, Parameter(help='Which trees, and when: "period == 2 & dbh < 12".')] = None
+    ingrowth: Annotated[
+        str | None, Parameter(help="The trees that join each stand at the end of a period: a number or an expression.")
+    ] = None
+    recruits: Annotated[
+        Names, Parameter(help="What they are like: dbh=3. May be repeated. Or a file with a row for each kind.")
+    ] = None
+    stand: Annotated[Names, Parameter(help="The column that says which trees compete, if it is not found.")] = None
+    diameter: Annotated[str | None, Parameter(help="The column of diameters, if it is not named like dbh.")] = None
+    diameter_unit: Annotated[
+        DiameterUnit | None, Parameter(help="Gives the basal area where the table has no such column.")
+    ] = None
+    hold: Annotated[Names, Parameter(help="A measure of the stand that is to stay as it is. May be repeated.")] = None
+
+    @property
+    def recruits_file(self) -> str | None:
+        first, *others = self.recruits or [""]
+        return first if first and not others and ("=" not in first or os.path.isfile(first)) else None
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return vars(self) | {
+            "grow": _settings("grow", self.grow),
+            "thin": number_or_text(self.thin),
+            "ingrowth": number_or_text(self.ingrowth),
+            "recruits": self.recruits_file or _settings("recruits", self.recruits),
+            "stand": _stand(self.stand),
+        }
+
+
+def _settings(option: str, texts: Names) -> dict[str, Any] | None:
+    """COLUMN=VALUE pairs as a dict. A value may hold commas and further = signs, as an expression does."""
+    settings: dict[str, Any] = {}
+    for text in texts or ():
+        name, _, value = map(str.strip, text.partition("="))
+        if not value or name in settings:
+            raise OptionError(f"--{option} takes COLUMN=VALUE once for a column, as in dbh=0.8, not {quoted(text)}.")
+        settings[name] = number_or_text(value)
+    return settings or None
+
+
 def project(
     model: SavedModel,
     trees: Data,
@@ -64,8 +181,8 @@ def project(
         Literal["expected", "stochastic"], Parameter(help="Reduce the expansion factors, or draw the deaths.")
     ] = "expected",
     interval: Annotated[float | None, Parameter(help="The length of a period, in the model's units of time.")] = None,
-    grow: Annotated[
-        list[str] | None, Parameter(help="COLUMN=AMOUNT to add between periods, as in dbh=0.8. May be repeated.")
+    subset: Annotated[
+        str | None, Parameter(help="The rows to start from: \"year == 2020 & status == 'alive'\".")
     ] = None,
     expansion: Annotated[str | None, Parameter(help="The column of how many trees each row stands for.")] = None,
     count: Annotated[str | None, Parameter(help="Or a column of individuals that die one by one.")] = None,
@@ -77,11 +194,15 @@ def project(
     level: Level = 0.95,
     replicates: Annotated[int | None, Parameter(help="The size of a simulation, where one is needed.")] = None,
     seed: Seed = None,
+    save_trees: Annotated[Path | None, Parameter(help="Write the final list of trees to this file.")] = None,
+    groups: Annotated[Names, Parameter(help="The groups that the picture shows.", consume_multiple=True)] = None,
+    management: Management = Management(),
     reading: Reading = Reading(),
     out: PicturedOutput = PicturedOutput(),
 ) -> None:
     """Project each group's survivors. Rows that the model's response marks as dead are left out."""
-    out.guard(model, trees)
+    out.guard(model, trees, management.recruits_file, also=[save_trees])
+    Output(output=save_trees).guard()
     if total and by:
         raise OptionError("Give --by or --total, and not both.")
     fit = ll.load(model)
@@ -89,8 +210,8 @@ def project(
         fit,
         reading.for_model(fit).read(trees, keep_codes=True),
         periods,
-        _adding(assignments("grow", grow, float)),
-        mode,
+        mode=mode,
+        subset=subset,
         interval=interval,
         expansion=expansion,
         count=count,
@@ -99,23 +220,8 @@ def project(
         level=level,
         replicates=replicates,
         seed=seed,
+        **management.options,
     )
-    out.show(result)
-
-
-def _adding(increments: dict[str, Any] | None) -> Callable[[Any], Any] | None:
-    """The `grow` that adds a fixed amount to some columns."""
-    from logitlab.design.columns import find_column
-    from logitlab.design.used_rows import read_amounts
-
-    if increments is None:
-        return None
-    if any(isinstance(amount, list) for amount in increments.values()):
-        raise OptionError("--grow takes one amount for a column, with a decimal point, as in --grow dbh=0.8.")
-
-    def grow(trees: Any) -> Any:
-        return trees.assign(
-            **{find_column(trees, name).name: read_amounts(trees, name) + amount for name, amount in increments.items()}
-        )
-
-    return grow
+    out.show(result, groups=groups)
+    if save_trees is not None:
+        show_rows(result.trees, Output(output=save_trees))

@@ -1,12 +1,13 @@
-"""The commands under `study`."""
+"""The commands under `study`, and `balance`."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 import logitlab as ll
 from logitlab.cli.inputs import Data, Formula, Reading, Response, Seed, numbers
-from logitlab.cli.outputs import PicturedOutput
+from logitlab.cli.outputs import Output, PicturedOutput, show_rows, tell_facts
 
 PlainMethod = Annotated[Literal["ml", "firth"], Parameter(help="firth fits separated data too.")]
 
@@ -75,6 +76,10 @@ def methods(
         list[str] | None, Parameter(help="Which to compare: ml,pql2,pql2_quasi.", consume_multiple=True)
     ] = None,
     threshold: Annotated[float | None, Parameter(help="By default the share of events.")] = None,
+    groups: Annotated[
+        list[str] | None, Parameter(help="The groups that the picture shows.", consume_multiple=True)
+    ] = None,
+    method: Annotated[str | None, Parameter(help="The method that a picture by group shows.")] = None,
     reading: Reading = Reading(),
     response: Response = Response(),
     out: PicturedOutput = PicturedOutput(),
@@ -83,4 +88,33 @@ def methods(
     out.guard(data)
     names = methods and ",".join(methods).split(",")
     options: dict[str, Any] = response.options | {"missing": reading.missing}
-    out.show(ll.compare_methods(formula, reading.read(data), names, threshold=threshold, **options))
+    result = ll.compare_methods(formula, reading.read(data), names, threshold=threshold, **options)
+    out.show(result, groups=groups, method=method)
+
+
+def balanced_sample(
+    data: Data,
+    response: Annotated[str, Parameter(help="The column of outcomes.")],
+    /,
+    *,
+    share: Annotated[float, Parameter(help="The events' share of the sample.")] = 0.5,
+    size: Annotated[int | None, Parameter(help="Its rows; by default the most that the data can supply.")] = None,
+    event: Annotated[str | None, Parameter(help="The value of the response that is the event.")] = None,
+    rest: Annotated[Path | None, Parameter(help="Write the rows that were not drawn to this file.")] = None,
+    seed: Seed = None,
+    reading: Reading = Reading(),
+    out: Output = Output(),
+) -> None:
+    """Draw a sample with a chosen share of events, to fit with --prevalence."""
+    out.guard(data, also=[rest])
+    Output(output=rest).guard()
+    table = reading.read(data, keep_codes=True, as_typed=out.chosen("csv") != "json")
+    drawn = ll.balance(table, response, share, event, seed, size=size)
+    account = (
+        f"Drew {len(drawn.sample):,} of {len(table.frame):,} rows with --seed {drawn.seed}. Fit them with "
+        f"--prevalence {drawn.prevalence:.10g}, or the model will have the sample's share of events."
+    )
+    tell_facts([*drawn.notes, account])
+    if rest is not None:
+        show_rows(drawn.rest, Output(output=rest))
+    show_rows(drawn.sample, out)

@@ -24,25 +24,34 @@ from logitlab.messages import keyword
 from logitlab.models.exposure import SPANS, in_units_of_time
 from logitlab.models.fitted import Fitted
 from logitlab.models.fitting import fit_table
+from logitlab.models.multilevel.layout import suits_quadrature
 from logitlab.models.options import Options
 from logitlab.models.tables import METHODS
+from logitlab.numerics.statistics.distributions import chi_squared_p
 from logitlab.reading.table import Table
 from logitlab.wording import listing, quoted
 
 # "ml" is the model without its group terms, and "_quasi" frees the scale.
-DEFAULT_METHODS = ("ml", "mql1", "mql1_quasi", "pql2", "pql2_quasi", "laplace", "quadrature")
+_USUAL_METHODS = ("ml", "mql1", "mql1_quasi", "pql2", "pql2_quasi", "laplace")
 _KNOWN = (
     *(name for name in METHODS if name not in ("ridge", "gee")),
     *(f"{name}_quasi" for name in ("ml", "mql1", "mql2", "pql1", "pql2")),
 )
 _PARTS = {"fixed": "typical", "population": "population"}
+_HOSMER_LEMESHOW_BINS = 10
+_INDEPENDENT_ROWS = Note(
+    "The Hosmer-Lemeshow p-values take the rows as independent, as published comparisons do. With groups they tend to "
+    "be too small, so test the chosen model with check().",
+    "ignores_groups",
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class MethodComparison(Result):
     """One column a method. `measures` is indexed by the `part` that predicts, "fixed" or "population", and `measure`.
 
-    A method that failed has its reason in the row `failure`. `evaluation` is by group, for the last that did not.
+    A method that failed has its reason in the row `failure`. `evaluation` is by group, for the `method` that
+    came last of those that did not. `scores` has each method's population averages, and `groups` each row's group.
     """
 
     title = "Multilevel methods compared"
@@ -53,7 +62,10 @@ class MethodComparison(Result):
     threshold: float
     printed_threshold: float
     group: str
+    method: str
     fits: dict[str, Fitted] = field(repr=False)
+    scores: dict[str, Scored] = field(repr=False)
+    groups: Factor = field(repr=False)
     curves: dict[str, pd.DataFrame] = field(repr=False)
     evaluation: Evaluation = field(repr=False)
 
@@ -65,12 +77,14 @@ class MethodComparison(Result):
 def compare_methods(
     formula: str, table: Table, options: Options, methods: Sequence[str] | None, threshold: float | None
 ) -> MethodComparison:
-    names = list(dict.fromkeys(DEFAULT_METHODS if methods is None else require_names("methods", methods)))
+    names = list(dict.fromkeys(_USUAL_METHODS if methods is None else require_names("methods", methods)))
     if not names or any(name not in _KNOWN for name in names):
         raise OptionError(f"{keyword('methods')} takes some of {listing(map(quoted, _KNOWN), most=20)}.")
     spec, _, sample, notes = learn_sample(formula, table, options.roles)
     if not sample.groups:
         raise OptionError("The methods differ only for a model with a group term. Add one, as in (1 | stand).")
+    if methods is None:  # The most accurate likelihood that these group terms allow.
+        names.append("quadrature" if suits_quadrature(sample.groups) else "ep")
     used = table if sample.positions is None else replace(table.take(sample.positions), notes=())
     fits, failures = _fit_by_each(names, spec, used, options)
     per_unit = any(fit.has_note(SPANS) for fit in fits.values())
@@ -95,6 +109,7 @@ def compare_methods(
         Note(f"{name} failed: {error.message.template}", error.code, rows=error.rows)
         for name, error in failures.items()
     ]
+    notes.append(_INDEPENDENT_ROWS)
     estimates = {name: _estimates(fit) for name, fit in fits.items()}
     return MethodComparison(
         estimates=_side_by_side(estimates, failures, names, "failure").rename_axis("estimate"),
@@ -103,7 +118,10 @@ def compare_methods(
         threshold=cut,
         printed_threshold=max(typed_threshold(own.tally, cut) for parts in scores.values() for own in parts.values()),
         group=grouping.name,
+        method=last,
         fits=fits,
+        scores={name: parts["population"] for name, parts in scores.items()},
+        groups=groups,
         curves={
             f"{name}, AUC {measures[name]['population', 'auc']:.3f}": roc_of(parts["population"]).curve
             for name, parts in scores.items()
@@ -156,12 +174,15 @@ def _measures(scored: Scored, threshold: float, groups: Factor) -> pd.Series:
     trials, classes = events + others, classify(scored, threshold)
     excess, sizes = events - trials * probability, groups.counts(events + others)
     by_group, observed_by_group = np.mean(groups.counts(excess) / sizes), np.mean(groups.counts(events) / sizes)
+    bins = hosmer_lemeshow_bins(probability, events, trials, _HOSMER_LEMESHOW_BINS)
+    statistic, df = binned_chi_squared(bins), len(bins["n"]) - 2
     measures = {
         "pearson": np.sum(
             (events * (1 - probability) ** 2 + others * probability**2)
             / np.maximum(probability * (1 - probability), 1e-300)
         ),
-        "hosmer_lemeshow": binned_chi_squared(hosmer_lemeshow_bins(probability, events, trials, 10)),
+        "hosmer_lemeshow": statistic,
+        "hosmer_lemeshow_p": chi_squared_p(statistic, df) if df > 0 else np.nan,
         **{name: classes[name] for name in ("sensitivity", "specificity", "correct")},
         "auc": scored.ranking.area()[0],
         "bias": excess.sum() / trials.sum(),

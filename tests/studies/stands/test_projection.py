@@ -67,7 +67,7 @@ def test_a_model_of_survival_projects_as_its_mirror_does(history, term):
 def test_one_tree_of_a_plain_model_has_the_limits_of_its_prediction(trees, link):
     plain = ll.fit("dead ~ x + offset(plot / 99)", stands(0, slope_sd=0.6, plot_sd=0.7), link=link, interval=2)
     table = ll.project(plain, trees.iloc[:1], 4, interval=3, level=0.9).table
-    assert list(table.columns) == ["period", *NUMBERS]
+    assert list(table.columns) == ["period", *NUMBERS, "deaths", "removals", "recruits"]
     close(table.loc[0, NUMBERS], 1)
     for period in range(1, 5):
         chance = plain.predict(trees.iloc[:1], interval=3 * period, level=0.9).iloc[0]
@@ -158,7 +158,7 @@ def test_grow_sees_the_expected_survivors_and_may_sort_thin_and_recruit(trees, f
         return pd.concat([kept.assign(expansion=kept["expansion"] / 2), recruit], ignore_index=True)
 
     managed, left_alone = (
-        ll.project(fit, rows, 3, grow).table.set_index(["stand", "period"]) for grow in (manage, None)
+        ll.project(fit, rows, 3, grow).table.set_index(["stand", "period"])[NUMBERS] for grow in (manage, None)
     )
     close(seen, [(period, managed["survivors"].xs(period, level=1).sum()) for period in (1, 2)])
     close(managed.loc[0], left_alone.loc[0].mul([1, 1, 0.5, 0.25], axis=0))

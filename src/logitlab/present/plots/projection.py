@@ -1,6 +1,5 @@
 """The survivors of a projection, period by period."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -8,13 +7,25 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from logitlab.errors import OptionError
+from logitlab.errors import NotApplicableError
+from logitlab.messages import keyword
 from logitlab.numerics.arrays import Floats
 from logitlab.present.document import percent
-from logitlab.present.style import BAND, BLUE, GREY, INK, MOST_POINTS, add_legend, name_axes, panels, picture
+from logitlab.present.plots.groups import chosen_groups
+from logitlab.present.style import (
+    BAND,
+    BLUE,
+    GREY,
+    INK,
+    MOST_POINTS,
+    add_legend,
+    name_axes,
+    panels,
+    picture,
+    series_style,
+)
 from logitlab.reading.cells import label
 from logitlab.studies.stands.projection import Projection
-from logitlab.wording import listing, quoted
 
 _USUAL_PANELS, _MOST_PANELS = 9, 36
 
@@ -61,11 +72,7 @@ def _chosen(names: list[str], survivors: Floats, groups: Any) -> tuple[list[int]
         order = np.argsort(-_shares(survivors)[:, -1], kind="stable")
         picks = order[np.linspace(0, len(names) - 1, _USUAL_PANELS).round().astype(int)]
         return picks.tolist(), f"{_USUAL_PANELS} of {len(names):,} groups, from the highest survival to the lowest"
-    many = isinstance(groups, Iterable) and not isinstance(groups, str)
-    wanted = list(map(label, groups if many else [groups]))
-    if not 0 < len(wanted) <= _MOST_PANELS or not set(wanted) <= set(names):
-        raise OptionError(f"groups= takes up to {_MOST_PANELS} of {listing(map(quoted, names))}.")
-    return [names.index(name) for name in wanted], ""
+    return chosen_groups(names, groups, _MOST_PANELS), ""
 
 
 def _shares(survivors: Floats) -> Floats:
@@ -87,4 +94,27 @@ def _survival(result: Projection, ax: Any) -> Figure:
     name_axes(own, _time_label(result), "Survivors, as a share of the start")
     if len(names) > 1:
         add_legend(own, {"All together": total, f"Each {':'.join(result.by)}": lines}, loc="lower left")
+    return figure
+
+
+@picture(Projection, "basal_area")
+def _basal_area(result: Projection, ax: Any, groups: Any = None) -> Figure:
+    """The basal area of the `groups`, chosen as for the survivors."""
+    if "basal_area" not in result.table.columns or "basal_area" in result.by:
+        raise NotApplicableError(
+            f"This projection has no basal area. Give the trees that column, or give {keyword('diameter_unit')}."
+        )
+    names, times, values = _courses(result)
+    shown, title = _chosen(names, values[0], groups)
+    areas = result.table["basal_area"].to_numpy().reshape(-1, len(times))
+    figure, (own,) = panels(ax)
+    marker = "o" if len(times) <= 21 else ""
+    entries = {
+        names[group]: own.plot(times, areas[group], marker=marker, markersize=3, **series_style(place))[0]
+        for place, group in enumerate(shown)
+    }
+    own.set_ylim(bottom=0)
+    name_axes(own, _time_label(result), "Basal area", title)
+    if result.by:
+        add_legend(own, entries, ":".join(result.by), loc="center left", bbox_to_anchor=(1, 0.5))
     return figure

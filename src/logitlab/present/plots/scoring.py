@@ -130,28 +130,35 @@ def _groups_of(result: Evaluation) -> pd.DataFrame:
 
 @picture(Evaluation, "roc_by_group")
 def _roc_by_group(result: Evaluation, ax: Any) -> Figure:
+    return draw_roc_by_group(result, ax, f"ROC curves by {result.by}")
+
+
+def draw_roc_by_group(result: Evaluation, ax: Any, title: str) -> Figure:
     groups = _groups_of(result)
     figure, (ax,) = panels(ax, size=_SQUARE)
     curves = {} if result.group_curves is None else dict(list(result.group_curves.groupby("group", sort=False)))
     overall = {f"all rows, AUC {result.auc:.3f}": _curves(result)[""].curve}
     if len(curves) <= 6:
-        draw_roc(ax, overall | curves, f"ROC curves by {result.by}")
+        draw_roc(ax, overall | curves, title)
         return figure
     for curve in curves.values():
         ax.plot(1 - curve["specificity"], curve["sensitivity"], color=GREY, linewidth=0.6, alpha=0.5)
     shown = f"{len(curves)} of {len(groups):,}" if len(curves) < len(groups) else ""
-    draw_roc(ax, overall, in_parentheses(f"ROC curves by {result.by}", shown))
+    draw_roc(ax, overall, in_parentheses(title, shown))
     return figure
 
 
 @picture(Evaluation, "group_residuals")
 def _group_residuals(result: Evaluation, ax: Any) -> Figure:
-    groups = _groups_of(result)
     figure, (ax,) = panels(ax)
+    draw_group_residuals(ax, _groups_of(result), f"Residuals by {result.by}")
+    return figure
+
+
+def draw_group_residuals(ax: Axes, groups: pd.DataFrame, title: str) -> None:
     ax.axhline(0, color=GREY, linewidth=1)
     ax.scatter(groups["n"][:5000], groups["bias"][:5000], 16, BLUE, alpha=0.6, linewidths=0)
-    name_axes(ax, f"Size of {result.by}", "Observed - predicted share", f"Residuals by {result.by}")
-    return figure
+    name_axes(ax, f"Size of {groups.index.name}", "Observed - predicted share", title)
 
 
 @picture(Evaluation, "boundary")

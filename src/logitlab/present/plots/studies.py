@@ -8,7 +8,6 @@ from matplotlib.figure import Figure
 
 from logitlab.errors import NotApplicableError
 from logitlab.present.plots.effects import draw_shares
-from logitlab.present.plots.scoring import draw_roc
 from logitlab.present.results.inference import sentence_case
 from logitlab.present.style import (
     BLUE,
@@ -16,7 +15,6 @@ from logitlab.present.style import (
     INK,
     RED,
     add_legend,
-    draw,
     name_axes,
     panels,
     picture,
@@ -24,7 +22,6 @@ from logitlab.present.style import (
     series_style,
 )
 from logitlab.studies.balance.study import BalanceStudy
-from logitlab.studies.methods import MethodComparison
 from logitlab.studies.percentages.comparison import Comparison, LinearVsLogistic
 
 _MOST_TERMS = 8
@@ -136,20 +133,3 @@ def _curves(result: LinearVsLogistic, ax: Any) -> Figure:
         "Proportion",
     )
     return figure
-
-
-@picture(MethodComparison, "roc")
-def _roc(result: MethodComparison, ax: Any) -> Figure:
-    figure, (ax,) = panels(ax, size=(5.2, 4.8))
-    draw_roc(ax, result.curves, "ROC curves of the population averages")
-    return figure
-
-
-@picture(MethodComparison, "roc_by_group")
-def _roc_by_group(result: MethodComparison, ax: Any) -> Figure:
-    return draw(result.evaluation, "roc_by_group", ax)
-
-
-@picture(MethodComparison, "group_residuals")
-def _group_residuals(result: MethodComparison, ax: Any) -> Figure:
-    return draw(result.evaluation, "group_residuals", ax)

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from logitlab.analysis.effects.boundary import Boundary
-from logitlab.present.document import Block, Facts, Heading, TableBlock, describe, in_parentheses, percent
+from logitlab.present.document import Block, Facts, Heading, TableBlock, describe, in_parentheses, p_value, percent
 from logitlab.present.results.checking import measure_words
 from logitlab.studies.balance.balancing import Balanced
 from logitlab.studies.balance.study import BalanceStudy
@@ -87,9 +87,10 @@ def _linear_vs_logistic(result: LinearVsLogistic) -> list[Block]:
 @describe.register
 def _methods(result: MethodComparison) -> list[Block]:
     def shown(table: pd.DataFrame) -> TableBlock:
-        return TableBlock(
-            table.drop(index="failure", errors="ignore").astype(float).round(9).rename(index=measure_words), most=200
-        )
+        numbers = table.drop(index="failure", errors="ignore").astype(float)
+        cells = numbers.round(9).astype(object)
+        cells.loc["hosmer_lemeshow_p"] = numbers.loc["hosmer_lemeshow_p"].map(p_value)
+        return TableBlock(cells.rename(index=measure_words), most=200)
 
     return [
         result.conclusion,

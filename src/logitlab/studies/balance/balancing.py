@@ -73,4 +73,4 @@ def balance(table: Table, response: str, share: float, event: object, seed: int 
                 "whole_class",
             )
         )
-    return Balanced(table.frame[chosen], table.frame[~chosen], len(ones) / sample.rows, seed, notes=tuple(notes))
+    return Balanced(table.cells[chosen], table.cells[~chosen], len(ones) / sample.rows, seed, notes=tuple(notes))

@@ -1,56 +1,31 @@
-"""The rows that are being projected, and handing them to the user's `grow` between periods."""
+"""The rows that are being projected, and the plan of their projection."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from logitlab.analysis.engine.question import Question
-from logitlab.design.columns import Factor, find_column, has_column, missing_in, read_labels
+from logitlab.design.columns import Factor, missing_in
 from logitlab.design.new_groups import with_new_groups
 from logitlab.design.spec import DesignSpec, Predictors, build, outside_ranges, read_known_columns, read_rows
 from logitlab.design.used_rows import read_amounts
-from logitlab.errors import DataError, LogitlabError, OptionError
+from logitlab.errors import DataError
 from logitlab.messages import ROWS, THOSE_ROWS
 from logitlab.models.fitted import Fitted
 from logitlab.numerics.arrays import Codes, Floats, Ints
-from logitlab.reading.table import as_table
+from logitlab.studies.stands.crowding import Crowding
+from logitlab.studies.stands.management import Amount, Ingrowth, Thinning
+from logitlab.studies.stands.units import Units, complete, incomplete, with_columns
 from logitlab.wording import quoted
 
 # The column by which rows are recognized after `grow` has sorted, removed or added some.
 ROW = "_row"
 # The column that tells `grow` what share of each row is still alive.
 LEFT = "_left"
-_TAKES_ROWS = "grow= must return the table that it was given, with its changes."
-
-
-@dataclass(frozen=True)
-class Units:
-    """What the survivors are summed by: the distinct `labels` of some columns, and how to find a row among them."""
-
-    labels: pd.DataFrame
-    levels: dict[str, tuple[str, ...]]
-    codes: pd.MultiIndex | None
-
-    @property
-    def count(self) -> int:
-        return len(self.labels)
-
-    def of(self, frame: pd.DataFrame) -> Codes:
-        codes = [complete_labels(frame, name).on_levels(levels).codes for name, levels in self.levels.items()]
-        if self.codes is not None:
-            codes = [self.codes.get_indexer(pd.MultiIndex.from_arrays(codes)).astype(np.int32)]
-        if codes and codes[0].min(initial=0) < 0:
-            raise DataError(
-                f"The {' and '.join(self.levels)} in {ROWS} did not occur at the start. Add rows only to groups that "
-                "are being projected.",
-                "unseen_level",
-                columns=self.levels,
-                rows=np.flatnonzero(codes[0] < 0),
-            )
-        return codes[0] if codes else np.zeros(len(frame), np.int32)
 
 
 @dataclass(frozen=True)
@@ -67,7 +42,7 @@ class Cohort:
 
 
 class Grown(NamedTuple):
-    """A cohort after `grow`. `origins` are its rows' former places (-1 if new), or None if they have not moved."""
+    """A cohort after its changes. `origins` are its rows' former places (-1 if new), or None if they have not moved."""
 
     cohort: Cohort
     origins: Ints | None
@@ -77,18 +52,40 @@ class Grown(NamedTuple):
         """Values along the last axis, in the rows' new order and with `new` for added ones. It may reuse the array."""
         if self.origins is None:
             return values
-        count = len(self.origins)
+        count, old = len(self.origins), np.flatnonzero(self.origins >= 0)
         moved = values if count == values.shape[-1] else np.empty((*values.shape[:-1], count), values.dtype)
         for source, target in zip(np.atleast_2d(values), np.atleast_2d(moved), strict=True):
-            target[:] = np.where(self.origins < 0, new, source[self.origins])
+            kept = source[self.origins[old]]
+            target[:], target[old] = new, kept
         return moved
 
     def rescaled(self, alive: Floats) -> Floats:
-        """What is alive in each future, after any thinning or recruitment by `grow`. It may reuse the array."""
+        """What is alive in each future, after any thinning or recruitment. It may reuse the array."""
         alive = self.carried(alive, 1.0)
         if (self.ratios != 1).any():
             alive *= self.ratios
         return alive
+
+
+@dataclass(frozen=True)
+class Regime:
+    """What changes the rows besides their deaths: the user's `function`, or else the `growth` of some columns.
+
+    The measures in `following` are kept up to date in every period, and all of `crowding` but those `held` at the end.
+    """
+
+    function: Callable[..., Any] | None = None
+    takes_period: bool = False
+    growth: dict[str, Amount] = field(default_factory=dict)
+    thinning: Thinning | None = None
+    ingrowth: Ingrowth | None = None
+    crowding: Crowding = field(default_factory=Crowding)
+    following: tuple[str, ...] = ()
+    held: tuple[str, ...] = ()
+
+    @property
+    def is_active(self) -> bool:
+        return bool(self.function is not None or self.growth or self.thinning or self.ingrowth or self.following)
 
 
 @dataclass(frozen=True)
@@ -106,12 +103,34 @@ class ProjectionPlan:
     column: str
     own_column: bool
     counted: bool
-    grow: Callable[..., Any] | None
-    grow_takes_period: bool
+    regime: Regime = field(default_factory=Regime)
 
     @property
     def has_effects(self) -> bool:
         return Question(self.target).averages_groups(self.fitted)
+
+    @property
+    def advance(self) -> dict[str, float]:
+        """What the model says that some columns gain in each unit of time."""
+        return dict(self.fitted.options.roles.advance)
+
+    @property
+    def stands_still(self) -> bool:
+        """Whether each row has the same risk at all times."""
+        return not self.regime.is_active and not self.advance
+
+    def advanced(self, frame: pd.DataFrame, time: float, but: Any = ()) -> pd.DataFrame:
+        steps = {name: step for name, step in self.advance.items() if name not in but}
+        return with_columns(frame, {name: read_amounts(frame, name) + step * time for name, step in steps.items()})
+
+    def stages(self, cohort: Cohort, period: int) -> Iterator[tuple[Cohort, float]]:
+        """The rows in each part of a period (from 1) in which their risk is constant, and the length of that part."""
+        if not self.advance:
+            yield cohort, self.length
+            return
+        elapsed = 0.0 if self.regime.is_active else (period - 1) * self.length
+        for unit in range(math.ceil(self.length)):
+            yield self.read(self.advanced(cohort.frame, elapsed + unit), cohort.spec), min(self.length - unit, 1.0)
 
     def read(self, frame: pd.DataFrame, spec: DesignSpec) -> Cohort:
         rows = read_rows(spec, frame)
@@ -119,11 +138,11 @@ class ProjectionPlan:
             name, gaps = next(
                 (n, g) for n, c in read_known_columns(spec, frame).items() if (g := missing_in(c)) is not None
             )
-            raise _incomplete(name, gaps)
+            raise incomplete(name, gaps)
         if self.has_effects:
             one = Factor(np.zeros(len(frame), np.int32), ("",))  # Without their column, the rows are one new group.
             labels = {name: rows.labels.get(name, one) for name in spec.formula.group_columns}
-            rows = replace(rows, labels={name: _complete(name, factor) for name, factor in labels.items()})
+            rows = replace(rows, labels={name: complete(name, factor) for name, factor in labels.items()})
         predictors, outside = build(spec, rows), outside_ranges(spec, rows.columns, rows.count)
         if predictors.inestimable is not None and predictors.inestimable.any():
             raise DataError(
@@ -135,12 +154,13 @@ class ProjectionPlan:
         if predictors.unsupported is not None:
             outside |= predictors.unsupported
         spec, groups = with_new_groups(spec, predictors.groups, rows.labels) if self.has_effects else (spec, ())
-        amounts = self._amounts(frame)
+        amounts = self.amounts_of(frame)
+        extrapolated = int(np.count_nonzero(outside & (amounts > 0)))
         return Cohort(
-            frame, spec, replace(predictors, groups=groups), self.units.of(frame), amounts, amounts, int(outside.sum())
+            frame, spec, replace(predictors, groups=groups), self.units.of(frame), amounts, amounts, extrapolated
         )
 
-    def _amounts(self, frame: pd.DataFrame) -> Floats:
+    def amounts_of(self, frame: pd.DataFrame) -> Floats:
         amounts = read_amounts(frame, self.column)
         wrong = ~((amounts >= 0) & (amounts < 1e15))
         if self.counted:
@@ -155,65 +175,22 @@ class ProjectionPlan:
             )
         return amounts
 
-    def grown(self, cohort: Cohort, amounts: Floats, period: int, kept: Ints | None = None) -> Grown:
-        """Call `grow` on the rows, or on those `kept`, with what is left of each at the end of this period."""
-        assert self.grow is not None
-        places, left = np.arange(len(amounts)), amounts / np.maximum(cohort.first_amounts, 1e-300)
-        given = cohort.frame.assign(
-            **{str(find_column(cohort.frame, self.column).name): amounts, ROW: places, LEFT: left}
-        )
-        if kept is not None:
-            given, places = given.take(kept), kept
-        result = self.grow(given, period) if self.grow_takes_period else self.grow(given)
-        if result is None or isinstance(result, str):
-            raise OptionError(f"{_TAKES_ROWS} It returned {result!r}.")
-        try:
-            frame, origins = self._identified(as_table(result).frame, places, amounts)
-            after = self.read(frame, cohort.spec)
-        except LogitlabError as error:
-            raise DataError(
-                error.message.within(f"In the table that grow= returned after period {period}: ")
-            ) from error
-        after = replace(after, first_amounts=np.where(origins < 0, after.amounts, cohort.first_amounts[origins]))
-        before = np.where(origins < 0, 1.0, amounts[origins])
-        ratios = np.divide(after.amounts, before, out=np.ones(len(before)), where=before > 0)
-        return Grown(after, None if np.array_equal(origins, np.arange(len(amounts))) else origins, ratios)
 
-    def _identified(self, frame: pd.DataFrame, places: Ints, amounts: Floats) -> tuple[pd.DataFrame, Ints]:
-        """Each returned row's former place. Where each row stood for one, so does a new one."""
-        if ROW in frame.columns:
-            found = read_amounts(frame, ROW)
-            places = np.where((found >= 0) & (found < len(amounts)), found, -1).astype(np.intp)
-        elif len(frame) != len(places):
-            raise DataError(
-                f"{_TAKES_ROWS} To add or remove rows, keep the column {ROW} and leave it blank in new ones."
-            )
-        if not has_column(frame, self.column) and not (self.own_column and (places < 0).any()):
-            frame = frame.assign(**{self.column: np.where(places < 0, 1.0, amounts[places])})
-        elif not self.own_column and (places < 0).any():
-            own = find_column(frame, self.column)
-            frame = frame.assign(**{str(own.name): own.mask(own.isna().to_numpy() & (places < 0), 1.0)})
-        return frame, places
+@dataclass
+class Ledger:
+    """What happened besides deaths, by unit and period. An entry is None if the plan has no such thing.
 
+    `arrivals` are those of the `recruits` that joined after a period's deaths. `trees` are the rows at the end, which
+    stand for these `amounts`. `changed` names the columns that the user's function gave new values.
+    """
 
-def complete_labels(frame: pd.DataFrame, name: str) -> Factor:
-    return _complete(name, read_labels(frame, name))
-
-
-def _complete(name: str, factor: Factor) -> Factor:
-    if (gaps := missing_in(factor)) is not None:
-        raise _incomplete(name, gaps)
-    return factor
-
-
-def _incomplete(name: str, gaps: Any) -> DataError:
-    return DataError(
-        f"{quoted(name)} is missing in {ROWS}, and leaving those out would make the totals too small. Fill in the "
-        "cells, or remove the rows.",
-        "missing_values",
-        columns=[name],
-        rows=np.flatnonzero(gaps),
-    )
+    removals: Floats | None = None
+    recruits: Floats | None = None
+    arrivals: Floats | None = None
+    basal_area: Floats | None = None
+    trees: pd.DataFrame | None = None
+    amounts: Floats | None = None
+    changed: frozenset[str] = frozenset()
 
 
 class Course(NamedTuple):
@@ -222,3 +199,4 @@ class Course(NamedTuple):
     survivors: Floats
     limits: Floats
     extrapolated: Floats
+    ledger: Ledger

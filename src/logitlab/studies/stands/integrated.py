@@ -21,6 +21,7 @@ from logitlab.numerics.likelihood.links import Link
 from logitlab.numerics.linalg.matrix import Design
 from logitlab.numerics.runtime.threads import in_threads
 from logitlab.numerics.statistics.distributions import critical_value
+from logitlab.studies.stands.changes import Changes
 from logitlab.studies.stands.cohort import Cohort, Course, Grown, ProjectionPlan
 
 # Survival is bounded, so nodes whose log density is this far below the mode's change nothing that could be printed.
@@ -44,27 +45,35 @@ def integrate(
     precision = np.float64 if len(weights) * len(cohort.amounts) <= _MOST_DOUBLES else np.float32
     alive = np.empty((len(weights), len(cohort.amounts)), precision)
     alive[:], stock = cohort.amounts, cohort.amounts.copy()
-    sensitivity = _Sensitivity(cohort.predictors.design, moving=plan.grow is not None)
-    course = Course(np.empty((count, plan.periods)), np.empty((2, count, plan.periods)), np.zeros(plan.periods))
+    sensitivity = _Sensitivity(cohort.predictors.design, moving=not plan.stands_still)
+    changes, shape = Changes(plan, cohort), (count, plan.periods)
+    course = Course(np.empty(shape), np.empty((2, *shape)), np.zeros(plan.periods), changes.ledger)
+    grown = changes.at_start(cohort)
     for period in range(plan.periods):
-        design, units = cohort.predictors.design, cohort.units
-        fixed = design.times(estimate.coef, cohort.predictors.offset)
-        mean, sums = _thinned(link, plan.length, fixed + table.start[units], table.step[units], units, weights, alive)
-        sensitivity.add(link, fixed + centres[units], design)
+        if grown is not None:
+            cohort, alive, stock = grown.cohort, grown.rescaled(alive), grown.rescaled(stock)
+            sensitivity.carry(grown)
+            grown = None  # A long list leaves no room for what only this step needed.
+        units = cohort.units
+        for stage, time in plan.stages(cohort, period + 1):
+            design = stage.predictors.design
+            fixed = design.times(estimate.coef, stage.predictors.offset)
+            mean, sums = _thinned(link, time, fixed + table.start[units], table.step[units], units, weights, alive)
+            sensitivity.add(link, fixed + centres[units], design, time)
+            course.extrapolated[period] = max(course.extrapolated[period], stage.extrapolated)
         gradients = sensitivity.direction(design, mean, units, count)
         moves = gradients @ estimate.root + effects.drift
         square = estimate.reference(Directions(gradients, moves)).critical(level) ** 2 * np.sum(moves**2, axis=1)
         square += critical_value(level, estimate.df) ** 2 * effects.allowance
         shifts = centres + widened(effects.distances, square)[::-1]
-        course.survivors[:, period], course.extrapolated[period] = np.sum(weights * sums, axis=0), cohort.extrapolated
+        course.survivors[:, period] = np.sum(weights * sums, axis=0)
         time, unharmed = plan.length * (period + 1), sum_by_code(stock, units, count)
         course.limits[..., period] = _read_off(link, time, sums, unharmed, (shifts - table.start) / table.step)
-        if plan.grow is not None and period + 1 < plan.periods:
-            grown = plan.grown(cohort, mean, period + 1)
-            cohort, alive, stock = grown.cohort, grown.rescaled(alive), grown.rescaled(stock)
-            sensitivity.carry(grown)
-            del grown  # A long list leaves no room for what only this step needed.
+        grown = changes.after(cohort, mean, period + 1)
         advance()
+    if changes.ledger.arrivals is not None:
+        course.survivors[:] += changes.ledger.arrivals
+        course.limits[:] += changes.ledger.arrivals
     if link.survival:  # A higher linear predictor then leaves more survivors, not fewer.
         course.limits[:] = course.limits[::-1].copy()
     return course
@@ -134,8 +143,9 @@ class _Sensitivity:
     def __init__(self, design: Design, moving: bool) -> None:
         self._slope, self._dense = np.zeros(design.rows), design.dense.copy() if moving else design.dense
 
-    def add(self, link: Link, eta: Floats, design: Design) -> None:
+    def add(self, link: Link, eta: Floats, design: Design, time: float) -> None:
         fill_hazard_slopes(Hazard.of(link), eta)
+        eta *= time
         self._slope += eta
         if design.dense is not self._dense:
             share = eta / np.maximum(self._slope, 1e-300)

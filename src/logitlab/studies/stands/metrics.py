@@ -1,31 +1,36 @@
 """The measures of crowding that mortality models use, from a list of trees."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from logitlab.arguments import name_or_number, require_choice, require_names
-from logitlab.design.columns import case_doubt
-from logitlab.design.new_groups import distinct_rows
+from logitlab.arguments import name_or_number, require_choice, require_flag, require_names
+from logitlab.design.columns import case_doubt, find_column, read_labels
 from logitlab.design.used_rows import read_amounts
 from logitlab.errors import DataError, Note, OptionError
 from logitlab.messages import ROWS, keyword
-from logitlab.numerics.arrays import Floats, Ints
+from logitlab.numerics.arrays import Floats, Ints, Mask
 from logitlab.reading.table import Table
-from logitlab.studies.stands.cohort import LEFT, complete_labels
-from logitlab.wording import quoted
+from logitlab.studies.stands import censuses, unmeasured
+from logitlab.studies.stands.censuses import Censuses, stand_codes
+from logitlab.studies.stands.cohort import LEFT
+from logitlab.studies.stands.measures import METRES, SHARE, Stems
+from logitlab.studies.stands.units import complete_labels
+from logitlab.studies.stands.unmeasured import Tally
+from logitlab.studies.visits.fates import DEAD, REMOVED, Statuses
+from logitlab.wording import counted, quoted
 
-_METRES = {"mm": 0.001, "cm": 0.01, "m": 1.0, "in": 0.0254}
 _HECTARES = {"m2": 1e-4, "ha": 1.0, "ft2": 0.3048**2 * 1e-4, "acre": 43_560 * 0.3048**2 * 1e-4}
 # In metres: the side of the square in which basal area is given, and the unit of diameter; and the land in hectares.
-_SYSTEMS = {"metric": (1.0, _METRES["cm"], 1.0), "imperial": (0.3048, _METRES["in"], _HECTARES["acre"])}
+_SYSTEMS = {"metric": (1.0, METRES["cm"], 1.0), "imperial": (0.3048, METRES["in"], _HECTARES["acre"])}
 # A median basal area (m²/ha) outside these belongs to no forest, and is a unit out by a factor of ten or more.
 _PLAUSIBLE = (0.02, 350.0)
 _MOST_SPECIES = 200
 _SHARES = "species_shares"
+_OF_EACH_TREE = ("basal_area_larger", "larger_share")
 
 
 @dataclass(frozen=True)
@@ -41,105 +46,272 @@ class Inventory:
     species: str | None
     expansion: str | None
     units: str
+    time: str | bool | None
+    id: str | Sequence[str] | None
+    status: str | None
+    event: Any
+    removed: Any
+    alive: Any
+    fill: bool
 
 
 def stand_metrics(trees: Table, inventory: Inventory) -> tuple[pd.DataFrame, list[Note]]:
-    """The trees with their stand's measures as further columns, and any doubts."""
+    """The trees with their stand's measures as further columns, and the notes."""
     require_choice("units", inventory.units, tuple(_SYSTEMS))
-    frame, (side, girth, land) = trees.frame, _SYSTEMS[inventory.units]
+    frame, names = trees.frame, require_names("stand", inventory.stand)
     if not len(frame):
         raise DataError("There are no trees. Give one row for each living tree.")
-    names = require_names("stand", inventory.stand)
-    stands = [complete_labels(frame, name) for name in names]
-    _, stand = distinct_rows(stands, len(frame))
-    diameter = _measured(frame, inventory.diameter) * _unit("diameter_unit", inventory.diameter_unit, _METRES)
-    density = _per_hectare(frame, inventory)
-    if inventory.plot is not None:
-        if inventory.area is None:
-            raise OptionError("plot= goes with area=. Expansion factors must already allow for the number of plots.")
-        examples, _ = distinct_rows([*stands, complete_labels(frame, inventory.plot)], len(frame))
-        density = density / np.bincount(stand[examples])[stand]
-    if LEFT in frame.columns and inventory.area is not None:  # Within a projection, only a part of each tree is left.
-        density = density * np.nan_to_num(read_amounts(frame, LEFT), nan=1.0)
-    own = math.pi / 4 * diameter**2 * density
-    total, stems, larger = np.bincount(stand, own), np.bincount(stand, density), _in_larger_trees(stand, diameter, own)
-    whole = np.where(total > 0, total, np.inf)
-    columns = {
-        "expansion": density * land,
-        "density": (stems * land)[stand],
-        "basal_area": (total * land / side**2)[stand],
-        "basal_area_larger": larger * land / side**2,
-        "larger_share": larger / whole[stand],
-        "quadratic_mean_diameter": (np.sqrt(4 / math.pi * total / np.maximum(stems, 1e-300)) / girth)[stand],
-    }
+    in_metres = _unit("diameter_unit", inventory.diameter_unit, METRES)
+    found, living = _censuses(frame, names, inventory), _living(frame, inventory)
+    notes = trees.notes_on([inventory.diameter, *names]) + _census_notes(frame, found, inventory)
+    density = _per_hectare(frame, inventory, living, found.codes)
+    tally, estimated = _tally(frame, inventory, found, living, density)
+    # The dead and the removed stand at the end with no weight, so that their rows get the stand's measures too.
+    gone = np.flatnonzero(~living)
+    rows = np.append(tally.rows, gone)
+    stems = Stems(
+        np.append(tally.census, found.codes[gone]),
+        np.append(tally.diameter, np.zeros(len(gone))) * in_metres,
+        density[rows],
+    )
+    places = np.empty(len(frame), np.intp)
+    places[living], places[gone] = np.arange(np.count_nonzero(living)), len(tally.rows) + np.arange(len(gone))
+    columns = _measures(stems, inventory.units)
+    if inventory.species is not None:
+        columns |= _shares(frame, inventory.species, stems, rows, living)
+        notes += filter(None, [case_doubt(inventory.species, read_labels(frame, inventory.species))])
+    columns = {name: values[places] for name, values in columns.items()}
+    for name in _OF_EACH_TREE:
+        columns[name][gone] = np.nan
     if LEFT in frame.columns:
         del columns["expansion"]  # The projection keeps its count of the survivors there.
-    notes = [*trees.notes_on([inventory.diameter, *names]), *_unit_doubts(float(np.median(total)))]
-    if inventory.species is not None:
-        species = complete_labels(frame, inventory.species)
-        if len(species.levels) > _MOST_SPECIES:
-            raise DataError(
-                f"{quoted(inventory.species)} has {len(species.levels):,} values, and each would get a column. Merge "
-                f"them into at most {_MOST_SPECIES} groups of species."
-            )
-        for code, name in enumerate(species.levels):
-            columns[f"share_{name}"] = (np.bincount(stand, np.where(species.codes == code, own, 0.0)) / whole)[stand]
-        notes += filter(None, [case_doubt(inventory.species, species)])
-        # A species that has died out since the last call now has a share of zero, and not its old one.
-        gone = [name for name in frame.attrs.get(_SHARES, ()) if name in frame.columns and name not in columns]
-        columns |= {name: np.zeros(len(frame)) for name in gone}
+    totals = np.zeros(found.codes.max() + 1)
+    totals[stems.stand] = stems.basal_area
     added = pd.DataFrame(columns, frame.index, copy=False)
-    result = pd.concat([frame.drop(columns=list(columns), errors="ignore"), added], axis=1)
-    result.attrs = frame.attrs | {_SHARES: [name for name in columns if name.startswith("share_")]}
-    return result, notes
+    result = pd.concat([trees.cells.drop(columns=list(columns), errors="ignore"), added], axis=1)
+    result.attrs = frame.attrs | {_SHARES: [name for name in columns if name.startswith(SHARE)]}
+    return result, [*notes, *estimated, *_unit_doubts(float(np.median(totals)))]
+
+
+def _measures(stems: Stems, units: str) -> dict[str, Floats]:
+    side, girth, land = _SYSTEMS[units]
+    return {
+        "expansion": stems.number * land,
+        "density": stems.density * land,
+        "basal_area": stems.basal_area * land / side**2,
+        "basal_area_larger": stems.basal_area_larger * land / side**2,
+        "larger_share": stems.larger_share,
+        "quadratic_mean_diameter": stems.quadratic_mean_diameter / girth,
+    }
+
+
+def _shares(frame: pd.DataFrame, name: str, stems: Stems, rows: Ints, living: Mask) -> dict[str, Floats]:
+    species = complete_labels(frame, name, living)
+    if len(species.levels) > _MOST_SPECIES:
+        raise DataError(
+            f"{quoted(name)} has {len(species.levels):,} values, and each would get a column. Merge them into at most "
+            f"{_MOST_SPECIES} groups of species."
+        )
+    codes = species.codes[rows]
+    shares = {f"{SHARE}{level}": stems.share(codes == code) for code, level in enumerate(species.levels)}
+    # A species that has died out since the last call now has a share of zero, and not its old one.
+    gone = [old for old in frame.attrs.get(_SHARES, ()) if old in frame.columns and old not in shares]
+    return shares | {old: np.zeros(len(rows)) for old in gone}
+
+
+def _censuses(frame: pd.DataFrame, names: list[str], inventory: Inventory) -> Censuses:
+    """Each row's stand at one time; an error if the table seems to hold more times than it was said to."""
+    stand, time = stand_codes(frame, names), inventory.time
+    if time is not None and time is not False and not isinstance(time, str):
+        raise OptionError(f"{keyword('time')} takes the name of the column that tells the censuses apart.")
+    found = censuses.read_censuses(frame, stand, time) if isinstance(time, str) else Censuses(stand, None)
+    if time is False or LEFT in frame.columns:
+        return found
+    place = found.codes if inventory.plot is None else _within(found.codes, frame, [inventory.plot])
+    column = None if time else censuses.named_time(frame, place, names)
+    if column is None and (recurrence := censuses.repeated_trees(frame, place, inventory.diameter)) is not None:
+        column = recurrence.time
+    if column is None:
+        return found
+    apart = keyword("stand", [*names, column]) if time else keyword("time", column)
+    raise DataError(
+        f"A stand seems to have been measured at several times, which {quoted(column)} tells apart. Its basal area "
+        f"would be the sum of them all. Keep them apart with {apart}. If the rows are one census, say so with "
+        f"{keyword('time', False)}.",
+        "several_censuses",
+        columns=[column],
+    )
+
+
+def _within(codes: Ints, frame: pd.DataFrame, names: Sequence[str]) -> Ints:
+    """A code for each combination of these codes with the labels of some columns."""
+    inner = stand_codes(frame, names)
+    return np.asarray(pd.factorize(codes * (inner.max() + 1) + inner)[0])
+
+
+def _census_notes(frame: pd.DataFrame, found: Censuses, inventory: Inventory) -> list[Note]:
+    notes = []
+    if found.joins_dates:
+        text = f"Dates in a stand that lie within {censuses.DAYS_OF_A_CENSUS} days of each other count as one census."
+        notes.append(Note(text, "joined_dates"))
+    if inventory.time and inventory.status is None:
+        texts = [str(name) for name, column in frame.items() if column.dtype.kind == "O"]
+        marked = [name for name in texts if find_column(frame, name).isin(["dead", "Dead", "DEAD"]).any()]
+        if marked:
+            text = (
+                f"{quoted(marked[0])} calls some trees dead, and they were counted as living. If they were dead at "
+                f"that census, give {keyword('status', marked[0])}."
+            )
+            notes.append(Note(text, "dead_counted", doubt=True, columns=marked[:1]))
+    return notes
+
+
+def _living(frame: pd.DataFrame, inventory: Inventory) -> Mask:
+    """A tree without a status counts, since leaving it out would make the totals too small."""
+    if inventory.status is None:
+        if inventory.removed is not None or inventory.alive is not None or inventory.event is not None:
+            raise OptionError(f"Name the column of these values in {keyword('status')}.")
+        return np.ones(len(frame), dtype=bool)
+    event = 1 if inventory.event is None else inventory.event
+    statuses = Statuses.read(inventory.status, event, inventory.removed, inventory.alive)
+    status = read_labels(frame, inventory.status)
+    fates = statuses.fates(status)
+    statuses.require_living(status, fates, np.zeros(0, np.intp))
+    living = np.asarray((fates != DEAD) & (fates != REMOVED))
+    if not living.any():
+        raise DataError(f"Every tree is dead or removed. Check {keyword('event')}, the status of the dead.")
+    return living
+
+
+def _tally(
+    frame: pd.DataFrame, inventory: Inventory, found: Censuses, living: Mask, density: Floats
+) -> tuple[Tally, list[Note]]:
+    """The living rows in their order and then any missed trees, all with a diameter; and what was estimated."""
+    name, rows = inventory.diameter, np.flatnonzero(living)
+    given = read_amounts(frame, name)[rows]
+    _refuse_diameters(inventory, rows[(given < 0) | (given >= 1e100)], "Correct those rows.")
+    tally, notes = Tally(rows, found.codes[rows], given), []
+    if LEFT not in frame.columns and (given == 0).any():
+        text = (
+            f"{quoted(name)} is 0 in {ROWS}, so those trees add no basal area. If 0 means that they were not measured, "
+            "empty the cells."
+        )
+        notes.append(Note(text, "zero_diameter", doubt=True, columns=[name], rows=rows[given == 0]))
+    if ids := require_names("id", inventory.id):
+        tally, estimated = _with_histories(frame, inventory, ids, found, tally)
+        notes += estimated
+    gaps = np.isnan(tally.diameter)
+    if require_flag("fill", inventory.fill) and gaps.any():
+        tally = tally._replace(diameter=unmeasured.from_the_stand(tally, density[tally.rows]))
+        text = f"Without a diameter, {counted(gaps.sum(), 'tree')} counted with the quadratic mean of the stand."
+        notes.append(Note(text, "filled_diameters", doubt=True, columns=[name]))
+    _refuse_diameters(inventory, np.unique(tally.rows[np.isnan(tally.diameter)]), _remedy_for_gaps(inventory))
+    return tally, notes
+
+
+def _with_histories(
+    frame: pd.DataFrame, inventory: Inventory, ids: list[str], found: Censuses, tally: Tally
+) -> tuple[Tally, list[Note]]:
+    """With what each tree's other censuses say of those in which it was not measured."""
+    plots = [*require_names("stand", inventory.stand), *require_names("plot", inventory.plot)]
+    tree = stand_codes(frame, [*plots, *ids])
+    twice = pd.Series(tally.census * (tree.max() + 1) + tree[tally.rows]).duplicated(keep=False).to_numpy()
+    if twice.any():
+        raise DataError(
+            f"The same tree stands more than once in a census, in {ROWS}. Correct those rows, or name the column "
+            f"that tells them apart in {keyword('id')} or {keyword('time')}.",
+            "repeated_tree",
+            columns=ids,
+            rows=tally.rows[twice],
+        )
+    if found.times is None:
+        return tally, []
+    whole = unmeasured.with_missed_trees(tally, tree, stand_codes(frame, plots))
+    if not (gaps := np.isnan(whole.diameter)).any():
+        return whole, []
+    filled = unmeasured.from_other_censuses(whole, tree, found.times)
+    missed, count = len(whole.rows) - len(tally.rows), np.count_nonzero(gaps & ~np.isnan(filled))
+    text = f"{counted(count, 'diameter')} came from the same tree's other censuses, for the stand's totals only."
+    if missed:
+        text += f" That includes {missed:,} where a living tree was missed and has no row."
+    return whole._replace(diameter=filled), [Note(text, "interpolated_diameters", doubt=True)] if count else []
+
+
+def _remedy_for_gaps(inventory: Inventory) -> str:
+    if inventory.fill:
+        return "No tree of that stand has a diameter. Measure some, or remove the whole stand."
+    remedy = f"If those trees are dead or cut, say so with {keyword('status')}. " if inventory.status is None else ""
+    if inventory.id is None:
+        remedy += f"With {keyword('id')} and {keyword('time')}, a living tree's other censuses give its diameter. "
+    return f"{remedy}{keyword('fill', True)} counts it as a mean tree of its stand. Do not remove a living tree's row."
+
+
+def _refuse_diameters(inventory: Inventory, rows: Ints, remedy: str) -> None:
+    if len(rows):
+        raise DataError(
+            f"{quoted(inventory.diameter)} is negative or missing in {ROWS}, so the totals of the stand would be "
+            f"wrong. {remedy}",
+            "bad_amount",
+            columns=[inventory.diameter],
+            rows=rows,
+        )
 
 
 def _unit(option: str, name: str | None, sizes: dict[str, float]) -> float:
     if name is None:
-        raise OptionError(f"Say which unit was used, with {option}= as one of {', '.join(map(quoted, sizes))}.")
+        raise OptionError(f"Say which unit was used, with {keyword(option)} as one of {', '.join(map(quoted, sizes))}.")
     name = str(name).replace("²", "2").replace("^", "")
     require_choice(option, name, tuple(sizes))
     return sizes[name]
 
 
-def _measured(frame: pd.DataFrame, source: str | float, least: float = 0.0) -> Floats:
+def _sizes(frame: pd.DataFrame, source: str | float, living: Mask, least: float = 0.0) -> Floats:
+    """The living rows' plot areas or expansion factors."""
     values = read_amounts(frame, source)
-    wrong = np.flatnonzero(~((values >= least) & (values < 1e100)))
+    wrong = np.flatnonzero(living & ~((values >= least) & (values < 1e100)))
     if len(wrong):
         raise DataError(
             f"{quoted(source)} is {'zero, negative' if least > 0 else 'negative'} or missing in {ROWS}, so the totals "
-            "of the stand would be wrong. Correct those rows, or remove them.",
+            "of the stand would be wrong. Correct those rows.",
             "bad_amount",
             columns=[source],
             rows=wrong,
         )
-    return values
+    return np.asarray(values[living])
 
 
-def _per_hectare(frame: pd.DataFrame, inventory: Inventory) -> Floats:
-    """How many trees on a hectare each row stands for."""
-    area = name_or_number("area", inventory.area)
+def _per_hectare(frame: pd.DataFrame, inventory: Inventory, living: Mask, census: Ints) -> Floats:
+    """How many living trees on a hectare each row stands for."""
+    area, density = name_or_number("area", inventory.area), np.zeros(len(frame))
     if (area is None) == (inventory.expansion is None):
         raise OptionError(
-            f"Give either area=, the size of the plot on which each tree was tallied, or {keyword('expansion')}, the "
-            'column that says how many trees on a hectare (or an acre, with units="imperial") each row stands for.'
+            f"Give either {keyword('area')}, the size of the plot on which each tree was tallied, or "
+            f"{keyword('expansion')}, the column that says how many trees on a hectare (or an acre, with "
+            f"{keyword('units', 'imperial')}) each row stands for."
         )
-    if area is not None:
-        return 1 / (_measured(frame, area, 1e-100) * _unit("area_unit", inventory.area_unit, _HECTARES))
-    if inventory.area_unit is None:
-        return _measured(frame, str(inventory.expansion)) / _SYSTEMS[inventory.units][2]
-    return _measured(frame, str(inventory.expansion)) / _unit("area_unit", inventory.area_unit, _HECTARES)
-
-
-def _in_larger_trees(stand: Ints, diameter: Floats, own: Floats) -> Floats:
-    """For each tree, the sum of `own` over the strictly thicker trees of its stand."""
-    sizes, rank = np.unique(-diameter, return_inverse=True)
-    keys, place = np.unique(stand * len(sizes) + rank, return_inverse=True)
-    sums = pd.Series(np.bincount(place, own))
-    return np.asarray((sums.groupby(keys // len(sizes)).cumsum() - sums).to_numpy()[place])
+    if area is None:
+        if inventory.plot is not None:
+            raise OptionError(
+                f"{keyword('plot')} goes with {keyword('area')}. Expansion factors must already allow for the number "
+                "of plots."
+            )
+        unit = inventory.area_unit
+        land = _SYSTEMS[inventory.units][2] if unit is None else _unit("area_unit", unit, _HECTARES)
+        density[living] = _sizes(frame, str(inventory.expansion), living) / land
+        return density
+    density[living] = 1 / (_sizes(frame, area, living, 1e-100) * _unit("area_unit", inventory.area_unit, _HECTARES))
+    if inventory.plot is not None:
+        _, examples = np.unique(_within(census, frame, [inventory.plot]), return_index=True)
+        density /= np.bincount(census[examples])[census]
+    if LEFT in frame.columns:  # Within a projection, only a part of each tree is left.
+        density *= np.nan_to_num(read_amounts(frame, LEFT), nan=1.0)
+    return density
 
 
 def _unit_doubts(median: float) -> list[Note]:
-    text = f"The median stand has a basal area of {median:.3g} m²/ha. Check diameter_unit= and area_unit=."
+    text = (
+        f"The median stand has a basal area of {median:.3g} m²/ha. Check {keyword('diameter_unit')} and "
+        f"{keyword('area_unit')}."
+    )
     is_plausible = median <= 0 or _PLAUSIBLE[0] <= median <= _PLAUSIBLE[1]
     return [] if is_plausible else [Note(text, "implausible_units", doubt=True)]

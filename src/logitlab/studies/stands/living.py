@@ -1,0 +1,89 @@
+"""The rows that a projection starts from: the living trees of one census."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from logitlab.design.columns import find_column, has_column, read_labels
+from logitlab.design.conditions import within_subset
+from logitlab.design.response import ResponseSpec
+from logitlab.design.syntax import parse_expression
+from logitlab.design.used_rows import Roles, UsedRows
+from logitlab.errors import DataError, Note, OptionError
+from logitlab.messages import keyword
+from logitlab.models.exposure import sounds_like_survival
+from logitlab.models.fitted import Fitted
+from logitlab.numerics.arrays import Ints, Mask
+from logitlab.reading.table import Table
+from logitlab.studies.stands.censuses import repeated_trees, stand_codes
+from logitlab.studies.stands.crowding import Groupings, diameter_column
+from logitlab.wording import counted, listing, quoted
+
+
+def living_rows(fitted: Fitted, table: Table, subset: str | None) -> tuple[Table, Mask, list[Note]]:
+    """The rows of the subset, and which of them the model's own 0/1 response does not mark as dead.
+
+    A subset that reads the response has chosen the living itself.
+    """
+    if subset is not None and not isinstance(subset, str):
+        raise OptionError(f'{keyword("subset")} takes a condition such as "year == 2020".')
+    trees, notes = within_subset(table, subset, fitted.options.missing)
+    if not len(trees.frame):
+        raise DataError("There are no rows to project. Give one row for each tree that is alive at the start.")
+    response, alive = fitted.spec.formula.response, np.ones(len(trees.frame), dtype=bool)
+    columns = () if response is None else response.columns
+    chosen_by = () if subset is None else parse_expression(subset, trees.frame.columns).columns
+    is_there = bool(columns) and all(has_column(trees.frame, name) for name in columns)
+    if fitted.response.kind != "binary" or not is_there or set(columns) & set(chosen_by):
+        return trees, alive, notes
+    with trees.numbering_rows():
+        dead = _dead_rows(fitted, trees.frame, columns[0])
+    alive[dead] = False
+    keep = f"To keep them, drop the column {listing(map(quoted, columns))}, or choose by it in {keyword('subset')}."
+    if not alive.any():
+        raise DataError(f"Every row is marked as dead, so there is nothing to project. {keep}", columns=columns)
+    if len(dead):
+        text = f"Left out as dead already: {counted(len(dead), 'row')}. {keep}"
+        notes.append(Note(text, "dead_rows", columns=columns))
+    return trees, alive, notes
+
+
+def _dead_rows(fitted: Fitted, frame: pd.DataFrame, name: str) -> Ints:
+    known = UsedRows(replace(fitted.spec.formula, groups=()), frame, Roles(), {})
+    if not known.rows.count:
+        return np.zeros(0, np.intp)
+    try:
+        events = known.response(fitted.response).events
+    except DataError as error:
+        # A census has words where the intervals that were made from it have 0 and 1.
+        levels = read_labels(frame, name).without_unused().levels
+        living = [level for level in levels if sounds_like_survival(None, ResponseSpec("binary", level))]
+        if len(living) == len(levels):
+            return np.zeros(0, np.intp)
+        condition = f"{name} == '{(living or levels)[0]}'"
+        raise DataError(
+            f"{quoted(name)} has the values {listing(map(quoted, levels))}, which are not those of the model's "
+            f"response. Choose the living trees of one census, as in {keyword('subset', condition)}.",
+            "unknown_status",
+            columns=[name],
+        ) from error
+    dead = np.flatnonzero((events == 1) != fitted.link.survival)
+    return dead if known.rows.positions is None else known.rows.positions[dead]
+
+
+def require_one_census(frame: pd.DataFrame, groupings: Groupings, diameter: str | None, by: Sequence[str]) -> None:
+    """Refuse a list that has the same trees at several times, unless the totals keep those times apart."""
+    diameter = diameter_column(frame) if diameter is None else diameter
+    if diameter is None:
+        return
+    stand = [*(groupings.likely[0] if groupings.likely else ()), *by]
+    stand = [name for name in stand if not find_column(frame, name).hasnans]
+    if (found := repeated_trees(frame, stand_codes(frame, stand), diameter)) is not None:
+        raise DataError(
+            f"The table has the same trees at several times: each {found.tree} recurs with another {found.time}. "
+            f"Choose one census to start from, as in {keyword('subset', f'{found.time} == {found.last}')}.",
+            "several_censuses",
+            columns=[found.time],
+        )
