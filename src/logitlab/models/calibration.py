@@ -31,7 +31,9 @@ def calibrate(fitted: Fitted, history: Table, interval: Any = None) -> Fitted:
     spec, groups = with_new_groups(fitted.spec, sample.groups, labels)
     sample, sizes = replace(sample, groups=groups), [group.size for group in groups]
     estimate, posterior = fitted.uncertainty.calibrated(sample, fitted.family)
-    updated = replace(fitted, estimate=estimate, saved_posterior=posterior)
+    updated = replace(
+        fitted, estimate=replace(estimate, smoothing=fitted.estimate.smoothing), saved_posterior=posterior
+    )
     data = fitted.data
     if data is not None:
         own = tuple(replace(group, size=size) for group, size in zip(data.sample.groups, sizes, strict=True))

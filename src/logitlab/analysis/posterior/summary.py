@@ -15,6 +15,7 @@ from logitlab.messages import keyword
 from logitlab.models.bayes.diagnosis import converged, parameter_names
 from logitlab.models.bayes.summaries import centre_and_spread
 from logitlab.models.draws import Draws, Run, pooled
+from logitlab.models.estimate import Smoothing
 from logitlab.models.fitted import Fitted
 from logitlab.models.priors.distributions import Distribution
 from logitlab.models.priors.scaling import scaling_of
@@ -87,7 +88,7 @@ def sampling_of(fitted: Fitted, level: float = 0.95) -> Sampling:
     figures = np.vstack([*centre_and_spread(pooled(values), run.medians), limits, run.diagnostics])
     return Sampling(
         pd.DataFrame(figures.T, names, ["mean", "sd", "lower", "upper", "r_hat", "ess_bulk", "ess_tail"]),
-        _prior_table(run, names),
+        _prior_table(run, names, fitted.estimate.smoothing),
         level,
         int(run.diverging.sum()),
         converged(run),
@@ -102,8 +103,10 @@ def sampling_of(fitted: Fitted, level: float = 0.95) -> Sampling:
     )
 
 
-def _prior_table(run: Run, names: pd.Index) -> pd.DataFrame:
+def _prior_table(run: Run, names: pd.Index, smoothing: Smoothing | None) -> pd.DataFrame:
     rows = [(str(distribution), distribution.centre, distribution.divisor) for distribution in run.priors.coef]
+    for column in () if smoothing is None else np.flatnonzero(smoothing.penalty):
+        rows[column] = ("Normal, by its smooth's SD", np.nan, np.nan)
     for distributions in run.priors.sds:
         rows += [
             (f"{distribution}, above 0", distribution.centre, distribution.divisor) for distribution in distributions

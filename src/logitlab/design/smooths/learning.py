@@ -32,8 +32,8 @@ class SmoothCall:
         self._require_known_arguments()
         self._given = {key: [setting(item) for item in items_of(node)] for key, node in call.keywords}
         self._is_surface = not self._is_tensor and len(call.arguments) == 2
-        self._bases, self._period, self._degrees = self._read_bases(), self._read_period(), self._read_degrees()
-        self._sizes = self._read_sizes()
+        self._bases = self._read_bases()
+        self._sizes, self._period, self._degrees = self._read_sizes(), self._read_period(), self._read_degrees()
 
     def _require_known_arguments(self) -> None:
         call, keys = self.call, [key for key, _ in self.call.keywords]

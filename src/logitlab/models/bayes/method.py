@@ -19,6 +19,7 @@ from logitlab.models.bayes.diagnosis import (
     unmixed,
 )
 from logitlab.models.bayes.nuts import SamplerSettings, library, run_chains
+from logitlab.models.bayes.smooths import SmoothDensity, smoothing_of, unit_precisions, with_smooth_priors
 from logitlab.models.bayes.summaries import estimate_of
 from logitlab.models.bayes.whitening import whitened
 from logitlab.models.draws import MOST_VALUES, Draws, Run, shorten
@@ -48,6 +49,9 @@ _MOST_THINNING = 30
 # A shorter run is a trial by the user's choice, and gets the warning at once.
 _FULL_RUN = 2000
 
+# The coordinates of smooths rest on a straight frame, so it is not bent along a cone of separation.
+_NO_SEPARATION = Separation(np.empty(0, np.intp), np.empty(0, dtype=bool))
+
 _DEFAULT_PRIORS = Citation(
     "Gelman et al. 2008",
     "Gelman, A., Jakulin, A., Pittau, M. G. & Su, Y.-S. (2008). A weakly informative default prior distribution "
@@ -68,7 +72,7 @@ class Bayes(Method):
     prior : optional
         One `Normal`, `StudentT` or `Cauchy` for every coefficient, a dict of them by term, or a `Prior`. By default
         Cauchy(0, 2.5) on slopes and Cauchy(0, 10) on the intercept, with numeric columns scaled to SD 0.5 and all
-        columns centred.
+        columns centred. The prior of a group's SD is also that of each smooth's.
     seed : int, optional
         Without it one is drawn, and `fit.sampling().seed` gives it.
 
@@ -85,6 +89,7 @@ class Bayes(Method):
     seed: int | None = None
     name = "bayes"
     with_groups = True
+    with_smooths = True
     compared_by = "loo"
     shrinks = True
     refits_quickly = False
@@ -124,18 +129,28 @@ class Bayes(Method):
             )
         _require_few_crossed(problem.sample.groups)
         priors = match_priors(read_prior(self.prior), problem.sample, problem.spec)
+        if problem.sample.smooths:
+            priors = with_smooth_priors(priors, unit_precisions(problem.sample).sum(axis=0))
         density, separation = Density.of(problem, priors), _separation(problem)
         unbounded = separation.infinite
         self._require_room(density.size)
-        settings = _GROUPED if problem.sample.groups else _EASY
+        settings = _GROUPED if problem.sample.groups or problem.sample.smooths else _EASY
         if unbounded.any():
             settings = _SEPARATED
-        draws, run = self._sample(whitened(density, separation), settings, _may_lack_moments(priors, unbounded))
+        target: Density | SmoothDensity = whitened(density, _NO_SEPARATION if problem.sample.smooths else separation)
+        if problem.sample.smooths and isinstance(target, Density):
+            target = SmoothDensity(target, read_prior(self.prior).sd)
+        draws, run, log_sds = self._sample(target, settings, _may_lack_moments(priors, unbounded))
         count = run.diagnostics.shape[1]
         names = parameter_names(problem.spec) if problem.spec else [f"parameter {j + 1}" for j in range(count)]
         notes = _separation_doubts([names[j] for j in np.flatnonzero(unbounded)], run) + doubts_about(run, names)
         notes += _uninformed_doubts(problem)
-        return replace(estimate_of(draws), notes=tuple(notes))
+        estimate = replace(estimate_of(draws), notes=tuple(notes))
+        if not problem.sample.smooths:
+            return estimate
+        smoothing = smoothing_of(estimate, problem, log_sds)
+        run = replace(run, priors=with_smooth_priors(priors, smoothing.penalty))
+        return replace(estimate, draws=replace(draws, run=run), smoothing=smoothing)
 
     def _require_room(self, size: int) -> None:
         if self.chains * self.draws * size > MOST_VALUES:
@@ -145,14 +160,17 @@ class Bayes(Method):
                 "maximum likelihood."
             )
 
-    def _sample(self, density: Density, settings: SamplerSettings, medians: bool) -> tuple[Draws, Run]:
-        seed = read_seed(self.seed)
+    def _sample(
+        self, target: Density | SmoothDensity, settings: SamplerSettings, medians: bool
+    ) -> tuple[Draws, Run, Floats]:
+        """The last is the log of each smooth's SD in each draw."""
+        seed, density = read_seed(self.seed), target if isinstance(target, Density) else target.inner
         for attempt in range(_RETRIES + 1):
             seeds = np.random.SeedSequence([seed, attempt]).spawn(self.chains)
             shared, effects, diverging, energy = map(
-                np.concatenate, zip(*run_chains(density, self.draws, settings, seeds), strict=True)
+                np.concatenate, zip(*run_chains(target, self.draws, settings, seeds), strict=True)
             )
-            lead = (self.chains, self.draws)
+            lead, (log_sds, shared) = (self.chains, self.draws), np.hsplit(shared, [target.shared - density.shared])
             coef, factors, by_term = density.in_user_units(shared, effects)
             draws = Draws(_by_chain([coef], lead)[0], _by_chain(factors, lead), _by_chain(by_term, lead))
             traces = (diverging.reshape(lead), energy.reshape(lead), diagnose(draws.parameters))
@@ -162,7 +180,7 @@ class Bayes(Method):
             settings = _more_careful(settings, run)
         for own, factor in zip(draws.effects, draws.factors, strict=True):
             shorten(own, factor)
-        return replace(draws, run=run), run
+        return replace(draws, run=run), run, log_sds
 
 
 def _require_few_crossed(groups: tuple[Grouping, ...]) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 from logitlab.arguments import require_extra
 from logitlab.errors import ConvergenceError
 from logitlab.models.bayes.density import Density
+from logitlab.models.bayes.smooths import SmoothDensity
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.runtime.progress import progress
 from logitlab.numerics.runtime.threads import shared_pool, thread_count
@@ -55,7 +56,9 @@ def _imported(module: str) -> Any:
 class _Running:
     """One chain in nutpie's background thread. It records its own draws, so that nutpie stores none."""
 
-    def __init__(self, density: Density, draws: int, settings: SamplerSettings, seed: np.random.SeedSequence) -> None:
+    def __init__(
+        self, density: Density | SmoothDensity, draws: int, settings: SamplerSettings, seed: np.random.SeedSequence
+    ) -> None:
         self.made, self._density, self._settings = 0, density, settings
         self._points, self._effects = (
             np.empty((draws, density.shared)),
@@ -115,7 +118,7 @@ class _Running:
 
 
 def run_chains(
-    density: Density, draws: int, settings: SamplerSettings, seeds: list[np.random.SeedSequence]
+    density: Density | SmoothDensity, draws: int, settings: SamplerSettings, seeds: list[np.random.SeedSequence]
 ) -> list[ChainDraws]:
     """One chain for each seed, so that the draws do not depend on how many run at once."""
     at_once = thread_count() if shared_pool() and density.problem.sample.rows >= _ROWS_FOR_THREADS else 1

@@ -59,8 +59,8 @@ def require_overlap(problem: Problem, eta: Floats) -> None:
     if sample.intercept and shift[is_event].min() > shift[~is_event].max():
         raise SeparationError(
             f"With {_names(problem)}, the model predicts the outcome perfectly in all {sample.rows:,} rows, so the "
-            f"data set no limit to the height of a curve (separation). Use {keyword('method', 'bayes')}, a smaller "
-            "k, or plain terms.",
+            "data set no limit to the height of a curve (separation). Use plain terms, such as poly(x, 2), with "
+            f"{keyword('method', 'firth')}.",
             separated_rows=sample.rows,
             columns=dict.fromkeys(name for block in sample.smooths for name in block.term.columns),
         )
