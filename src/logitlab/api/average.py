@@ -43,6 +43,7 @@ class Average:
     boundary = _as_for_a_fit(Fit.boundary)
     abundance = _as_for_a_fit(Fit.abundance)
     save = _as_for_a_fit(Fit.save)
+    export = _as_for_a_fit(Fit.export)
 
     @property
     def weights(self) -> pd.Series:

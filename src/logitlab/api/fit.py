@@ -194,6 +194,26 @@ class Fit(InferenceCalls, InverseCalls, CheckingCalls, VarianceCalls, Multilevel
         """Write the model, without its rows, to a JSON file that `load` opens."""
         save_model(self._fitted, path)
 
+    def export(self, path: PathLike, target: str | None = None) -> None:
+        """Write the model as a workbook with live formulas, or as a function that needs no logitlab.
+
+        Each gives the `probability` that `predict` gives for a row of a new group.
+
+        Parameters
+        ----------
+        path : str or path
+            Ending in .xlsx, .py or .R. The function is named `predict`, and takes a data frame.
+        target : {"population", "typical"}, optional
+            With group terms: the average over groups (the default), or a group whose effects are zero.
+
+        Examples
+        --------
+        >>> ll.fit("observed ~ voc", ll.example("sightability")).export("moose.xlsx")
+        """
+        from logitlab.present.standalone.write import export
+
+        export(self._fitted, path, target)
+
     def __repr__(self) -> str:
         return repr(self.summary())
 

@@ -11,6 +11,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from logitlab.cli import (
     checking,
+    export,
     fitting,
     inference,
     inverse,
@@ -42,6 +43,7 @@ _COMMANDS: list[Any] = [
     fitting.fit,
     saved.from_coefficients,
     fitting.predict,
+    export.export,
     checking.check,
     checking.validate,
     saved.evaluate,

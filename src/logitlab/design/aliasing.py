@@ -11,7 +11,7 @@ from logitlab.numerics.arrays import Floats, Mask
 from logitlab.numerics.linalg.matrix import Design
 
 # A row obeys a dependence among columns if it misses it by no more than this share of its terms.
-_TOLERANCE = 1e-6
+RELATION_TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Dependences:
         unsupported, inestimable = np.zeros((2, design.rows), dtype=bool)
         sizes = Design.of(np.abs(design.dense), design.positions, design.codes, design.width)
         for relation, binding in zip(self.relations, self.binding, strict=True):
-            broken = np.abs(design.times(relation)) > _TOLERANCE * sizes.times(np.abs(relation))
+            broken = np.abs(design.times(relation)) > RELATION_TOLERANCE * sizes.times(np.abs(relation))
             unsupported |= broken
             if binding:
                 inestimable |= broken

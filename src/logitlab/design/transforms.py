@@ -211,15 +211,28 @@ class Cut(Transform):
         self._require_distinct(x, 2)
         return x.min(), x.max()
 
-    def apply(self, x: Floats, constants: tuple[float, ...]) -> Column:
-        """A value outside the breaks gets no level."""
-        breaks, right, closed = np.array(constants), self._value("right", True), self._value("include.lowest", False)
+    @property
+    def is_right_closed(self) -> bool:
+        return bool(self._value("right", True))
+
+    @property
+    def includes_end(self) -> bool:
+        """Whether the one break that no interval would hold belongs to the interval beside it."""
+        return bool(self._value("include.lowest", False))
+
+    def breaks(self, constants: tuple[float, ...]) -> Floats:
+        breaks = np.array(constants)
         if self._is_counted:  # As in R, the ends move out by a thousandth of the range.
             low, high = constants
             breaks = np.linspace(low, high, self._whole("breaks", 2, _MOST_INTERVALS, least=2) + 1)
             breaks[[0, -1]] += np.array([-1, 1]) * (high - low) / 1000
         if not (breaks[1:] > breaks[:-1]).all():
             raise FormulaError(f"The breaks in {self.call.label} must all differ.")
+        return breaks
+
+    def apply(self, x: Floats, constants: tuple[float, ...]) -> Column:
+        """A value outside the breaks gets no level."""
+        breaks, right, closed = self.breaks(constants), self.is_right_closed, self.includes_end
         codes = np.searchsorted(breaks, x, "left" if right else "right") - 1
         if closed and right:
             codes[x == breaks[0]] = 0
