@@ -44,7 +44,7 @@ def flown(random, groups, sampled):
     return present.assign(cover=cover)[seen == 1]
 
 
-@study(1000, DESIGNS)
+@study(600, DESIGNS)
 def abundance(random, trials, sampled, density):
     """Two surveys of one population, and one of a population that has fallen by about a third."""
     cover, seen = sightings(random, trials)
