@@ -69,11 +69,11 @@ def _separation_advice(spec: DesignSpec, options: Options) -> str | None:
     if options.roles.advance:
         return f"{keyword('method', 'bayes' if spec.formula.groups else 'firth')} without {keyword('advance')}"
     if not options.family.has_parameters:
-        return None
+        return keyword("method", "bayes") if spec.formula.smooths else None
     if spec.formula.groups and not options.family.continuous:
         return f"{keyword('method', 'bayes')} without {keyword('family')} and with a group term for the rows"
     firth = f"{keyword('method', 'firth')} and {keyword('dispersion', 'quasi')} without {keyword('family')}"
-    return firth + (" or group terms" if spec.formula.groups else "")
+    return firth + (" or group terms" if spec.formula.groups else "") + (" or smooths" if spec.formula.smooths else "")
 
 
 def settled_options(spec: DesignSpec, response: ResponseSpec, sample: Sample, options: Options) -> Options:

@@ -9,6 +9,7 @@ from logitlab.arguments import require_choice
 from logitlab.design.advancing import growth_words
 from logitlab.design.formula import INTERCEPT
 from logitlab.design.response import event_label
+from logitlab.design.smooth_blocks import SmoothBlock
 from logitlab.models.fitted import Fitted
 from logitlab.present import latex
 from logitlab.present.document import number
@@ -140,6 +141,34 @@ def _first_number(fitted: Fitted) -> int:
     return 0 if fitted.spec.coding.intercept else 1
 
 
+def _plain_columns(fitted: Fitted) -> list[int]:
+    """The places of the coefficients that belong to no smooth."""
+    in_smooths = {column for block in fitted.spec.smooths for column in block.columns.tolist()}
+    return [column for column in range(len(fitted.spec.names)) if column not in in_smooths]
+
+
+def _smooth_symbol(n: _Notation, place: int) -> str:
+    return n.pick(f"f{place}", f"f_{{{place}}}")
+
+
+def _smooth_term(n: _Notation, place: int, block: SmoothBlock) -> str:
+    call, by = block.term.smooth, block.term.by
+    assert call is not None
+    curve = f"{_smooth_symbol(n, place)}({', '.join(n.column(node.label) for node in call.arguments)})"
+    return curve if by is None else n.times(curve, f"{by.label}{block.level}")
+
+
+def _smooth_symbols(fitted: Fitted, n: _Notation) -> list[tuple[str, str, str]]:
+    smoothing, rows = fitted.estimate.smoothing, []
+    for place, block in enumerate(fitted.spec.smooths, 1):
+        assert smoothing is not None
+        what = f"the smooth {block.label}, by its effective degrees of freedom"
+        if block.term.by is not None:
+            what += f". It counts only where {block.term.by.label} is {block.level}"
+        rows.append((_smooth_symbol(n, place), f"edf {smoothing.edf[block.columns].sum():.2f}", n.words(what)))
+    return rows
+
+
 def _lines(fitted: Fitted, n: _Notation) -> list[str]:
     formula, roles = fitted.spec.formula, fitted.options.roles
     y, p, trials = n.row("y"), n.row("p"), n.row("n")
@@ -161,8 +190,9 @@ def _lines(fitted: Fitted, n: _Notation) -> list[str]:
     elif fitted.is_timed:
         power = n.pick("^t[i]", "^{t_i}")
         lines.append(n.equals(probability, [f"({p}){power}" if fitted.link.survival else f"1 - (1 - {p}){power}"]))
-    numbered = enumerate(fitted.spec.names, _first_number(fitted))
-    terms = [n.times(n.greek("β", place), name) for place, name in numbered]
+    numbered = enumerate(_plain_columns(fitted), _first_number(fitted))
+    terms = [n.times(n.greek("β", place), fitted.spec.names[column]) for place, column in numbered]
+    terms += [_smooth_term(n, place, block) for place, block in enumerate(fitted.spec.smooths, 1)]
     terms += [n.column(node.children[0].label) for node in formula.offsets]
     spreads = []
     for place, (group, effects) in enumerate(zip(formula.groups, _effects(fitted), strict=True)):
@@ -236,10 +266,12 @@ def _symbols(fitted: Fitted, n: _Notation) -> list[tuple[str, str, str]]:
             if levels:
                 value = "1" if len(levels) == len(pairs) else "counted"
                 meanings[spec.coding.names[column]] = f", which is {value} where {' and '.join(levels)} and otherwise 0"
-    rows, coefficients = [], zip(spec.names, estimate.coef, estimate.se, strict=True)
+    rows, plain = [], _plain_columns(fitted)
+    coefficients = zip([spec.names[column] for column in plain], estimate.coef[plain], estimate.se[plain], strict=True)
     for place, (name, coef, se) in enumerate(coefficients, _first_number(fitted)):
         value = number(coef) if math.isnan(se) else f"{number(coef)} ({fitted.uncertainty.spread_name} {number(se)})"
         rows.append((n.greek("β", place), value, n.words(name + meanings.get(name, ""))))
+    rows += _smooth_symbols(fitted, n)
     for place, (term, group, effects) in enumerate(
         zip(spec.formula.groups, estimate.groups, _effects(fitted), strict=True)
     ):
@@ -271,6 +303,8 @@ def assumptions(fitted: Fitted) -> list[str]:
         ]
     if spec.terms:
         sentences.append(f"The terms add up on the {fitted.link.scale} scale, and each has the shape written above.")
+    if spec.smooths:
+        sentences.append("Each smooth changes gradually, and averages zero over the fitted rows.")
     if roles.quasi:
         sentences.append("The variance is a constant multiple of the binomial variance.")
     elif fitted.response.kind != "binary" and fitted.options.robust is None:

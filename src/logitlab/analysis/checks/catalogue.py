@@ -35,7 +35,7 @@ class Evidence:
 
     @property
     def df(self) -> float:
-        return self.observed.sample.nobs - self.observed.sample.design.width
+        return self.observed.sample.nobs - self.observed.coefficients
 
     @cached_property
     def units(self) -> Observed:
@@ -132,7 +132,7 @@ def _saturated(evidence: Evidence) -> str | None:
     if (
         evidence.observed.needs_simulation
         or sample.trials.max() > 1
-        or len(evidence.patterns.examples) > sample.design.width
+        or len(evidence.patterns.examples) > evidence.observed.coefficients
     ):
         return None
     return "The model has a coefficient for every pattern of predictors, so it fits them exactly."

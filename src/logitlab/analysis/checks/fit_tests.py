@@ -139,7 +139,7 @@ def pattern_tests(observed: Observed, patterns: Patterns) -> tuple[Test, Test]:
     """Pearson's and the deviance statistic over covariate patterns."""
     outcome, eta = patterns.pooled(observed)
     count, probability = len(eta), observed.probability[patterns.examples]
-    df, remark = count - observed.sample.design.width, ""
+    df, remark = count - observed.coefficients, ""
     if df < 1:
         remark = "The model has a coefficient for every pattern of predictors, so it fits them exactly."
     elif (
@@ -165,7 +165,7 @@ def pearson_by_moments(observed: Observed, statistic: float, units: Floats, tria
         2 * np.sum(units * (1 - 1 / trials))
         + _left_by_the_fit(observed, (1 - 2 * probability) / (trials * probability * (1 - probability)))[1]
     )
-    df = float(units.sum()) - observed.sample.design.width
+    df = float(units.sum()) - observed.coefficients
     if variance <= 0 or df < 1:
         return Test(statistic, df, None, "The model leaves the statistic no room to vary.")
     expected = df if trials.max() > 1 else float(units.sum())

@@ -78,7 +78,7 @@ class _Deleted(NamedTuple):
         sample = self.without.sample
         if (sample.trials == 1).all() and fitted.response.kind == "binary":
             return self._of_one_outcome(followed)
-        df = sample.nobs - sample.design.width - 1
+        df = sample.nobs - self.without.coefficients - 1
         if fitted.family.has_parameters:
             return self._by_its_tail(df)
         if not scaled or df < 1:

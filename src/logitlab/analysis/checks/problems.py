@@ -181,7 +181,7 @@ def _odd_residuals(test: Test) -> Iterator[CheckProblem]:
 
 
 def _too_few_events(fitted: Fitted) -> Iterator[CheckProblem]:
-    figures, slopes = fitted.statistics, len(fitted.estimate.coef) - fitted.sample.first_slope
+    figures, slopes = fitted.statistics, round(fitted.estimate.effective_coefficients) - fitted.sample.first_slope
     rarer = min(figures.events, figures.trials - figures.events)
     remedy = f'Use fewer terms, or method="{"bayes" if fitted.estimate.groups else "firth"}".'
     if rarer < _EVENTS_PER_COEFFICIENT * slopes and not _has_no_trials(fitted) and not fitted.method.shrinks:

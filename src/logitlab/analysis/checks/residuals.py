@@ -12,16 +12,17 @@ from logitlab.design.advancing import columns_by_unit
 from logitlab.design.sample import Sample
 from logitlab.design.spec import levels_of
 from logitlab.errors import Note
-from logitlab.models.estimate import Estimate
+from logitlab.models.estimate import Estimate, Smoothing
 from logitlab.models.exposure import SPANS, in_units_of_time
 from logitlab.models.families.family import Family, Tails
 from logitlab.models.fitted import Fitted, family_at
 from logitlab.models.problem import SATURATED_LEVERAGE
+from logitlab.models.smoothing.basis import basis_of
 from logitlab.numerics.advancing.design import if_moving
 from logitlab.numerics.advancing.likelihood import equivalent_predictor, tangent_at
 from logitlab.numerics.arrays import Floats, RowIndex
 from logitlab.numerics.likelihood.outcome import Outcome, RowTerms
-from logitlab.numerics.linalg.basis import Basis, find_basis
+from logitlab.numerics.linalg.basis import Basis
 from logitlab.numerics.linalg.cholesky import inverse_root
 from logitlab.numerics.runtime.seeds import read_seed
 from logitlab.numerics.statistics.smoothing import evenly, smooth
@@ -43,6 +44,7 @@ class Observed:
     outcome: Outcome
     eta: Floats
     unit_eta: Floats | None = None
+    smoothing: Smoothing | None = None
 
     @staticmethod
     def of(fitted: Fitted, sample: Sample, estimate: Estimate) -> "Observed":
@@ -58,9 +60,13 @@ class Observed:
             sample = replace(sample, design=tangent_at(design, sample.offset, fitted.link, estimate.coef).design)
         link, eta, exposure = fitted.population.as_sampled(fitted.link, eta, sample)
         family = family_at(fitted.options.family, estimate)
-        return Observed(
-            sample, family, family.outcome(link, sample.events, sample.trials, None, exposure), eta, unit_eta
-        )
+        outcome = family.outcome(link, sample.events, sample.trials, None, exposure)
+        return Observed(sample, family, outcome, eta, unit_eta, estimate.smoothing)
+
+    @property
+    def coefficients(self) -> float:
+        """Their number, in which a smooth counts by its effective degrees of freedom."""
+        return self.sample.design.width if self.smoothing is None else float(self.smoothing.edf.sum())
 
     def per_unit(self) -> "Observed":
         """With each unit of time at risk as one trial, so that neither the number nor the length of rows matters."""
@@ -69,7 +75,9 @@ class Observed:
             return self
         eta = self.eta if self.unit_eta is None else self.unit_eta
         sample = in_units_of_time(self.sample, link, eta)
-        return Observed(sample, self.family, self.family.outcome(link, sample.events, sample.trials), eta)
+        return Observed(
+            sample, self.family, self.family.outcome(link, sample.events, sample.trials), eta, smoothing=self.smoothing
+        )
 
     @property
     def needs_simulation(self) -> bool:
@@ -108,13 +116,14 @@ class Observed:
 
     @cached_property
     def basis(self) -> Basis:
-        return find_basis(self.sample.design, self.sample.intercept)
+        return basis_of(self.sample)
 
     @cached_property
     def root(self) -> Floats:
-        """Of the inverse of X'WX, in the basis's coordinates."""
+        """Of the inverse of X'WX with any smooths' penalties, in the basis's coordinates."""
         gram = self.basis.design.gram(self.sample.weighted(self.information))
-        root = inverse_root(gram + 1e-14 * np.trace(gram) * np.eye(len(gram)))
+        penalty = 0.0 if self.smoothing is None else self.smoothing.penalty
+        root = inverse_root(gram + (1e-14 * np.trace(gram) + penalty) * np.eye(len(gram)))
         return np.zeros(gram.shape) if root is None else root
 
     @cached_property
@@ -131,7 +140,7 @@ class Observed:
         return np.asarray(self.deviance**2 + self.leverage * self.pearson**2 / self._remaining)
 
     def influence(self, dispersion: float) -> dict[str, Floats]:
-        scale, df = np.sqrt(dispersion * self._remaining), self.sample.nobs - self.sample.design.width - 1
+        scale, df = np.sqrt(dispersion * self._remaining), self.sample.nobs - self.coefficients - 1
         deleted = 1.0
         if dispersion != 1 and df > 0:  # R takes a quasi fit's scale without the row from the deviance.
             deviance = self.sample.weighted(self.deviance**2).sum()
@@ -141,7 +150,7 @@ class Observed:
             "std_deviance": self.deviance / scale,
             "studentized": np.copysign(np.sqrt(self.deletion_drop / deleted), self.deviance),
             "leverage": self.leverage,
-            "cooks_distance": (self.pearson / scale) ** 2 * self.leverage / self._remaining / self.sample.design.width,
+            "cooks_distance": (self.pearson / scale) ** 2 * self.leverage / self._remaining / self.coefficients,
         }
 
     def quantile(self, dispersion: float, random: np.random.Generator) -> Floats:

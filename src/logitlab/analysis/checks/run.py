@@ -95,7 +95,7 @@ def check(
     units = evidence.units if part is fitted else replace(evidence, observed=observed).units
     curvature, inflation = terms.curvature(part, evidence.units, overdispersed), terms.inflation(fitted)
     influential = suspects(fitted, observed, followed, overdispersed)
-    figures, slopes = fitted.statistics, len(fitted.estimate.coef) - sample.first_slope
+    figures, slopes = fitted.statistics, round(fitted.estimate.effective_coefficients) - sample.first_slope
     has_events = slopes > 0 and not fitted.family.continuous
     cooks = None if sample.groups else observed.influence(fitted.estimate.dispersion)["cooks_distance"]
     problems = find_problems(fitted, every_test, curvature, influential)

@@ -102,7 +102,7 @@ def _with_column(fitted: Fitted, column: Floats, quasi: bool) -> Estimate:
 
 
 def _by_score(observed: Observed, statistic: float, scaled: bool) -> tuple[float, float]:
-    df = observed.sample.nobs - observed.sample.design.width - 1
+    df = observed.sample.nobs - observed.coefficients - 1
     if not scaled or df < 1:
         return statistic, float(chi_squared_p(statistic, 1))
     statistic /= max(observed.pearson_statistic - statistic, 1e-300) / df
@@ -167,7 +167,7 @@ def pseudo_r2(fitted: Fitted, observed: Observed) -> pd.Series:
     cox_snell = -np.expm1(2 * (null - loglik) / total)
     measures = {
         "mcfadden": 1 - loglik / null,
-        "mcfadden_adjusted": 1 - (loglik - len(estimate.coef)) / null,
+        "mcfadden_adjusted": 1 - (loglik - estimate.effective_coefficients) / null,
         "cox_snell": cox_snell,
         "nagelkerke": cox_snell / -np.expm1(2 * null / total),
         "tjur": np.average(probability, weights=events) - np.average(probability, weights=trials - events),

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from logitlab.analysis.groups.variances import variance_table
+from logitlab.analysis.inference.smooths import smooth_table
 from logitlab.analysis.posterior.summary import sampling_summary
 from logitlab.analysis.result import Result
 from logitlab.design.advancing import growth_words
@@ -24,6 +25,7 @@ class Summary(Result):
 
     `variances` is there with group terms, and `sampling` for a Bayesian fit. `family_parameters` has the `estimate` and
     `se` of a precision and of any cutpoints. `allowance` says how limits and tests allow for few groups or clusters.
+    Each smooth has one row in `smooths`, and its coefficients are left out of `table`.
     """
 
     modelled: str
@@ -43,6 +45,7 @@ class Summary(Result):
     family: str
     family_parameters: pd.DataFrame | None
     allowance: str | None
+    smooths: pd.DataFrame | None = None
 
 
 def summarize(fitted: Fitted) -> Summary:
@@ -55,7 +58,7 @@ def summarize(fitted: Fitted) -> Summary:
         method_words(fitted),
         fitted.link.name,
         error_words(fitted),
-        coefficient_table(fitted) if sampling is None else sampling.table,
+        without_smooths(fitted, coefficient_table(fitted) if sampling is None else sampling.table),
         variance_table(fitted) if estimate.groups else None,
         sampling,
         fitted.known_statistics,
@@ -67,8 +70,15 @@ def summarize(fitted: Fitted) -> Summary:
         fitted.family.description.title,
         family_table(fitted),
         None if estimate.allowance is None else estimate.allowance.description.words,
+        smooths=smooth_table(fitted),
         notes=fitted.notes,
     )
+
+
+def without_smooths(fitted: Fitted, by_term: pd.DataFrame) -> pd.DataFrame:
+    """The rows of the plain terms. One coefficient of a smooth means nothing by itself."""
+    names = [fitted.spec.names[column] for block in fitted.spec.smooths for column in block.columns]
+    return by_term.drop(names) if names else by_term
 
 
 def family_table(fitted: Fitted) -> pd.DataFrame | None:
@@ -85,7 +95,9 @@ def family_table(fitted: Fitted) -> pd.DataFrame | None:
 
 def method_words(fitted: Fitted) -> str:
     nodes = fitted.estimate.nodes
-    return fitted.method.title + (f" ({nodes} nodes)" if nodes and nodes > 1 else "")
+    words = fitted.method.title + (f" ({nodes} nodes)" if nodes and nodes > 1 else "")
+    is_penalized = fitted.estimate.groups and fitted.spec.smooths and fitted.estimate.loglik is not None
+    return f"{words}, penalized with the smoothness chosen by REML" if is_penalized else words
 
 
 def error_words(fitted: Fitted) -> str | None:

@@ -10,6 +10,7 @@ import pandas as pd
 from logitlab.analysis.engine.settings import values_along
 from logitlab.analysis.inference.limits import require_rows_to_profile, uses_likelihood
 from logitlab.analysis.inference.ratio_tests import calibrated_ratio
+from logitlab.analysis.inference.smooths import is_penalized_in, smooth_test
 from logitlab.analysis.inference.spans import Spans
 from logitlab.arguments import require_choice
 from logitlab.design.expressions import Evaluator
@@ -83,14 +84,14 @@ class Restrictions:
         uncertainty, estimate = self.fitted.uncertainty, self.fitted.estimate
         if estimate.allowance is None:  # Then it is the same for every hypothesis.
             return statistic, uncertainty.joint_reference(uncertainty.linear(np.empty((0, len(estimate.coef)))))
-        tested = self._tested(smaller, larger)
+        tested = self.tested(smaller, larger)
         if self.wald:
             quantities = Directions(tested, tested @ estimate.root)
             statistic = estimate.allowance.for_wald(quantities, tested @ estimate.coef, statistic)
             return statistic, uncertainty.joint_reference(uncertainty.linear(tested))
         return calibrated_ratio(self.fitted, statistic, tested, larger)
 
-    def _tested(self, smaller: Floats, larger: Floats) -> Floats:
+    def tested(self, smaller: Floats, larger: Floats) -> Floats:
         """The combinations of coefficients that are zero in the smaller span, and free in the larger."""
         root, scales = self.fitted.estimate.root, self._scales[:, None]
         within = np.linalg.qr(larger / scales).Q
@@ -128,7 +129,7 @@ class SpanTest(NamedTuple):
     """`loss` is that of the smaller span. `df_denominator` is None unless the statistic is F."""
 
     statistic: float
-    df: int
+    df: float
     df_denominator: float | None
     p: float
     loss: float
@@ -151,7 +152,7 @@ def term_tests(fitted: Fitted, kind: str = "type2", test: str | None = None) -> 
         for name in ("statistic", "df", "df_denominator", "p", "loss")
     )
     is_f = any(own.df_denominator is not None for own in tests.values())
-    columns: dict[str, Any] = {"statistic": statistic, "df": df.astype(int)}
+    columns: dict[str, Any] = {"statistic": statistic, "df": df if fitted.spec.smooths else df.astype(int)}
     columns |= {"df_denominator": denominators, "p": p} if is_f else {"p": p}
     if kind == "drop1" and not restrictions.wald and not fitted.method.penalized:
         if fitted.statistics.deviance is not None:
@@ -219,10 +220,11 @@ def _extent_of_test(spec: DesignSpec, spans: Spans, name: str) -> str:
 
 
 def _standing_in_both(term: Term, terms: list[Term], kind: str) -> list[Term] | None:
-    """The terms after which this one is tested; None if it is not tested."""
+    """The terms after which this one is tested; None if it is not tested. Other smooths always stay, since the
+    smoothness was chosen with them all."""
     if kind == "sequential":
-        return terms[: terms.index(term)]
-    others = [other for other in terms if other != term and not other.contains(term)]
+        return [other for at, other in enumerate(terms) if other != term and (other.smooth or at < terms.index(term))]
+    others = [other for other in terms if other != term and (other.smooth or not other.contains(term))]
     return others if kind == "type2" or len(others) == len(terms) - 1 else None
 
 
@@ -231,6 +233,9 @@ def _tested(restrictions: Restrictions, hypothesis: _Hypothesis, scale: float, l
     df, loss = larger.shape[1] - smaller.shape[1], restrictions.loss(smaller) if loss is None else loss
     if not df:
         return SpanTest(np.nan, 0, None, np.nan, loss, _NOT_ESTIMABLE)
+    fitted = restrictions.fitted
+    if fitted.spec.smooths and is_penalized_in(fitted, tested := restrictions.tested(smaller, larger)):
+        return SpanTest(*smooth_test(fitted, tested), loss, hypothesis.remark)
     statistic = float(np.maximum(loss - restrictions.loss(larger), 0.0)) / scale
     statistic, reference = restrictions.judged(statistic, smaller, larger)
     p, shown = float(reference.joint_p(statistic, df)), statistic / reference.widening**2
@@ -245,7 +250,9 @@ def _zeros_outside(spec: DesignSpec) -> dict[str, list[str]]:
     far = {node for node in spec.formula.fixed.variables if not _reaches_zero(spec, node)}
     found = {}
     for term in spec.live_terms:
-        partners = (node for other in spec.live_terms if other.contains(term) for node in other.variables)
+        partners = (
+            node for other in spec.live_terms if other.contains(term) and not other.smooth for node in other.variables
+        )
         if names := [node.label for node in partners if node in far and node not in term.variables]:
             found[term.label] = names
     return found

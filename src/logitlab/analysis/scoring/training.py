@@ -1,5 +1,6 @@
 """Fitting a model again without some rows, and scoring rows by that fit."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -10,8 +11,9 @@ from logitlab.analysis.scoring.clusters import fitted_clusters
 from logitlab.analysis.scoring.scored import Scored, score
 from logitlab.design.expressions import Evaluator
 from logitlab.design.sample import Sample
+from logitlab.design.smooths.calls import is_smooth
 from logitlab.design.spec import Rows, build, keep_rows
-from logitlab.errors import LogitlabError
+from logitlab.errors import DataError, LogitlabError
 from logitlab.models.estimate import Estimate
 from logitlab.models.fitted import Fitted
 from logitlab.models.fitting import refit_estimable
@@ -96,12 +98,16 @@ class Trainer:
             own.columns, own.count, own.positions, learning=True, weights=None if (weights == 1).all() else weights
         )
         for node in spec.formula.variables:
-            if not spec.shapes[node.label].is_factor:  # Classes keep the bounds that their names state.
+            if is_smooth(node):
+                with suppress(DataError):  # With too few distinct values left for k, the whole fit's basis serves.
+                    learner.variable(node)
+            elif not spec.shapes[node.label].is_factor:  # Classes keep the bounds that their names state.
                 learner.variable(node)
-        built = build(replace(spec, constants=spec.constants | learner.constants), self.rows)
+        spec = replace(spec, constants=spec.constants | learner.constants)
+        built = build(spec, self.rows)
         pairs = zip(self.sample.groups, built.groups, strict=True)
         groups = tuple(replace(old, effects=new.effects) for old, new in pairs)
-        return replace(self.sample, design=built.design, offset=built.offset, groups=groups)
+        return replace(self.sample, design=built.design, offset=built.offset, groups=groups, smooths=spec.smooths)
 
     def _in_place(self, training: Floats) -> Estimate | None:
         """A large plain fit on the rows where they lie, the held-out ones weighing nothing. None if in any doubt."""
@@ -119,6 +125,9 @@ class Trainer:
 
 def _unseen(sample: Sample, training: Floats, rank: int) -> Mask:
     """The rows that lie outside the span of the training rows, as one with a level of its own does."""
+    if sample.smooths:  # A penalty settles its columns for every row.
+        penalized = sample.penalized
+        sample, rank = sample.select(np.flatnonzero(~penalized)), rank - int(penalized.sum())
     design = find_basis(sample.design, sample.intercept).design
     unknown = np.linalg.eigh(design.gram(training)).eigenvectors[:, : design.width - rank]
     return np.asarray(design.row_variances(unknown) >= _IN_SPAN)

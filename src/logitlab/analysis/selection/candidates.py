@@ -16,6 +16,7 @@ from logitlab.design.columns import Column
 from logitlab.design.expressions import Evaluator
 from logitlab.design.formula import Term, Terms, read_formula, updated_formula
 from logitlab.design.sample import Sample, learn_sample, used_columns
+from logitlab.design.smooth_blocks import blocks_of
 from logitlab.design.spec import DesignSpec, values_of
 from logitlab.errors import ConvergenceError, DataError, LogitlabError, OptionError, SeparationError
 from logitlab.messages import keyword
@@ -23,7 +24,7 @@ from logitlab.models.allowance import Directions
 from logitlab.models.estimate import Estimate
 from logitlab.models.fitted import Fitted
 from logitlab.models.fitting import refit_estimable
-from logitlab.models.options import Options
+from logitlab.models.options import Options, with_settled_method
 from logitlab.models.resampling import failure_of
 from logitlab.models.statistics import information_criterion, saturated_loglik
 from logitlab.numerics.arrays import Floats, Ints
@@ -43,7 +44,7 @@ class Candidate(NamedTuple):
     allows for few groups or clusters."""
 
     loglik: float
-    parameters: int
+    parameters: float
     dispersion: float
     names: tuple[str, ...]
     coef: Floats
@@ -77,7 +78,8 @@ class _Pool:
             terms = Terms(self.sample.intercept, tuple(self.spec.terms[term] for term in model))
             coding, start = code_terms(terms, self.spec.shapes), None
             coded, columns = dict(zip(model, coding.terms, strict=True)), np.arange(len(coding.names))
-            sample = replace(self.sample, design=matrix_like(self.sample.design, coding, self.values))
+            smooths = blocks_of(coding, self.spec.shapes, self.spec.constants)
+            sample = replace(self.sample, design=matrix_like(self.sample.design, coding, self.values), smooths=smooths)
         try:
             estimate, kept = refit_estimable(sample, self.options, start)
         except LogitlabError as error:
@@ -153,7 +155,7 @@ class Candidates:
         return tuple(dict.fromkeys([*own, *(margin for place in own for margin in sorted(self.margins[place]))]))
 
     def _in_formula_order(self, model: Sequence[int]) -> Model:
-        return tuple(sorted(model, key=lambda term: len(self.terms[term].variables)))
+        return tuple(sorted(model, key=lambda at: (self.terms[at].smooth is not None, len(self.terms[at].variables))))
 
     def _key(self, model: Model) -> Model:
         """The order of the terms matters only where it can change their coding."""
@@ -250,6 +252,8 @@ def _pool_of(fitted: Fitted, scope: str | None) -> tuple[_Pool, Ints]:
         with table.numbering_rows():
             spec, _, sample, _ = learn_sample(_widest_formula(spec, scope), table, options.roles)
         rows = rows[sample.table_rows]
+        if spec.smooths and not fitted.spec.smooths:
+            options = with_settled_method(options, spec.formula, sample)
         try:
             start, kept = refit_estimable(sample, options, None)
             start = start if len(kept) == sample.design.width else None

@@ -221,9 +221,26 @@ def _nested_test(larger: Fitted, fits: Sequence[Fitted], names: list[str]) -> _T
     for place in sorted(range(len(fits)), key=lambda place: -fits[place].estimate.parameters):
         smaller = fits[place]
         df = larger.estimate.parameters - smaller.estimate.parameters
-        if df > 0 and _is_nested(smaller, larger):
-            return _test(smaller, larger, df)._replace(against=names[place])
+        if smaller.spec.smooths or larger.spec.smooths:
+            if _lacks_only_columns(smaller, larger) and _is_nested(smaller, larger):
+                name, found = span_test(larger, _span_within(smaller, larger))
+                return _Test(names[place], name, found.statistic, found.df, found.df_denominator, found.p)
+        elif df > 0 and _is_nested(smaller, larger):
+            return _test(smaller, larger, int(df))._replace(against=names[place])
     return _Test()
+
+
+def _lacks_only_columns(smaller: Fitted, larger: Fitted) -> bool:
+    """Penalized fits have no likelihood-ratio test, so the larger is asked whether it needs its further columns."""
+    if (
+        not larger.spec.smooths
+        or len(smaller.spec.names) >= len(larger.spec.names)
+        or set(smaller.spec.formula.groups) != set(larger.spec.formula.groups)
+        or smaller.family.name != larger.family.name
+    ):
+        return False
+    # Where only a penalty tells some columns apart, the smaller model is no one part of the larger.
+    return bool(np.linalg.cond(problem_of(larger).basis.design.gram()) < 1 / _NESTED**2)
 
 
 def _test(smaller: Fitted, larger: Fitted, df: int) -> _Test:
@@ -294,4 +311,7 @@ def _span_within(smaller: Fitted, larger: Fitted) -> Floats:
     """The smaller model's columns as combinations of the larger's."""
     basis, own = problem_of(larger).basis, problem_of(smaller).basis.design
     products = [basis.design.transposed_times(own.times(unit)) for unit in np.eye(own.width)]
-    return np.asarray(basis.transform @ np.linalg.solve(basis.design.gram(), np.transpose(products)))
+    span = np.linalg.solve(basis.design.gram(), np.transpose(products))
+    if larger.spec.smooths:  # Rounding must not pass for a part of a smooth.
+        span[np.abs(span) < _NESTED * np.abs(span).max(axis=0)] = 0.0
+    return np.asarray(basis.transform @ span)

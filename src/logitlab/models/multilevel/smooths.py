@@ -13,7 +13,7 @@ from logitlab.models.multilevel.layout import Layout
 from logitlab.models.multilevel.search import MarginalMaximum, find_maximum, near_maximum
 from logitlab.models.multilevel.starts import cold_starts
 from logitlab.models.problem import Problem
-from logitlab.models.smoothing.choice import chosen_smoothness, first_model, penalized_root
+from logitlab.models.smoothing.choice import chosen_smoothness, first_model, penalized_root, unsettled
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.linalg.matrix import Design
 from logitlab.numerics.optimize.smoothness import Local, with_exact_curvature
@@ -65,13 +65,14 @@ class _Search:
         eta = effects.add_times(values, mode, np.einsum("j,jn->n", coef, self._columns) + self._offset)
         rows = marginal.outcome.at(self.point[layout.own]).row_terms(eta)
 
-        factor = effects.precision(values, rows.information, np.empty(len(eta)))
-        effects.pattern.factorize(factor)
+        factor = effects.precision(values, rows.curvature, np.empty(len(eta)))
+        if not np.isfinite(effects.pattern.factorize(factor)):
+            raise unsettled(self.problem)
         left, taken = self._columns.copy(), np.zeros((width, len(mode)))
         for column, own in zip(left, taken, strict=True):
-            own[:] = effects.pattern.solve(factor, effects.add_transposed_times(values, column * rows.information, own))
+            own[:] = effects.pattern.solve(factor, effects.add_transposed_times(values, column * rows.curvature, own))
             effects.add_times(values, -own, column)
         design = Design.of(left)
-        information = design.gram(rows.information) + taken @ taken.T
+        information = design.gram(rows.curvature) + taken @ taken.T
         leverages = design.row_variances(penalized_root(self.problem, information, penalty))
-        return Local(coef, penalty * coef, information, design.transposed_times(leverages * rows.information_slope))
+        return Local(coef, penalty * coef, information, design.transposed_times(leverages * rows.curvature_slope))

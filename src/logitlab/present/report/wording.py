@@ -10,6 +10,7 @@ from logitlab.analysis.scoring.validation import Validation
 from logitlab.design.advancing import growth_words
 from logitlab.models.fitted import Fitted
 from logitlab.models.methods.method import Citation
+from logitlab.models.smoothing.reml import SMOOTHNESS_BY_REML
 from logitlab.models.tables import METHODS
 from logitlab.present.document import number, percent
 from logitlab.present.results.inference import LIMIT_WORDS, sentence_case
@@ -167,6 +168,8 @@ def _say_how_it_was_fitted(paragraph: _Paragraph, content: Content) -> None:
         paragraph.add(
             f"We kept {run.draws:,} draws from each of {counted(run.chains, 'chain')}, under {priors}", citation
         )
+    if summary.smooths is not None:
+        _say_how_smooth(paragraph, summary.smooths["edf"].to_dict(), is_sampled=summary.sampling is not None)
     if fitted.options.roles.quasi:
         paragraph.add(f"The variance was scaled by an estimated dispersion of {summary.dispersion:.3g}", _QUASI)
     if summary.family_parameters is not None:
@@ -180,6 +183,15 @@ def _say_how_it_was_fitted(paragraph: _Paragraph, content: Content) -> None:
         paragraph.add(f"Limits and tests {words}", Citation(*work))
     if (correction := fitted.population.correction) is not None:
         paragraph.add(*correction)
+
+
+def _say_how_smooth(paragraph: _Paragraph, edf: dict[str, float], is_sampled: bool) -> None:
+    sizes = listing((f"{own:.1f} for {name}" for name, own in edf.items()), most=30)
+    paragraph.add(f"Smooths were penalized regression splines, with effective degrees of freedom of {sizes}")
+    if is_sampled:
+        paragraph.add("The SD of each smooth's penalized coefficients had a half-t prior")
+    else:
+        paragraph.add("Limits and AIC allow for the choice of the smoothness by REML", SMOOTHNESS_BY_REML)
 
 
 def _as_code(value: Any) -> str:

@@ -8,9 +8,12 @@ from logitlab.present.document import Block, Facts, Heading, TableBlock, cell, d
 @describe.register
 def _summary(summary: Summary) -> list[Block]:
     blocks: list[Block] = [summary.modelled, model_facts(summary)]
+    smooths: list[Block] = []
+    if summary.smooths is not None:
+        smooths = [Heading("Smooths (an edf of 1 is a straight line)"), TableBlock(summary.smooths.round({"edf": 3}))]
     if summary.sampling is not None:
-        return [*blocks, *describe(summary.sampling)]
-    blocks.append(TableBlock(summary.table, most=200))
+        return [*blocks, *describe(summary.sampling), *smooths]
+    blocks += [TableBlock(summary.table, most=200), *smooths]
     if summary.family_parameters is not None:
         blocks += [Heading("Variation among rows"), TableBlock(summary.family_parameters)]
     if summary.variances is not None:
