@@ -60,11 +60,7 @@ def refuse_new_codes(
         if not isinstance(source, Measured):
             continue
         values = np.asarray(used_columns(spec, sample, frame, [name]).columns[name])
-        if not (_is_code(values.min()) or _is_code(values.max())):
-            continue
-        fitted_ends = [] if source == ANY_VALUE else [source.low, source.high]
-        code = code_among(np.append(values, fitted_ends))
-        if code is not None and code not in fitted_ends:
+        if (code := code_among_new(values, source)) is not None:
             raise code_error(name, code, sample.table_rows[values == code], missing, roles, is_new=True)
     for name, values in amounts_in(frame, spec.formula, roles, sample.positions).items():
         code = code_among_amounts(values, name, roles)
@@ -112,6 +108,15 @@ def code_among(values: Floats) -> float | None:
     if _is_code(low) and (others.min() - low > far > 0 or low < 0 <= others.min()):
         return low
     return high if _is_code(high) and high - others.max() > far > 0 else None
+
+
+def code_among_new(values: Floats, source: Measured) -> float | None:
+    """The same for new values of a predictor, which may be too few to show what is usual without its fitted range."""
+    if not (_is_code(values.min()) or _is_code(values.max())):
+        return None
+    fitted_ends = [] if source == ANY_VALUE else [source.low, source.high]
+    code = code_among(np.append(values, fitted_ends))
+    return None if code in fitted_ends else code
 
 
 def amounts_in(frame: pd.DataFrame, formula: Formula, roles: Roles, positions: Ints | None) -> dict[str, Floats]:

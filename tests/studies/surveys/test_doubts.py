@@ -48,6 +48,10 @@ def test_a_correction_that_its_own_error_has_shrunk_is_doubted():
     assert 3 in doubts_of(fit, changed(SURVEY, 3, voc=135))[1]["uncertain_corrections"]
 
 
+def test_fractions_for_percentages_are_doubted(fit):
+    assert "other_units" in doubts_of(fit, SURVEY.assign(voc=SURVEY["voc"] / 100))[1]
+
+
 def test_strata_of_another_survey_are_doubted(fit):
     assert "other_surveys" in doubts_of(fit, SURVEY.assign(year=2024))[1]
 
@@ -62,6 +66,8 @@ def test_strata_of_another_survey_are_doubted(fit):
         (YEARS, ALL_STRATA, "repeated_stratum", None),
         (changed(changed(SURVEY, 0, animals=0), 4, voc=None), STRATA, "incomplete_groups", [4]),
         (changed(SURVEY, 4, voc=1e5), STRATA, "hopeless_groups", [4]),
+        (changed(changed(SURVEY, 0, animals=0), 4, voc=-999), STRATA, "missing_code", [4]),
+        (changed(SURVEY, 4, animals=999), STRATA, "missing_code", [4]),
         (changed(SURVEY, 4, animals=None), STRATA, "bad_count", [4]),
         (changed(SURVEY, 4, animals=-1), STRATA, "bad_count", [4]),
         (changed(SURVEY, 4, plot=None), STRATA, "missing_label", [4]),

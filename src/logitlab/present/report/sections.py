@@ -258,7 +258,7 @@ def _rare(table: pd.DataFrame) -> list[Part]:
 
 
 def _abundance(result: Abundance) -> list[Part]:
-    parts: list[Part] = [*headline(result), Gallery(all_pictures(result)), *survey_tables(result)]
+    parts: list[Part] = [headline(result), Gallery(all_pictures(result)), *survey_tables(result)]
     return [*parts, Bullets(result.notes)] if result.notes else parts
 
 

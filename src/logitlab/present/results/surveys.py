@@ -5,12 +5,12 @@ from typing import Any
 
 import pandas as pd
 
-from logitlab.present.document import Block, Bullets, Facts, Heading, TableBlock, cell, describe, number, percent
+from logitlab.present.document import Block, Facts, Heading, TableBlock, cell, describe, number, percent
 from logitlab.reading.cells import label
 from logitlab.studies.surveys.abundance import Abundance
 from logitlab.studies.surveys.estimates import PARTS
 
-_MOST_SENTENCES, _MOST_GROUPS = 12, 10
+_MOST_SENTENCES, _MOST_GROUPS = 3, 10
 
 
 def variance_shares(table: pd.DataFrame) -> pd.DataFrame:
@@ -19,13 +19,13 @@ def variance_shares(table: pd.DataFrame) -> pd.DataFrame:
     return parts.div(total.where(total > 0), axis=0)
 
 
-def headline(result: Abundance) -> list[Block]:
-    """Each survey's estimate in a sentence."""
-    sentences = []
-    for survey, row in result.table.head(_MOST_SENTENCES).iterrows():
+def headline(result: Abundance) -> str:
+    """The estimate in a sentence. Of many surveys, those of the first and the last."""
+    sentences, table = [], result.table
+    for survey, row in (table if len(table) <= _MOST_SENTENCES else table.iloc[[0, -1]]).iterrows():
         place = "" if result.by is None else f" for {result.by} {label(survey)}"
         sentences.append(f"The estimate of {result.quantity}{place} {_estimate_words(result, row)}.")
-    return [sentences[0]] if len(sentences) == 1 else [Bullets(sentences)]
+    return " ".join(sentences)
 
 
 def _estimate_words(result: Abundance, row: Any) -> str:
@@ -65,4 +65,4 @@ def survey_tables(result: Abundance) -> list[Block]:
 
 @describe.register
 def _abundance(result: Abundance) -> list[Block]:
-    return [*headline(result), *survey_tables(result)]
+    return [headline(result), *survey_tables(result)]

@@ -113,7 +113,10 @@ def abundance(
     columns = with_stratum(columns, survey, strata)
     layout = read_layout(survey, strata, columns)
     # A row without animals records a plot where none was seen, and needs no predictors.
-    sightings = read_sightings(fitted, survey, np.flatnonzero(layout.amounts.any(axis=1)), event_is_a_miss)
+    rows = np.flatnonzero(layout.amounts.any(axis=1))
+    named = zip((columns.count, columns.per), layout.amounts[rows].T, strict=False)
+    counts = {name: values for name, values in named if isinstance(name, str)}
+    sightings = read_sightings(fitted, survey, rows, counts, event_is_a_miss)
     totals = corrected_totals(layout, sightings)
     table, by_stratum, changes = _tables(fitted, totals, layout, columns, sightings.has_covariance, level)
     if by_stratum is not None and strata is not None:

@@ -47,7 +47,12 @@ def read_columns(count: Any, per: Any, plot: Any, stratum: Any, by: Any) -> Colu
 
 
 def with_stratum(columns: Columns, survey: Table, strata: Table | None) -> Columns:
-    """A column called stratum is used without being named."""
+    """A column called stratum is used without being named. `by` may name neither it nor the plots of a sample."""
+    if strata is not None and columns.by == columns.plot:
+        raise OptionError(
+            f"{keyword('by')} tells whole surveys apart, and cannot name the column of plots. For the corrected count "
+            f"of each plot that was flown, leave out {keyword('strata')}."
+        )
     tables = [survey] if strata is None else [survey, strata]
     if columns.stratum is None and columns.by != _USUAL_STRATUM:
         if any(has_column(table.frame, _USUAL_STRATUM) for table in tables):

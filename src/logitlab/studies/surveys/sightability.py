@@ -1,6 +1,7 @@
 """What a sightability model says of each group that was seen: how many like it were missed, and how surely."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,14 +9,17 @@ import numpy as np
 
 from logitlab.analysis.engine.scenario import given_rows
 from logitlab.arguments import require_flag
-from logitlab.design.columns import missing_in
-from logitlab.design.spec import Predictors, read_known_columns
+from logitlab.design.columns import Column, missing_in
+from logitlab.design.missing_codes import code_among_amounts, code_among_new, keeps_codes
+from logitlab.design.spec import Measured, Predictors, read_known_columns
+from logitlab.design.used_rows import Roles
 from logitlab.errors import DataError, NotApplicableError, Note, OptionError
 from logitlab.messages import ROWS, THOSE_ROWS, keyword
 from logitlab.models.fitted import Fitted
 from logitlab.models.uncertainty.uncertainty import Share
 from logitlab.numerics.arrays import Floats, Ints, Mask
 from logitlab.numerics.linalg.matrix import Design
+from logitlab.reading.cells import label
 from logitlab.reading.table import Table
 from logitlab.wording import listing, quoted
 
@@ -28,6 +32,8 @@ _EVENT_IS_A_MISS = re.compile(
 )
 # Beyond these log-odds of being missed, or this error in them, the sums would overflow.
 _LARGEST_LOG_ODDS, _LARGEST_SE = 100.0, 25.0
+# Trials with a predictor in per cent reach at least this.
+_LEAST_PERCENTAGE = 20
 
 
 class Corrections(NamedTuple):
@@ -80,8 +86,9 @@ def require_sightability_model(fitted: Fitted) -> None:
         column = fitted.spec.formula.group_columns[0]
         raise NotApplicableError(
             "The estimator of abundance takes no group terms, since an effect that the survey's groups share would add "
-            f"an error that it leaves out. For repeated trials on one animal, fit with {keyword('cluster', column)} in "
-            "place of the group term. For observers or years that the survey has too, use a factor."
+            f"an error that it leaves out. If the groups are animals with repeated trials, fit with "
+            f"{keyword('cluster', column)} in place of the group term. For observers or years that the survey has too, "
+            "use a factor."
         )
 
 
@@ -97,20 +104,25 @@ def event_is_missing(fitted: Fitted, missed: bool | None) -> bool:
     return False
 
 
-def read_sightings(fitted: Fitted, survey: Table, rows: Ints, event_is_a_miss: bool) -> Sightings:
+def read_sightings(
+    fitted: Fitted, survey: Table, rows: Ints, counts: dict[str, Floats], event_is_a_miss: bool
+) -> Sightings:
+    """`counts` has the columns that are summed, on these rows."""
     groups = survey.take(rows)
     with groups.numbering_rows():
-        _require_complete(fitted, groups)
+        columns = read_known_columns(fitted.spec, groups.frame)
+        _require_complete(columns)
+        _refuse_codes(fitted, columns, counts)
         given = given_rows(fitted, groups)
         predictors, shares = given.scenario.predictors, fitted.uncertainty.shares(on_link=True)
         _require_estimable(predictors)
         models = [_corrections(share, predictors, event_is_a_miss) for share in shares]
     has_covariance = all(share.uncertainty.estimate.has_covariance for share in shares)
-    return Sightings(rows, predictors.design, given.scenario.outside, models, has_covariance, given.notes)
+    notes = (*given.notes, *_doubts_on_units(fitted, columns))
+    return Sightings(rows, predictors.design, given.scenario.outside, models, has_covariance, notes)
 
 
-def _require_complete(fitted: Fitted, groups: Table) -> None:
-    columns = read_known_columns(fitted.spec, groups.frame)
+def _require_complete(columns: dict[str, Column]) -> None:
     gaps = {name: gap for name, column in columns.items() if (gap := missing_in(column)) is not None}
     if gaps:
         raise DataError(
@@ -120,6 +132,42 @@ def _require_complete(fitted: Fitted, groups: Table) -> None:
             columns=gaps,
             rows=np.flatnonzero(np.any(list(gaps.values()), axis=0)),
         )
+
+
+def _measured(fitted: Fitted, columns: dict[str, Column]) -> Iterator[tuple[str, Floats, Measured]]:
+    for name, values in columns.items():
+        source = fitted.spec.sources[name]
+        if isinstance(source, Measured) and isinstance(values, np.ndarray) and len(values):
+            yield name, values, source
+
+
+def _refuse_codes(fitted: Fitted, columns: dict[str, Column], counts: dict[str, Floats]) -> None:
+    if keeps_codes(fitted.options.missing):
+        return
+    found = [(name, values, code_among_new(values, source)) for name, values, source in _measured(fitted, columns)]
+    found += [(name, own, code_among_amounts(own, name, Roles())) for name, own in counts.items() if len(own)]
+    for name, values, code in found:
+        if code is not None:
+            raise DataError(
+                f"Column {quoted(name)} of the survey holds {label(code)} in {ROWS}, far from its other values. If "
+                "that is a code for a missing value, put in the real one: leaving a group out would make the estimate "
+                f"too low. If it is a real value, fit with {keyword('missing', [])}.",
+                "missing_code",
+                columns=[name],
+                rows=np.flatnonzero(values == code),
+            )
+
+
+def _doubts_on_units(fitted: Fitted, columns: dict[str, Column]) -> Iterator[Note]:
+    """Fractions lie within a range of percentages, so they would not be flagged as outside it."""
+    for name, values, source in _measured(fitted, columns):
+        are_fractions = 0 <= values.min() <= values.max() <= 1 and (values % 1).any()
+        if are_fractions and _LEAST_PERCENTAGE <= source.high <= 100:
+            text = (
+                f"Column {quoted(name)} lies between 0 and 1 in the survey, but reaches {label(source.high)} in the "
+                "trials. If one holds fractions and the other per cent, give both the same unit."
+            )
+            yield Note(text, "other_units", doubt=True, columns=[name])
 
 
 def _require_estimable(predictors: Predictors) -> None:

@@ -109,7 +109,8 @@ class Strata:
         if by is None:
             return self._doubts_on_other_surveys(survey)
         if by not in self.keys:
-            return [Note(f"The strata have no column {quoted(by)}, so they hold for every survey.", "shared_strata")]
+            text = f"The strata have no column {quoted(by)}, so each {by} is taken as its own survey of them all."
+            return [Note(text, "shared_strata")]
         listed = self.keys[by]
         present = self.survey_keys[by].on_levels(listed.levels).without_unused().levels
         if absent := [level for level in listed.levels if level not in present]:
