@@ -21,6 +21,7 @@ def remeasurements(
     alive: Any = None,
     unit: str | None = None,
     advance: Mapping[str, float] | None = None,
+    interval: str = "interval",
 ) -> pd.DataFrame:
     """Turn one row a visit into one row an interval, to fit with `interval="interval"`.
 
@@ -48,6 +49,8 @@ def remeasurements(
     advance : dict, optional
         For one row a nest: the columns that hold their value on the day of finding, and how much they grow in a day,
         as in `{"age": 1}`. Each interval gets their value at its own start.
+    interval : str
+        The name of the new column. If that is "days" or "years", a fit's results speak of days or years.
 
     Returns
     -------
@@ -69,7 +72,7 @@ def remeasurements(
     0     7  2005  12.0     0       5.0
     1     7  2010  14.0     1       6.0
     """
-    options = visits.VisitOptions(id, time, status, event, removed, alive, unit, advance)
+    options = visits.VisitOptions(id, time, status, event, removed, alive, unit, advance, interval)
     frame, notes = visits.remeasurements(as_table(table), options)
     warn(notes)
     return frame

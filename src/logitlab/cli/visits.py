@@ -33,6 +33,7 @@ def remeasurements(
     advance: Annotated[
         list[str] | None, Parameter(help="For one row a nest: a column that grows by so much a day, as in age=1.")
     ] = None,
+    interval: Annotated[str, Parameter(help="The name of the new column, such as days or years.")] = "interval",
     reading: Reading = Reading(),
     out: Output = Output(),
 ) -> None:
@@ -42,7 +43,7 @@ def remeasurements(
 
     out.guard(data)
     steps = assignments("advance", advance, float)
-    options = visits.VisitOptions(id, time, status, event or 1, removed, alive, unit, steps)
+    options = visits.VisitOptions(id, time, status, event or 1, removed, alive, unit, steps, interval)
     table = reading.read(data, keep_codes=True, as_typed=out.chosen("csv") != "json")
     rows, notes = visits.remeasurements(table, options)
     warn(notes)

@@ -19,7 +19,7 @@ from logitlab.studies.visits.intervals import LEFT_OUT, Individuals, Intervals, 
 from logitlab.studies.visits.times import read_times
 from logitlab.wording import counted, listing, quoted
 
-INTERVAL, START = "interval", "start"
+START = "start"
 _AGE = re.compile(r"(?<![a-zA-Z])([aA]ge(?![a-z])|AGE(?![A-Z]))|(?<=[a-z])Age(?![a-z])")
 
 
@@ -35,6 +35,7 @@ class VisitOptions:
     alive: Any
     unit: str | None
     advance: Any
+    interval: str
 
 
 def remeasurements(table: Table, options: VisitOptions) -> tuple[pd.DataFrame, list[Note]]:
@@ -43,7 +44,7 @@ def remeasurements(table: Table, options: VisitOptions) -> tuple[pd.DataFrame, l
     statuses = Statuses.read(options.status, options.event, options.removed, options.alive)
     advance, one_row_each = dict(read_advance(options.advance)), len(names) == 3
     _require_layout(ids, names, advance)
-    _require_free(frame, [INTERVAL, START] if one_row_each else [INTERVAL])
+    _require_free(frame, options.interval, one_row_each)
     who = Individuals.read(frame, ids)
     times, notes = read_times(frame, names, options.unit)
     if one_row_each:
@@ -60,7 +61,7 @@ def remeasurements(table: Table, options: VisitOptions) -> tuple[pd.DataFrame, l
         result[START] = found.reset_index(drop=True).mask(intervals.died, last_alive.reset_index(drop=True))
     for name, step in advance.items():
         result[find_column(frame, name).name] = read_amounts(frame, name)[intervals.rows] + step * intervals.delay
-    result[INTERVAL] = intervals.lengths
+    result[options.interval] = intervals.lengths
     left_out = {key: int(count) for key, count in intervals.left_out.items()}
     result.attrs = frame.attrs | {"left_out": left_out, "notes": list(map(str, notes))}
     return result, notes
@@ -81,14 +82,24 @@ def _require_layout(ids: list[str], times: list[str], advance: dict[str, float])
         )
 
 
-def _require_free(frame: pd.DataFrame, added: list[str]) -> None:
+def _require_free(frame: pd.DataFrame, interval: str, adds_start: bool) -> None:
+    """No new column may replace one of the user's."""
     if not len(frame):
         raise DataError("The table has no rows. Give one row for each visit.")
-    for name in added:
-        if has_column(frame, name):
-            raise DataError(
-                f"The table has a column {quoted(name)} already, which would be replaced. Rename it.", columns=[name]
-            )
+    if not isinstance(interval, str) or not interval or (adds_start and interval == START):
+        raise OptionError(
+            f"{keyword('interval')} takes a name for the new column, as in {keyword('interval', 'days')}."
+        )
+    if has_column(frame, interval):
+        raise DataError(
+            f"The table has a column {quoted(interval)} already. Give the new one another name with "
+            f"{keyword('interval')}.",
+            columns=[interval],
+        )
+    if adds_start and has_column(frame, START):
+        raise DataError(
+            f'The table has a column "{START}" already, which would be replaced. Rename it.', columns=[START]
+        )
 
 
 def _age_doubts(frame: pd.DataFrame, found: str) -> list[Note]:
