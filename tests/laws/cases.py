@@ -54,6 +54,8 @@ def awkward_data(kind, random):
     if kind.terms == "empty cell":
         data.loc[data["f"] == "yew", "soil"] = "dry"
     eta = 0.7 * data["x"] + 0.25 * (data["z"] - 3) + np.where(f == "oak", 0.5, 0.0) - 0.5
+    if kind.has_smooths:
+        eta += 0.8 * np.cos(2 * data["x"]) + 0.6 * np.sin(data["hour"] / 4)
     eta += random.normal(0, 0.7, 18)[plot] + random.normal(0, 0.4, 18)[plot] * data["x"]
     eta += random.normal(0, 0.5, 12)[data["year"] - 2005]
     probability = ll.inverse_logit(eta)

@@ -24,7 +24,10 @@ TERMS = {
     "factor and number": "x + z + f + factor(wet) + wet:hour + hour",
     "classes": "x + z + f * cut(depth, c(0, 1, 5.5, 7))",
     "slopes alone": "x:f + x:soil + z",
+    "smooths": "z + f + s(x, k = 5) + s(hour, depth, k = 6)",
+    "smooths by": 'z + f + s(x, k = 4, bs = "cr", by = f) + s(hour, k = 4, bs = "cc", period = c(0, 24))',
 }
+WITH_SMOOTHS = ("reml", "quadrature", "ep", "laplace", "bayes")
 GROUPS = {
     "none": "",
     "intercept": "(1 | plot)",
@@ -33,9 +36,9 @@ GROUPS = {
     "crossed": "(1 | plot) + (1 | observer)",
     "also a predictor": "year + (1 | year)",
 }
-SINGLE_LEVEL = ("ml", "firth", "ridge", "gee")
+SINGLE_LEVEL = ("ml", "reml", "firth", "ridge", "gee")
 MULTILEVEL = ("quadrature", "ep", "laplace", "mql1", "pql2")
-ANY_FAMILY = ("ml", "quadrature", "ep", "laplace")
+ANY_FAMILY = ("ml", "reml", "quadrature", "ep", "laplace")
 MEASURED = ("cover", "cover with zeros and ones")
 OPTIONS = {
     "terms": tuple(TERMS),
@@ -86,6 +89,10 @@ class Kind(NamedTuple):
         return self.groups != "none" and self.method != "mql1"
 
     @property
+    def has_smooths(self):
+        return self.terms.startswith("smooths")
+
+    @property
     def has_rows(self):
         return self.origin not in ("loaded", "published")
 
@@ -106,6 +113,7 @@ class Kind(NamedTuple):
         obstacles = (
             grouped and self.method in SINGLE_LEVEL,
             not grouped and self.method in MULTILEVEL,
+            self.method not in WITH_SMOOTHS if self.has_smooths else self.method == "reml",
             self.method in ("quadrature", "mql1", "pql2") and self.groups == "crossed",
             self.errors in ("HC3", "cluster") and not takes_sandwich,
             self.errors == "quasi" and (not self.has_counts or self.method in ("quadrature", "ep", "laplace", "bayes")),
