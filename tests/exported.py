@@ -11,6 +11,8 @@ import openpyxl
 import pandas as pd
 import pytest
 
+_YELLOW = "FFF2CC"
+
 
 def needs(program):
     """Without it a test is skipped, except in CI."""
@@ -49,11 +51,11 @@ def in_r(rows_by_file, folder):
 
 
 def _type_in(path, rows):
-    """Each row's values go under the headings of their names. One empty row is left after them."""
+    """Each row's values go under the yellow headings. One empty row is left after them."""
     book = openpyxl.load_workbook(path)
     page = book["Predict"]
     headings = [cell.value for cell in page[1]]
-    for name in rows.columns.intersection(headings):
+    for name in rows.columns.intersection([cell.value for cell in page[1] if cell.fill.fgColor.rgb.endswith(_YELLOW)]):
         for row, value in enumerate(rows[name].tolist(), 2):
             cell = page.cell(row, headings.index(name) + 1)
             cell.value = None if pd.isna(value) else value

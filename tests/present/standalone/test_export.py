@@ -166,11 +166,6 @@ def expected(name):
     return found
 
 
-def agree(found, name):
-    has_groups = "target" in expected(name)
-    close(found, expected(name)["probability"], 0, ERRORS.get(name, AVERAGING if has_groups else ROUNDING), gaps=True)
-
-
 def export_all(folder, suffix):
     files = {name: f"model{count}{suffix}" for count, name in enumerate(MODELS)}
     with pytest.MonkeyPatch.context() as patch:
@@ -180,19 +175,19 @@ def export_all(folder, suffix):
     return files
 
 
-def disagreements(results):
-    faults = {}
+def require_agreement(results):
+    """A row must also be missing in both or in neither."""
+    faults = []
     for name, found in results.items():
-        try:
-            agree(found, name)
-        except AssertionError as error:
-            faults[name] = str(error)
-    return faults
+        wanted, allowed = expected(name)["probability"], AVERAGING if "target" in expected(name) else ROUNDING
+        wrong = np.flatnonzero(~np.isclose(found, wanted, 0, ERRORS.get(name, allowed), equal_nan=True))
+        faults += [f"{name}, row {row}: {found[row]} for {wanted[row]}" for row in wrong[:3]]
+    assert not faults, "\n".join(faults)
 
 
 def test_python_gives_the_predictions(tmp_path):
     files = export_all(tmp_path, ".py")
-    assert disagreements({name: function_in(file)(new_rows()) for name, file in files.items()}) == {}
+    require_agreement({name: function_in(file)(new_rows()) for name, file in files.items()})
     for file in files.values():
         nodes = ast.walk(ast.parse(Path(file).read_text("utf-8")))
         imports = [node for node in nodes if isinstance(node, ast.Import | ast.ImportFrom)]
@@ -204,7 +199,7 @@ def test_python_gives_the_predictions(tmp_path):
 def test_r_gives_the_predictions(tmp_path):
     files = export_all(tmp_path, ".R")
     results = in_r(dict.fromkeys(files.values(), new_rows()), tmp_path)
-    assert disagreements({name: results[file] for name, file in files.items()}) == {}
+    require_agreement({name: results[file] for name, file in files.items()})
 
 
 @needs("soffice")
@@ -219,7 +214,7 @@ def test_libreoffice_gives_the_predictions(tmp_path, monkeypatch):
         assert not empty
         results[name] = np.array([np.nan if value == "#N/A" else value for value in values], float)
         flags[name] = np.array(column_of(computed[file], "extrapolated")[:-1], object)
-    assert disagreements(results) == {}
+    require_agreement(results)
     for name, own in flags.items():
         given = ~np.isnan(results[name])
         assert own[given].astype(bool).tolist() == expected(name)["extrapolated"][given].tolist(), name
