@@ -1,15 +1,17 @@
 """A model written out in symbols and words, as text or LaTeX."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from logitlab.analysis.inference.summary import family_table
 from logitlab.arguments import require_choice
 from logitlab.design.advancing import growth_words
 from logitlab.design.formula import INTERCEPT
+from logitlab.design.functions import bind
 from logitlab.design.response import event_label
 from logitlab.design.smooth_blocks import SmoothBlock
+from logitlab.design.syntax import Call
 from logitlab.models.fitted import Fitted
 from logitlab.present import latex
 from logitlab.present.document import number
@@ -29,6 +31,8 @@ _WIDEST_NAME = 12.0
 # A longer equation may go on to the next page.
 _LINES_KEPT_TOGETHER = 8
 _EFFECTS_LISTED = 3
+# The significant digits of a coefficient, and those of a float.
+_DIGITS, _ALL_DIGITS = 7, 17
 
 
 class Written(str):
@@ -251,7 +255,41 @@ def _meaning(fitted: Fitted, n: _Notation) -> str:
     if steps := fitted.options.roles.advance:
         text += f", and {n.inline('k')} runs over these. From each to the next, {n.words(growth_words(steps))}. A last "
         text += "part of one counts in proportion, as a power"
-    return f"{text}. The {fitted.link.name} link is {_LINKS[fitted.link.name][2]}."
+    link = f"The {fitted.link.name} link is {_LINKS[fitted.link.name][2]}."
+    return " ".join([f"{text}.", link, *map(n.words, _how_to_use(fitted))])
+
+
+def _how_to_use(fitted: Fitted) -> list[str]:
+    """What someone who computes with the printed numbers must know."""
+    spec, sentences = fitted.spec, []
+    if fitted.has_group_effects:
+        sentences.append(
+            f"The coefficients describe a typical group, whose effects are zero. Alone they do not give the "
+            f"{fitted.mean_word} averaged over all groups, which predict() gives for a new group; export() writes that "
+            "average out."
+        )
+    elif fitted.estimate.groups:
+        sentences.append("The coefficients describe the average over all groups, so predict without the group effects.")
+    if fitted.estimate.draws is not None:
+        sentences.append("These values sum up the posterior draws, while predict() and export() average over them.")
+    calls = {part.label: part for node in spec.formula.variables for part in node.walk() if isinstance(part, Call)}
+    learned = [call for label, call in calls.items() if label in spec.constants]
+    for call in learned:
+        if call.function == "scale":
+            centre, divisor = spec.constants[call.label]
+            digits, sign = _digits_for([centre / divisor]), "-" if centre >= 0 else "+"
+            shifted = f"{bind(call)['x'].label} {sign} {abs(centre):.{digits}g}"
+            sentences.append(f"{call.label} is ({shifted})/{divisor:.{digits}g}.")
+    if bases := [call.label for call in learned if call.function != "scale"]:
+        sentences.append(
+            f"To compute {listing(bases)}, use export(), which writes out the constants."
+        )
+    return sentences
+
+
+def _digits_for(coefficients: Iterable[float]) -> int:
+    """Enough to compute with. Large terms that cancel, as those of raw years do, show in a large intercept."""
+    return min(_DIGITS + int(math.log10(max([1.0, *map(abs, coefficients)]))), _ALL_DIGITS)
 
 
 def _symbols(fitted: Fitted, n: _Notation) -> list[tuple[str, str, str]]:
@@ -266,10 +304,10 @@ def _symbols(fitted: Fitted, n: _Notation) -> list[tuple[str, str, str]]:
             if levels:
                 value = "1" if len(levels) == len(pairs) else "counted"
                 meanings[spec.coding.names[column]] = f", which is {value} where {' and '.join(levels)} and otherwise 0"
-    rows, plain = [], _plain_columns(fitted)
+    rows, plain, digits = [], _plain_columns(fitted), _digits_for(estimate.coef)
     coefficients = zip([spec.names[column] for column in plain], estimate.coef[plain], estimate.se[plain], strict=True)
     for place, (name, coef, se) in enumerate(coefficients, _first_number(fitted)):
-        value = number(coef) if math.isnan(se) else f"{number(coef)} ({fitted.uncertainty.spread_name} {number(se)})"
+        value = f"{coef:.{digits}g}" + ("" if math.isnan(se) else f" ({fitted.uncertainty.spread_name} {number(se)})")
         rows.append((n.greek("β", place), value, n.words(name + meanings.get(name, ""))))
     rows += _smooth_symbols(fitted, n)
     for place, (term, group, effects) in enumerate(
@@ -278,15 +316,15 @@ def _symbols(fitted: Fitted, n: _Notation) -> list[tuple[str, str, str]]:
         for row, (index, name) in enumerate(effects):
             varied = "the intercept" if name == INTERCEPT else f"the slope of {name}"
             what = f"the SD of {varied} among levels of {term.name}"
-            rows.append((n.greek("σ", index), number(group.covariance[row, row] ** 0.5), n.words(what)))
+            rows.append((n.greek("σ", index), f"{group.covariance[row, row] ** 0.5:.{digits}g}", n.words(what)))
         if len(effects) > 1:
-            cells = "; ".join(", ".join(map(number, row)) for row in group.covariance)
+            cells = "; ".join(", ".join(f"{cell:.{digits}g}" for cell in row) for row in group.covariance)
             rows.append((n.greek("Σ", place), f"({cells})", "their covariance matrix, row by row"))
     if estimate.dispersion != 1:
         rows.append((n.greek("φ"), number(estimate.dispersion), "the dispersion"))
     if (table := family_table(fitted)) is not None:
         for symbol, (name, value, se) in zip(_own_symbols(fitted, n).values(), table.itertuples(), strict=True):
-            shown = "infinite" if math.isinf(value) else f"{number(value)} (SE {number(se)})"
+            shown = "infinite" if math.isinf(value) else f"{value:.{digits}g} (SE {number(se)})"
             rows.append((symbol, shown, f"the {name}"))
     return rows
 

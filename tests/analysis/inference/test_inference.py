@@ -172,7 +172,7 @@ def test_the_equation_ties_each_symbol_to_its_estimate_and_keeps_names_as_text()
     text, latex = fit.equation(), fit.equation("latex")
     assert "P[i] = 1 - (1 - p[i])^t[i]" in text
     assert "Var(y[i]) = φ n[i] P[i] (1 - P[i])" in text
-    assert f"β1 = {fit.coef.iloc[1]:.4f}" in text
+    assert f"β1 = {fit.coef.iloc[1]:.7g}" in text
     assert "fb, which is 1 where f is b" in text
     assert r"\$x\textasciicircum{}\$" in latex
     assert latex.isascii()

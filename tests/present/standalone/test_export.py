@@ -2,7 +2,7 @@
 
 import ast
 import warnings
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +10,7 @@ import openpyxl
 import pandas as pd
 import pytest
 from exported import column_of, function_in, in_libreoffice, in_r, needs, run_r
+from scipy import integrate, stats
 from support import attempt, close, simulated
 
 import logitlab as ll
@@ -125,17 +126,20 @@ MODELS = {
     "advancing curves": fit(
         "y ~ ns(z, 2) + cut(hour, c(-9, 9, 45))", **ADVANCING | {"survival": False}, link="cloglog"
     ),
+    "advancing surface": fit("y ~ s(z, hour, k = 6)", **ADVANCING),
     "loaded": loaded,
     "published": published(1.5),
     "huge variance": published(900.0),
     "calibrated": lambda: ll.fit("y ~ x + (1 | plot)", table()).calibrate(table().head(20)),
     "Bayesian": fit("y ~ x + f", method=FEW_DRAWS),
     "Bayesian with groups": fit("y ~ x + f + (x | plot)", method=FEW_DRAWS),
+    "Bayesian smooth": fit("y ~ s(z, k = 4) + s(lon, lat, k = 4)", method=FEW_DRAWS),
     "averaged": averaged,
 }
-# Elsewhere the two agree to rounding. `predict` averages over groups to 1e-8, and interpolates among draws.
-ERRORS = {"Bayesian with groups": 1e-4}
+# The two agree to rounding, which a square of raw years magnifies. But `predict` averages over groups only to 1e-8, or
+# to 1e-5 over a long time, as a test below shows; and it interpolates among draws.
 ROUNDING, AVERAGING = 1e-11, 1e-7
+ERRORS = {"raw year": 1e-9, "Bayesian with groups": 1e-4} | {name: 1e-5 for name in MODELS if "survival=" in name}
 
 
 @cache
@@ -159,9 +163,12 @@ def new_rows():
 
 @cache
 def expected(name):
-    """Row by row, since `predict` stops at a row that it refuses."""
-    answers = (attempt(lambda at=at: model(name).predict(new_rows().iloc[[at]]))[0] for at in range(len(new_rows())))
-    found = pd.concat([answer for answer in answers if answer is not None]).reindex(new_rows().index)
+    """`predict` stops at the rows that it refuses, so these are taken out until it answers."""
+    rows = new_rows()
+    while (outcome := attempt(partial(model(name).predict, rows)))[1] is not None:
+        assert len(outcome[1].rows)
+        rows = rows.drop(rows.index[list(outcome[1].rows)])
+    found = outcome[0].reindex(new_rows().index)
     assert found["probability"].head(12).notna().all()
     return found
 
@@ -218,6 +225,20 @@ def test_libreoffice_gives_the_predictions(tmp_path, monkeypatch):
     for name, own in flags.items():
         given = ~np.isnan(results[name])
         assert own[given].astype(bool).tolist() == expected(name)["extrapolated"][given].tolist(), name
+
+
+@pytest.mark.parametrize("variance", [0.01, 2.0, 400.0])
+def test_the_average_over_groups_is_the_integral(variance):
+    coef = {"(Intercept)": -2.0, "x": 1.0}
+    ll.from_coefficients("y ~ x", coef, None, {"plot": variance}, link="probit", interval="days").export("model.py")
+
+    def integral(days):
+        def weighted(score):
+            return stats.norm.pdf(score) * -np.expm1(days * stats.norm.logsf(-1.5 + variance**0.5 * score))
+
+        return integrate.quad(weighted, -9, 9, points=np.linspace(-1, 1, 11), epsabs=1e-12, epsrel=1e-12)[0]
+
+    close(function_in("model.py")({"x": 0.5, "days": [1, 40]}), [integral(1), integral(40)], 0, 1e-9)
 
 
 def test_what_predict_refuses_is_among_the_rows():
@@ -294,7 +315,7 @@ def test_what_cannot_be_exported_says_why_and_writes_nothing():
     with pytest.raises(ll.NotApplicableError, match="too long to be exported"):
         long_term.export("model.py")
     with pytest.raises(ll.NotApplicableError, match="longer than a spreadsheet allows. Export it as .py or .R"):
-        ll.fit("y ~ many", table(), method=FEW_DRAWS, link="cloglog", interval="days", survival=True).export("a.xlsx")
+        ll.fit("y ~ poly(hour, 12) + z", table(), **ADVANCING).export("model.xlsx")
     assert list(Path().iterdir()) == []
 
 

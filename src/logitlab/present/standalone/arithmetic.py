@@ -110,6 +110,11 @@ class Axis(Expression):
     title: str
     count: Expression
 
+    @property
+    def is_fixed(self) -> bool:
+        """Whether it is as long for every row."""
+        return isinstance(self.count, Number)
+
     @cached_property
     def axes(self) -> frozenset["Axis"]:
         return self.count.axes | {self}

@@ -79,6 +79,12 @@ def normal(x):
 def greatest(counts):
     return int(np.max(counts, where=np.isfinite(counts), initial=1))
 """,
+    "batches": """
+
+def batches(count, rows):
+    size = max(50_000 // max(rows, 1), 1)
+    return [np.arange(start, min(start + size, int(count)))[:, None] for start in range(0, int(count), size)]
+""",
 }
 _AS_IN_NUMPY = ("log", "log2", "log10", "log1p", "exp", "expm1", "sqrt", "abs", "sin", "cos", "tanh")
 
@@ -110,7 +116,9 @@ class Python(Script):
         "interval": "read_interval(frame, interval, {})",
         "none": "None",
         "assignment": "{} = {}",
-        "loop": "for {index} in range({count}):\n{body}",
+        "loop": "for {index} in range(greatest({count})):\n{body}",
+        "batches": "for {index} in batches({count}, len(frame)):\n{body}",
+        "batch sum": "np.sum({}, axis=0)",
         "entry": "{}[{}]",
         "numbers": "np.array([{}], float)",
         "texts": "[{}]",

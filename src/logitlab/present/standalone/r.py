@@ -69,6 +69,9 @@ where <- function(test, yes, no) ifelse(rep_len(test, max(length(test), length(y
     "greatest": """
 greatest <- function(counts) max(1, counts[is.finite(counts)])
 """,
+    "batches": """
+batches <- function(count, rows) split(seq_len(count) - 1, (seq_len(count) - 1) %/% max(50000 %/% rows, 1))
+""",
 }
 _AS_IN_R = ("log", "log2", "log10", "log1p", "exp", "expm1", "sqrt", "abs", "sin", "cos", "tanh", "ceiling")
 _KEYWORDS = "repeat while next break TRUE FALSE NULL Inf NaN NA NA_integer_ NA_character_ NA_complex_"
@@ -100,7 +103,10 @@ class R(Script):
         "interval": "read_interval(frame, interval, {})",
         "none": "NULL",
         "assignment": "{} <- {}",
-        "loop": "for ({index} in seq_len({count}) - 1) {{\n{body}\n}}",
+        "loop": "for ({index} in seq_len(greatest({count})) - 1) {{\n{body}\n}}",
+        "batches": "for (batch in batches({count}, nrow(frame))) {{\n"
+        "    {index} <- rep(batch, each = nrow(frame))\n{body}\n}}",
+        "batch sum": "rowSums(matrix({}, nrow(frame)))",
         "entry": "{}[{} + 1]",
         "numbers": "c({})",
         "texts": "c({})",

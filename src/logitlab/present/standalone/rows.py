@@ -23,6 +23,8 @@ from logitlab.reading.missing import numeric_codes
 
 # Under `advance=` each unit of time is a term of a sum, so a longer interval gets no prediction.
 MOST_UNITS = 5000
+# As in a fit, an interval that passes a whole number by no more than this gets no further unit.
+_ROUNDING = 1e-9
 
 
 def only_where(title: str, conditions: list[Expression]) -> Expression:
@@ -58,7 +60,8 @@ class NewRows:
         assert self.time is not None
         is_usual = apply("&", apply(">", self.time, 0), apply("<=", self.time, MOST_UNITS))
         self._conditions.append(is_usual)
-        return Axis("unit of time", Step("number of units", where(is_usual, apply("ceiling", self.time), MISSING)))
+        count = apply("pmax", apply("ceiling", self.time - _ROUNDING), 1)
+        return Axis("unit of time", Step("number of units", where(is_usual, count, MISSING)))
 
     def _after(self, units: Expression) -> dict[str, Expression | Labels]:
         """The columns, so many units after the start."""
@@ -75,8 +78,7 @@ class NewRows:
         if self.unit is None or self.unit not in log_survival.axes:
             return log_survival * self.time
         share = Step("share of the unit", apply("pmin", self.time - self.unit, 1))
-        # The first unit always counts, so that a row which is not usable stays missing.
-        is_past = apply("&", apply("<=", share, 0), apply(">", self.unit, 0))
+        is_past = apply(">=", self.unit, self.unit.count)
         return Total("log of survival", where(is_past, 0, log_survival * share), self.unit)
 
     def _read(self, name: str, source: Measured | Labelled) -> Expression | Labels:

@@ -14,7 +14,6 @@ from logitlab.present.standalone.arithmetic import (
     Expression,
     Input,
     Interval,
-    Number,
     Parameter,
     Step,
     Table,
@@ -116,18 +115,18 @@ class Script(Spelling):
         return [self._assignment(block.names[step], text)]
 
     def _loop(self, total: Total, block: _Block) -> list[str]:
-        axis, count = total.axis, self.spell(total.axis.count)
+        """A long list such as the draws is taken many entries at a time, which is much faster for a few rows."""
+        axis = total.axis
+        in_batches = axis.is_fixed and not any(outer.is_fixed for outer in total.axes)
+        loop, added = (self.forms["batches"], self.forms["batch sum"]) if in_batches else (self.forms["loop"], "{}")
+        count = self.spell(axis.count)
         name, inner = self._new_name(total.title), _Block(axis, names={axis: self._new_name(axis.title)})
         self._blocks.append(inner)
-        added = self._assignment(name, f"{name} + {self.spell(total.value)}")
+        last = self._assignment(name, f"{name} + {added.format(self.spell(total.value))}")
         self._blocks.pop()
         block.names[total] = name
-        loop = self.forms["loop"].format(
-            index=inner.names[axis],
-            count=int(axis.count.value) if isinstance(axis.count, Number) else f"greatest({count})",
-            body=textwrap.indent("\n".join([*inner.lines, added]), _INDENT),
-        )
-        return [self._assignment(name, "0"), loop]
+        body = textwrap.indent("\n".join([*inner.lines, last]), _INDENT)
+        return [self._assignment(name, "0"), loop.format(index=inner.names[axis], count=count, body=body)]
 
     def _assignment(self, name: str, text: str) -> str:
         return self.forms["assignment"].format(name, text)

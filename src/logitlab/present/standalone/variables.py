@@ -7,7 +7,7 @@ from functools import partial, reduce
 import numpy as np
 
 from logitlab.design.columns import TRUTH_LEVELS, Factor, numbers_of
-from logitlab.design.expressions import ARITHMETIC, Evaluator
+from logitlab.design.expressions import Evaluator
 from logitlab.design.functions import EXTREMES, bind, items_of
 from logitlab.design.smooths.calls import is_smooth, smooth_label
 from logitlab.design.spec import DesignSpec
@@ -15,7 +15,7 @@ from logitlab.design.syntax import Call, Chain, Name, Node, Parenthesized, Prefi
 from logitlab.design.transforms import TRANSFORMS, Cut
 from logitlab.errors import NotApplicableError
 from logitlab.present.standalone import labels, transforms
-from logitlab.present.standalone.arithmetic import ONE, Expression, Number, Operation, apply, named, where
+from logitlab.present.standalone.arithmetic import ONE, Expression, Number, Operation, apply, named, sum_of, where
 from logitlab.present.standalone.labels import Labels
 from logitlab.present.standalone.smooths import Combiner, combiner_of
 from logitlab.reading.cells import label
@@ -140,9 +140,10 @@ class Variables:
         if symbol in ("==", "!=", "%in%"):
             items = items_of(operand) if symbol == "%in%" else (operand,)
             matches = [self._equal(left, self._value(item), chain) for item in items]
-            equal = reduce(partial(apply, "|"), matches)
-            return Truth(apply("==", apply("indicator", equal), 0) if symbol == "!=" else equal)
-        assert symbol in ARITHMETIC
+            if symbol == "==":
+                return Truth(matches[0])
+            count = sum_of(chain.label, (apply("indicator", match) for match in matches))
+            return Truth(apply("==" if symbol == "!=" else ">", count, 0))
         right = self._value(operand)
         if symbol in ("&", "|"):
             return Truth(apply(symbol, self._holds(left, chain), self._holds(right, operand)))

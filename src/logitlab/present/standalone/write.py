@@ -1,6 +1,7 @@
 """Exporting a model: choosing the language, and saying in words what the file computes."""
 
 from logitlab.analysis.engine.question import Question, read_target
+from logitlab.design.response import event_label
 from logitlab.design.spec import ANY_VALUE, Labelled
 from logitlab.errors import NotApplicableError, Note, OptionError
 from logitlab.files import PathLike, as_path, writing
@@ -71,7 +72,9 @@ def _models(fitted: Fitted) -> list[str]:
 
 
 def _meaning(fitted: Fitted, target: str) -> list[str]:
-    what = f"The result is the {fitted.mean_word} ({fitted.event_label})"
+    what = f"The result is the {fitted.mean_word} ({event_label(fitted.spec.formula.response, fitted.response)})"
+    if fitted.is_timed:
+        what += f" over the whole interval, where 1 is {fitted.time_unit.span()}"
     if fitted.has_group_effects:
         what += f", {Question(target).words(fitted)[0]}. No row gets the effect of its own group"
     sentences = [f"{what}."]
@@ -106,7 +109,7 @@ def _use_of_workbook(fitted: Fitted) -> list[str]:
         "percentage in the units of its range, without the % sign.",
     ]
     if fitted.is_timed:
-        paragraphs.append("Each row needs the time to predict over, which is 1 for one unit of time.")
+        paragraphs.append("Each row needs its interval, the time to predict over.")
     return paragraphs
 
 
