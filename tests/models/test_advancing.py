@@ -13,7 +13,7 @@ INVERSES = {"logit": special.expit, "probit": special.ndtr, "cloglog": lambda et
 NESTS = ll.remeasurements(ll.example("nests"), "nest", "date", event="failed", interval="days")
 NESTS = NESTS.assign(survived=1 - NESTS["status"], cover=NESTS["cover"] / 100)
 # Intervals that end within a day.
-BROKEN = NESTS.assign(days=NESTS["days"] - 0.25 * (NESTS["nest"] % 4)).query("nest % 3 == 0")
+BROKEN = NESTS.assign(days=NESTS["days"] - 0.25 * (NESTS["nest"] % 4)).query("nest <= 200")
 DAILY = {"interval": "days", "survival": True, "advance": {"age": 1}}
 CURVED = "survived ~ age + I(age^2) + cover"
 LIMITS = ["probability", "lower", "upper"]
@@ -81,7 +81,7 @@ def test_every_link_with_parts_of_days(link, survival):
         pd.DataFrame(jacobian(logliks, coef, 1e-4 * root) / 1e-4).groupby(BROKEN["site"].to_numpy()).sum().to_numpy()
     )
     clustered = fit.update(robust=ll.Cluster("site"), small_sample=False)
-    close(clustered.vcov, root @ scores.T @ scores @ root.T * 20 / 19, 1e-5)
+    close(clustered.vcov, root @ scores.T @ scores @ root.T * 10 / 9, 1e-5)
 
 
 def test_nest_success_and_its_limits_by_the_delta_method():
@@ -116,7 +116,8 @@ def test_a_group_term_against_direct_integration(link, survival):
     fit = ll.fit(formula, BROKEN, link=link, small_sample=False, **DAILY | {"survival": survival})
     estimate, sites = fit._fitted.estimate, pd.get_dummies(BROKEN["site"]).to_numpy(float)
     point = np.append(estimate.coef, estimate.groups[0].factor)
-    effects = np.linspace(-6, 6, 31)
+    assert point[4] > 0.1  # A variance of zero would leave nothing to integrate.
+    effects = np.linspace(-6, 6, 37)
 
     def at_effects(point):
         return chances(point, BROKEN, link, survival, point[4] * effects[:, None])
