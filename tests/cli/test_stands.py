@@ -49,14 +49,14 @@ def test_from_a_census_file_to_a_managed_forecast(command):
     close(pd.read_csv("trees.csv").select_dtypes("number"), trees.select_dtypes("number"), gaps=True)
     model = ll.from_coefficients("status ~ I(1/dbh) + basal_area", [-6, 9, 0.09], variances={"stand": 0.5})
     model.save("model.json")
-    start = f"stand == 1 & year == {census.query('stand == 1')['year'].max()} & status == 'alive'"
     shown, notes = command(
-        f'project model.json trees.csv 3 --subset "{start}" --interval 5 --grow "dbh=pmax(2 - 0.05*basal_area, 0)" '
+        'project model.json trees.csv 3 --time year --subset "stand == 1" --interval 5 --grow "dbh=pmax(2 - 0.05*basal_area, 0)" '
         '--thin 0.3 --thin-where "period == 2" --ingrowth 40 --recruits dbh=3 --recruits species=birch '
         "--save-trees final.csv --format csv --plot area.png --picture basal_area --groups 1"
     )
+    start = {"time": "year", "subset": "stand == 1", "interval": 5}
     regime = {"thin": 0.3, "thin_where": "period == 2", "ingrowth": 40, "recruits": {"dbh": 3, "species": "birch"}}
-    expected = ll.project(model, trees, 3, {"dbh": "pmax(2 - 0.05*basal_area, 0)"}, subset=start, interval=5, **regime)
+    expected = ll.project(model, trees, 3, {"dbh": "pmax(2 - 0.05*basal_area, 0)"}, **start, **regime)
     close(pd.read_csv(io.StringIO(shown)), expected.table, gaps=True)
     columns = ["dbh", "expansion", "basal_area", "larger_share"]
     close(pd.read_csv("final.csv")[columns], expected.trees[columns])

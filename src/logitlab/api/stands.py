@@ -21,6 +21,7 @@ def project(
     grow: Callable[..., Any] | Mapping[str, float | str] | None = None,
     mode: str = "expected",
     *,
+    time: str | None = None,
     subset: str | None = None,
     interval: float | None = None,
     thin: float | str | None = None,
@@ -64,8 +65,10 @@ def project(
     mode : {"expected", "stochastic"}
         Reduce each row's expansion factor by its probability of dying, with limits for the expected survivors; or draw
         the deaths, with limits for the actual survivors.
+    time : str, optional
+        In a table of several censuses, the column that tells them apart. Each stand starts from its last.
     subset : str, optional
-        The rows to start from: `"year == 2020 & status == 'alive'"`.
+        The rows to project, as in `"stand == 7"`. If it reads the model's response, it must choose the living.
     interval : float, optional
         The length of a period in the model's units of time. By default, one unit.
     thin : float or str, optional
@@ -129,6 +132,7 @@ def project(
         periods=periods,
         management=management,
         mode=mode,
+        time=time,
         subset=subset,
         interval=interval,
         expansion=expansion,

@@ -181,9 +181,8 @@ def project(
         Literal["expected", "stochastic"], Parameter(help="Reduce the expansion factors, or draw the deaths.")
     ] = "expected",
     interval: Annotated[float | None, Parameter(help="The length of a period, in the model's units of time.")] = None,
-    subset: Annotated[
-        str | None, Parameter(help="The rows to start from: \"year == 2020 & status == 'alive'\".")
-    ] = None,
+    time: Annotated[str | None, Parameter(help="The column of censuses. Each stand starts from its last.")] = None,
+    subset: Annotated[str | None, Parameter(help='Project only the rows that meet a condition: "stand == 7".')] = None,
     expansion: Annotated[str | None, Parameter(help="The column of how many trees each row stands for.")] = None,
     count: Annotated[str | None, Parameter(help="Or a column of individuals that die one by one.")] = None,
     by: Annotated[list[str] | None, Parameter(help="A column to sum by, in place of the model's groups.")] = None,
@@ -211,6 +210,7 @@ def project(
         reading.for_model(fit).read(trees, keep_codes=True),
         periods,
         mode=mode,
+        time=time,
         subset=subset,
         interval=interval,
         expansion=expansion,

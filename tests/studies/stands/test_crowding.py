@@ -102,6 +102,10 @@ def test_a_column_that_only_has_the_name_is_held_and_doubted(trees, name, values
     close(found.table, ll.project(model(name), rows, 3, UNEVEN, hold=name).table)
 
 
+def test_the_share_of_something_else_is_held_without_a_doubt(trees):
+    assert ll.project(model("share_bog", 1.0), trees.assign(share_bog=0.2), 2, UNEVEN).held == ("share_bog",)
+
+
 def test_the_first_period_is_a_prediction_and_nothing_moves_without_growth(trees):
     living = trees[trees["dead"] == 0]
     for periods, grow in ((1, UNEVEN), (3, None)):
@@ -158,12 +162,15 @@ def test_a_census_file_needs_one_census_of_living_trees():
     census = ll.stand_metrics(ll.example("census").query("stand <= 3"), **METRIC, **options)
     plain = ll.from_coefficients("status ~ basal_area", [-3.0, 0.08], variances={"stand": 0.5})
     with pytest.raises(ll.DataError, match="status == 'alive'"):
+        ll.project(plain, census.drop(columns="expansion"), 2, time="year")
+    with pytest.raises(ll.DataError, match=r'same trees at several times.*time="year"'):
         ll.project(plain, census, 2)
-    with pytest.raises(ll.DataError, match="same trees at several times"):
-        ll.project(plain, census, 2, subset="status == 'alive'")
     last = census[census["year"] == census.groupby("stand")["year"].transform("max")]
     found = ll.project(plain, last, 2, {"dbh": 1}, subset="status == 'alive'").table
     close(found, ll.project(plain, last[last["status"] == "alive"], 2, {"dbh": 1}).table, gaps=True)
+    coded = census.assign(status=census["status"].map({"alive": 1, "dead": 2, "cut": 3}))
+    for rows in (census, coded):
+        close(found, ll.project(plain, rows, 2, {"dbh": 1}, time="year").table, gaps=True)
     close(found.query("period == 0")["basal_area"], last.groupby("stand")["basal_area"].first())
 
 

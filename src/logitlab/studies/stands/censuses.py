@@ -87,11 +87,10 @@ def named_time(frame: pd.DataFrame, stand: Ints, not_these: Sequence[str]) -> st
 
 
 class Recurrence(NamedTuple):
-    """The columns that name the `tree` and the `time`, and the `last` value of that."""
+    """The columns that name the `tree` and the `time`."""
 
     tree: str
     time: str
-    last: str
 
 
 def stand_codes(frame: pd.DataFrame, names: Sequence[str]) -> Ints:
@@ -120,7 +119,7 @@ def repeated_trees(frame: pd.DataFrame, stand: Ints, diameter: str) -> Recurrenc
                 continue
             for time, times in columns.items():
                 if time != tree and times.max() < len(distinct) and _grow(trees, times, diameters):
-                    return Recurrence(tree, time, read_labels(frame, time).levels[-1])
+                    return Recurrence(tree, time)
     return None
 
 

@@ -112,7 +112,7 @@ class ProjectionPlan:
     @property
     def advance(self) -> dict[str, float]:
         """What the model says that some columns gain in each unit of time."""
-        return dict(self.fitted.options.roles.advance)
+        return {name: step for name, step in self.fitted.options.roles.advance if name in self.fitted.spec.sources}
 
     @property
     def stands_still(self) -> bool:
@@ -128,9 +128,11 @@ class ProjectionPlan:
         if not self.advance:
             yield cohort, self.length
             return
-        elapsed = 0.0 if self.regime.is_active else (period - 1) * self.length
-        for unit in range(math.ceil(self.length)):
-            yield self.read(self.advanced(cohort.frame, elapsed + unit), cohort.spec), min(self.length - unit, 1.0)
+        # Under a regime the rows are brought up to date after each period. Otherwise they are those of the start.
+        start = 0.0 if self.regime.is_active else (period - 1) * self.length
+        end = start + self.length
+        for unit in range(math.floor(start), math.ceil(end)):
+            yield self.read(self.advanced(cohort.frame, unit), cohort.spec), min(end, unit + 1) - max(start, unit)
 
     def read(self, frame: pd.DataFrame, spec: DesignSpec) -> Cohort:
         rows = read_rows(spec, frame)

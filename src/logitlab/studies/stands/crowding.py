@@ -132,6 +132,12 @@ def find_crowding(trees: TreeList, names: Iterable[str], diameter: str | None, g
     """Which of the columns of these names are the measures that they are named for."""
     measures, reasons = {}, {}
     for name in names:
+        if (
+            name.startswith(SHARE)
+            and not _species_columns(trees.frame, name)
+            and (find_column(trees.frame, name) != 0).any()
+        ):
+            continue  # The share of something else, such as wetland.
         if diameter is None and name != "density":
             reasons[name] = f"no column is named like a diameter. Name it in {keyword('diameter')}"
         elif (measure := _as_measure(trees, name, diameter, groupings)) is not None:
@@ -227,7 +233,7 @@ def _varies_alike(given: Floats, computed: Floats, likely: bool) -> bool:
     """Whether the stands' values go with the measure of their trees. Few stands can hardly disprove that."""
     logs = np.log([given, computed])
     if np.ptp(logs[0] - logs[1]) <= _TOLERANCE:
-        return likely or len(given) > 1 or bool(np.isclose(given, computed).all())
+        return likely or bool(np.ptp(logs[0]) > 0 or np.isclose(given, computed).all())
     if np.ptp(logs[0]) < 1e-9:
         return False
     if len(given) < _ENOUGH_STANDS or np.ptp(logs[1]) < 1e-9:  # Equal tallies on plots of unequal size.
@@ -239,14 +245,18 @@ def _fitted_share(name: str, stands: Units, stems: Stems, frame: pd.DataFrame, g
     """A share has no units, so it must equal its measure, as a fraction or in per cent."""
     species: list[str | None] = [None]
     if name.startswith(SHARE):
-        species = [column for column in _labels(frame) if _has_level(frame, column, name.removeprefix(SHARE))]
-        species += ["species"] if has_column(frame, "species") else []
+        species = [*_species_columns(frame, name), *(["species"] if has_column(frame, "species") else [])]
     whole = 100.0 if given.max() > 1 + 1e-9 else 1.0
     for column in species:
         error = float(np.mean(np.abs(given / whole - _computed(name, stems, frame, column))))
         if error <= _TOLERANCE / 2 * min(1.0, 2 * given.mean() / whole) + 1e-9:
             return Measure(name, stands, np.full(stands.count, whole), column, error)
     return None
+
+
+def _species_columns(frame: pd.DataFrame, share: str) -> list[str]:
+    """Those that have the label which a share is named for."""
+    return [name for name in _labels(frame) if _has_level(frame, name, share.removeprefix(SHARE))]
 
 
 def _has_level(frame: pd.DataFrame, name: str, level: str) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,34 +11,63 @@ from logitlab.design.columns import find_column, has_column, read_labels
 from logitlab.design.conditions import within_subset
 from logitlab.design.response import ResponseSpec
 from logitlab.design.syntax import parse_expression
-from logitlab.design.used_rows import Roles, UsedRows
+from logitlab.design.used_rows import Roles, UsedRows, read_amounts
 from logitlab.errors import DataError, Note, OptionError
 from logitlab.messages import keyword
 from logitlab.models.exposure import sounds_like_survival
 from logitlab.models.fitted import Fitted
 from logitlab.numerics.arrays import Ints, Mask
 from logitlab.reading.table import Table
-from logitlab.studies.stands.censuses import repeated_trees, stand_codes
+from logitlab.studies.stands.censuses import read_censuses, repeated_trees, stand_codes
 from logitlab.studies.stands.crowding import Groupings, diameter_column
 from logitlab.wording import counted, listing, quoted
 
 
-def living_rows(fitted: Fitted, table: Table, subset: str | None) -> tuple[Table, Mask, list[Note]]:
-    """The rows of the subset, and which of them the model's own 0/1 response does not mark as dead.
+class Start(NamedTuple):
+    """The options that choose the rows, with the columns that name a `stand`."""
 
-    A subset that reads the response has chosen the living itself.
-    """
-    if subset is not None and not isinstance(subset, str):
-        raise OptionError(f'{keyword("subset")} takes a condition such as "year == 2020".')
-    trees, notes = within_subset(table, subset, fitted.options.missing)
-    if not len(trees.frame):
+    subset: str | None
+    time: str | None
+    stand: Sequence[str]
+
+
+def chosen_rows(fitted: Fitted, table: Table, start: Start) -> tuple[Table, list[Note]]:
+    """Those of each stand's last census, if there is a column of times, that are in the subset."""
+    if start.subset is not None and not isinstance(start.subset, str):
+        raise OptionError(f'{keyword("subset")} takes a condition such as "stand == 7".')
+    table, notes = table.without(fitted.options.missing), []
+    if not len(table.frame):
         raise DataError("There are no rows to project. Give one row for each tree that is alive at the start.")
+    if start.time is not None:
+        table = table.take(_last_census(table.frame, start))
+        notes.append(Note(f"Each stand starts from its last census: {counted(len(table.frame), 'row')}.", "census"))
+    with table.numbering_rows():
+        rows, counts = within_subset(Table(table.frame), start.subset, fitted.options.missing)
+    return table if rows.places is None else table.take(rows.places), notes + counts
+
+
+def _last_census(frame: pd.DataFrame, start: Start) -> Ints:
+    stand = stand_codes(frame, start.stand)
+    found = read_censuses(frame, stand, str(find_column(frame, start.time or "").name))
+    if found.times is None:
+        raise DataError(
+            f"{quoted(start.time)} holds neither numbers nor dates, so the last census is not known. Choose one with "
+            f"{keyword('subset')}."
+        )
+    last = np.zeros(stand.max() + 1, np.intp)
+    np.maximum.at(last, stand, found.codes)
+    return np.flatnonzero(found.codes == last[stand])
+
+
+def living_rows(fitted: Fitted, trees: Table, subset: str | None) -> tuple[Mask, list[Note]]:
+    """The rows that the model's own 0/1 response does not mark as dead. A subset that reads it has chosen itself."""
+    notes: list[Note] = []
     response, alive = fitted.spec.formula.response, np.ones(len(trees.frame), dtype=bool)
     columns = () if response is None else response.columns
     chosen_by = () if subset is None else parse_expression(subset, trees.frame.columns).columns
     is_there = bool(columns) and all(has_column(trees.frame, name) for name in columns)
     if fitted.response.kind != "binary" or not is_there or set(columns) & set(chosen_by):
-        return trees, alive, notes
+        return alive, notes
     with trees.numbering_rows():
         dead = _dead_rows(fitted, trees.frame, columns[0])
     alive[dead] = False
@@ -47,10 +77,12 @@ def living_rows(fitted: Fitted, table: Table, subset: str | None) -> tuple[Table
     if len(dead):
         text = f"Left out as dead already: {counted(len(dead), 'row')}. {keep}"
         notes.append(Note(text, "dead_rows", columns=columns))
-    return trees, alive, notes
+    return alive, notes
 
 
 def _dead_rows(fitted: Fitted, frame: pd.DataFrame, name: str) -> Ints:
+    if (marked := _without_expansion(frame, name)) is not None:
+        return marked
     known = UsedRows(replace(fitted.spec.formula, groups=()), frame, Roles(), {})
     if not known.rows.count:
         return np.zeros(0, np.intp)
@@ -73,6 +105,14 @@ def _dead_rows(fitted: Fitted, frame: pd.DataFrame, name: str) -> Ints:
     return dead if known.rows.positions is None else known.rows.positions[dead]
 
 
+def _without_expansion(frame: pd.DataFrame, name: str) -> Ints | None:
+    """The rows to which `stand_metrics` gave no expansion, if their status is why. It need not be 0 and 1 then."""
+    if not has_column(frame, "expansion") or not (is_gone := read_amounts(frame, "expansion") == 0).any():
+        return None
+    status = read_labels(frame, name).codes
+    return None if np.isin(status[is_gone], status[~is_gone]).any() else np.flatnonzero(is_gone)
+
+
 def require_one_census(frame: pd.DataFrame, groupings: Groupings, diameter: str | None, by: Sequence[str]) -> None:
     """Refuse a list that has the same trees at several times, unless the totals keep those times apart."""
     diameter = diameter_column(frame) if diameter is None else diameter
@@ -83,7 +123,8 @@ def require_one_census(frame: pd.DataFrame, groupings: Groupings, diameter: str 
     if (found := repeated_trees(frame, stand_codes(frame, stand), diameter)) is not None:
         raise DataError(
             f"The table has the same trees at several times: each {found.tree} recurs with another {found.time}. "
-            f"Choose one census to start from, as in {keyword('subset', f'{found.time} == {found.last}')}.",
+            f"Start from each stand's last census with {keyword('time', found.time)}, or choose one with "
+            f"{keyword('subset')}.",
             "several_censuses",
             columns=[found.time],
         )

@@ -54,6 +54,10 @@ class Amount:
     def columns(self) -> tuple[str, ...]:
         return () if isinstance(self.source, float) else tuple(self.source.columns)
 
+    @property
+    def is_negative(self) -> bool:
+        return isinstance(self.source, float) and self.source < 0
+
     def of(self, frame: pd.DataFrame, period: int, whole_table: bool = False) -> Floats:
         """In a `whole_table`, a label that no row has is taken for a slip."""
         if isinstance(self.source, float) or not len(frame):
@@ -153,7 +157,7 @@ class Ingrowth:
                 f"a period with {keyword('ingrowth')}, or in a column {quoted(amounts)}."
             )
         weights = read_amounts(kinds, amounts) if has_column(kinds, amounts) else np.ones(len(kinds))
-        if not ((weights >= 0) & (weights < 1e15)).all() or (number and not number.columns and number.source < 0):
+        if not ((weights >= 0) & (weights < 1e15)).all() or (number is not None and number.is_negative):
             raise OptionError(f"The numbers of recruits must be zero or more. Check {keyword('ingrowth')}.")
         if stands.names and all(has_column(kinds, name) for name in stands.names):
             rows, homes = np.arange(len(kinds)), stands.of(kinds)

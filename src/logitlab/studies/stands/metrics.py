@@ -203,7 +203,7 @@ def _tally(
     gaps = np.isnan(tally.diameter)
     if require_flag("fill", inventory.fill) and gaps.any():
         tally = tally._replace(diameter=unmeasured.from_the_stand(tally, density[tally.rows]))
-        text = f"Without a diameter, {counted(gaps.sum(), 'tree')} counted with the quadratic mean of the stand."
+        text = f"Without a diameter, {counted(int(gaps.sum()), 'tree')} counted with the quadratic mean of the stand."
         notes.append(Note(text, "filled_diameters", doubt=True, columns=[name]))
     _refuse_diameters(inventory, np.unique(tally.rows[np.isnan(tally.diameter)]), _remedy_for_gaps(inventory))
     return tally, notes

@@ -26,7 +26,7 @@ from logitlab.studies.stands import remarks
 from logitlab.studies.stands.cohort import LEFT, ROW, Cohort, Course, Ledger, ProjectionPlan
 from logitlab.studies.stands.crowding import TreeList
 from logitlab.studies.stands.integrated import integrate
-from logitlab.studies.stands.living import living_rows, require_one_census
+from logitlab.studies.stands.living import Start, chosen_rows, living_rows, require_one_census
 from logitlab.studies.stands.regime import Management, model_groupings, read_regime, stand_groupings
 from logitlab.studies.stands.simulated import count_replicates, simulate
 from logitlab.studies.stands.units import Units, with_columns
@@ -73,6 +73,7 @@ class Request:
     management: Management
     mode: str
     subset: str | None
+    time: str | None
     interval: float | None
     expansion: str | None
     count: str | None
@@ -92,7 +93,9 @@ def project(fitted: Fitted, table: Table, request: Request) -> Projection:
         )
     require_choice("mode", request.mode, ("expected", "stochastic"))
     level, stochastic = require_fraction("level", request.level), request.mode == "stochastic"
-    trees, alive, notes = living_rows(fitted, table, request.subset)
+    trees, notes = chosen_rows(fitted, table, _start(fitted, table.frame, request))
+    alive, left_out = living_rows(fitted, trees, request.subset)
+    notes += left_out
     living = trees if alive.all() else trees.take(np.flatnonzero(alive))
     with living.numbering_rows():
         plan, frame, amount = _plan(fitted, living.frame, request)
@@ -136,6 +139,15 @@ def project(fitted: Fitted, table: Table, request: Request) -> Projection:
         trees=_final_trees(plan, cohort, course.ledger),
         notes=tuple(notes),
     )
+
+
+def _start(fitted: Fitted, frame: pd.DataFrame, request: Request) -> Start:
+    if request.time is None:
+        return Start(request.subset, None, ())
+    if not isinstance(request.time, str):
+        raise OptionError(f"{keyword('time')} takes the name of the column that tells the censuses apart.")
+    groupings = stand_groupings(fitted, frame, request.management.stand).likely
+    return Start(request.subset, request.time, next((names for names in groupings if request.time not in names), ()))
 
 
 def _plan(fitted: Fitted, frame: pd.DataFrame, request: Request) -> tuple[ProjectionPlan, pd.DataFrame, str | None]:

@@ -7,13 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from logitlab.analysis.engine.answers import each_row
+from logitlab.analysis.engine.scenario import given_rows
 from logitlab.arguments import require_count
+from logitlab.design.advancing import MOST_UNITS
 from logitlab.errors import OptionError
 from logitlab.models.uncertainty.sampling import Replicates, Sampler
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.groups.hazards import Hazard, add_powers, fill_survival
 from logitlab.numerics.likelihood.linearized import sum_by_code
 from logitlab.numerics.runtime.replicates import run_jobs
+from logitlab.reading.table import Table
 from logitlab.studies.stands.changes import Changes
 from logitlab.studies.stands.cohort import Cohort, Course, Ledger, ProjectionPlan
 
@@ -72,7 +76,6 @@ def simulate(
 ) -> Course:
     precision = np.float64 if replicates * plan.units.count * plan.periods <= _USUAL_SUMS else np.float32
     sampler = plan.fitted.uncertainty.sampler(cohort.predictors.groups, plan.target, with_errors=True)
-    is_exact = not stochastic and not plan.regime.is_active and not plan.fitted.uncertainty.averages_parameters
     # The parameters are drawn for all batches at once, so that a Bayesian fit uses no draw twice before it must.
     random, size = np.random.default_rng(seed), _batch_size(plan, len(cohort.amounts), stochastic)
     drawn = sampler.parameters(random, replicates, cohort.predictors.design)
@@ -97,7 +100,14 @@ def simulate(
         below = np.count_nonzero(sums < course.survivors[:, period, None], axis=1)
         ranks = np.clip([np.minimum(rank, below - 1), np.maximum(replicates - 1 - rank, below)], 0, replicates - 1)
         course.limits[..., period] = sums[np.arange(len(sums)), ranks]
-    return _with_exact_means(plan, cohort, course) if is_exact else course
+    return _with_exact_means(plan, cohort, course) if _has_exact_means(plan, cohort, stochastic) else course
+
+
+def _has_exact_means(plan: ProjectionPlan, cohort: Cohort, stochastic: bool) -> bool:
+    """Where predictors advance, each period's end is predicted from the start, which must not take too long."""
+    if stochastic or plan.regime.is_active or plan.fitted.uncertainty.averages_parameters:
+        return False
+    return not plan.advance or len(cohort.amounts) * (plan.length + 1) * plan.periods**2 <= MOST_UNITS
 
 
 def _needs_only_powers(plan: ProjectionPlan, stochastic: bool) -> bool:
@@ -118,7 +128,7 @@ def _mean_ledger(found: list[_Followed], stochastic: bool) -> Ledger:
     ledgers, sizes = [own.ledger for own in found], np.array([own.sums.shape[1] for own in found])
     names = ["removals", "recruits", "basal_area"]
     # The user's function may have kept other rows in another batch.
-    if not stochastic and len({np.shape(ledger.amounts) for ledger in ledgers}) == 1:
+    if not stochastic and len({len(own.amounts) for own in ledgers if own.amounts is not None}) == 1:
         names.append("amounts")
     means: dict[str, Any] = {
         name: sum(share * getattr(ledger, name) for share, ledger in zip(sizes / sizes.sum(), ledgers, strict=True))
@@ -141,10 +151,15 @@ def _with_exact_means(plan: ProjectionPlan, cohort: Cohort, course: Course) -> C
 def _over_the_periods(plan: ProjectionPlan, cohort: Cohort) -> Iterator[Floats]:
     """The probability of the event in each row, from the start to the end of each period."""
     times = plan.length * np.arange(1, plan.periods + 1)
+    if plan.advance:
+        for time in times:
+            rows = given_rows(plan.fitted, Table(cohort.frame), float(time)).scenario
+            yield each_row(plan.fitted, rows, plan.target, None).probability
+        return
     groups = []
-    for rows, known in zip(cohort.predictors.groups, plan.fitted.estimate.groups, strict=False):
+    for own, known in zip(cohort.predictors.groups, plan.fitted.estimate.groups, strict=False):
         size = len(known.mode)  # Each new group gets the code -1 again.
-        groups.append(replace(rows, codes=np.where(rows.codes < size, rows.codes, -1), size=size))
+        groups.append(replace(own, codes=np.where(own.codes < size, own.codes, -1), size=size))
     yield from plan.fitted.uncertainty.over_times(replace(cohort.predictors, groups=tuple(groups)), plan.target, times)
 
 
