@@ -11,6 +11,7 @@ from logitlab.api.fit import Fit
 from logitlab.errors import warn, warned
 from logitlab.reading.table import as_table
 from logitlab.studies.stands import metrics, projection
+from logitlab.studies.stands.inventory import Inventory
 from logitlab.studies.stands.regime import Management
 
 
@@ -216,7 +217,7 @@ def stand_metrics(
     >>> found[["basal_area", "larger_share"]].round(2).to_numpy().tolist()
     [[19.63, 0.64], [19.63, 0.0]]
     """
-    inventory = metrics.Inventory(
+    inventory = Inventory(
         stand=stand,
         diameter=diameter,
         diameter_unit=diameter_unit,

@@ -45,11 +45,12 @@ def stand_metrics(
 ) -> None:
     """Add basal area and the other measures of crowding to a list of trees."""
     from logitlab.studies.stands import metrics
+    from logitlab.studies.stands.inventory import Inventory
 
     out.guard(data)
     if time is not None and no_time:
         raise OptionError("Give --time or --no-time, and not both.")
-    inventory = metrics.Inventory(
+    inventory = Inventory(
         stand="stand" if stand is None else _stand(stand),
         diameter=diameter,
         diameter_unit=diameter_unit,

@@ -33,7 +33,8 @@ def test_it_is_a_prediction_over_the_whole_time(fit, length, by):
     for period, found in result.table.query("period > 0").groupby("period"):
         chance = fit.predict(START, interval=length * period)
         close(found["survivors"], 1 - chance["probability"], 1e-4)
-        close(found[["upper", "lower"]], 1 - chance[["lower", "upper"]], 0, 0.03)
+        # For the new site, predict() gives limits for the mean over sites, and a projection for that one site.
+        close(found[["upper", "lower"]][:2], 1 - chance[["lower", "upper"]][:2], 0, 0.03)
     close(result.trees["age"], START["age"] + 3 * length)
     assert result.moved == ("age",)
 

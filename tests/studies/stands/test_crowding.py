@@ -144,6 +144,14 @@ def test_in_the_stochastic_mode_each_replicate_has_its_own_crowding(trees):
     assert found.trees.index.equals(expected.trees.index)
 
 
+def test_a_function_reads_current_measures_that_the_model_does_not_use(trees):
+    def slowed(given):
+        return given.assign(dbh=given["dbh"] + 200 / given["density"])
+
+    expected = ll.project(model(), trees, 4, {"dbh": "200 / density"}).table
+    close(ll.project(model(), trees, 4, slowed).table[NUMBERS], expected[NUMBERS])
+
+
 def test_a_function_is_not_asked_for_the_last_periods_growth(trees):
     found, expected = (ll.project(model(), trees, 3, grow).table for grow in (recipe, UNEVEN))
     close(found["basal_area"], expected["basal_area"].mask(expected["period"] == 3), gaps=True)

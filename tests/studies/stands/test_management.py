@@ -90,6 +90,14 @@ def test_recruits_come_in_kinds_and_to_their_own_stands(trees):
         close(result.table.query("period == 1")["recruits"], [sum(expected[:2]), 0, expected[2]])
 
 
+def test_a_new_species_gets_its_own_rows_in_the_table(trees):
+    grouped = ll.from_coefficients(f"{MODEL.formula} + (1 | stand)", MODEL.coef, MODEL.vcov, {"stand": 0.3})
+    oaks = {"ingrowth": 40, "recruits": {"dbh": 3, "species": "oak"}, "seed": 1}
+    parts = ll.project(grouped, trees.set_index("stand"), 2, by=["stand", "species"], replicates=4000, **oaks).table
+    close(parts.query("species == 'oak' & period < 2")["survivors"], [0, 40] * 3)
+    close(parts.groupby(["stand", "period"])[FLOWS].sum(), ll.project(grouped, trees, 2, **oaks).table[FLOWS], 0.03)
+
+
 def test_what_a_function_removes_and_adds_counts_in_the_next_period(trees):
     def manage(given):
         halved = given[given["stand"] != 2].assign(expansion=lambda rows: rows["expansion"] / 2)

@@ -99,9 +99,15 @@ class Changes:
     def _followed(self, rows: _Rows, all_measures: bool = False) -> _Rows:
         regime = self._regime
         names = [name for name in regime.crowding.measures if has_column(rows.frame, name)]
-        names = [name for name in names if all_measures or name in regime.following]
         names = [name for name in names if name not in self._set_by_growth and name not in regime.held]
-        return rows._replace(frame=regime.crowding.updated(rows.frame, rows.amounts, names))
+        frame = regime.crowding.updated(rows.frame, rows.amounts, [name for name in names if name in regime.following])
+        if all_measures or regime.function is not None:  # A function may read any of them.
+            others = [name for name in names if name not in regime.following]
+            try:
+                frame = regime.crowding.updated(frame, rows.amounts, others)
+            except DataError:  # The model does not need them, so they are no reason to stop.
+                frame = with_columns(frame, dict.fromkeys(others, np.nan))
+        return rows._replace(frame=frame)
 
     def _sums(self, frame: pd.DataFrame, values: Floats) -> Floats:
         return np.bincount(self._plan.units.of(frame), values, self._plan.units.count).astype(np.float64)

@@ -61,28 +61,27 @@ def _last_census(frame: pd.DataFrame, start: Start) -> Ints:
 
 def living_rows(fitted: Fitted, trees: Table, subset: str | None) -> tuple[Mask, list[Note]]:
     """The rows that the model's own 0/1 response does not mark as dead. A subset that reads it has chosen itself."""
-    notes: list[Note] = []
     response, alive = fitted.spec.formula.response, np.ones(len(trees.frame), dtype=bool)
     columns = () if response is None else response.columns
     chosen_by = () if subset is None else parse_expression(subset, trees.frame.columns).columns
     is_there = bool(columns) and all(has_column(trees.frame, name) for name in columns)
     if fitted.response.kind != "binary" or not is_there or set(columns) & set(chosen_by):
-        return alive, notes
+        return alive, []
     with trees.numbering_rows():
+        if (gone := _without_expansion(trees.frame, columns[0])) is not None:
+            return ~gone, [
+                Note(f"Left out as dead or removed already: {counted(int(gone.sum()), 'row')}.", "dead_rows")
+            ]
         dead = _dead_rows(fitted, trees.frame, columns[0])
     alive[dead] = False
     keep = f"To keep them, drop the column {listing(map(quoted, columns))}, or choose by it in {keyword('subset')}."
     if not alive.any():
         raise DataError(f"Every row is marked as dead, so there is nothing to project. {keep}", columns=columns)
-    if len(dead):
-        text = f"Left out as dead already: {counted(len(dead), 'row')}. {keep}"
-        notes.append(Note(text, "dead_rows", columns=columns))
-    return alive, notes
+    text = f"Left out as dead already: {counted(len(dead), 'row')}. {keep}"
+    return alive, [Note(text, "dead_rows", columns=columns)] if len(dead) else []
 
 
 def _dead_rows(fitted: Fitted, frame: pd.DataFrame, name: str) -> Ints:
-    if (marked := _without_expansion(frame, name)) is not None:
-        return marked
     known = UsedRows(replace(fitted.spec.formula, groups=()), frame, Roles(), {})
     if not known.rows.count:
         return np.zeros(0, np.intp)
@@ -105,12 +104,12 @@ def _dead_rows(fitted: Fitted, frame: pd.DataFrame, name: str) -> Ints:
     return dead if known.rows.positions is None else known.rows.positions[dead]
 
 
-def _without_expansion(frame: pd.DataFrame, name: str) -> Ints | None:
+def _without_expansion(frame: pd.DataFrame, name: str) -> Mask | None:
     """The rows to which `stand_metrics` gave no expansion, if their status is why. It need not be 0 and 1 then."""
     if not has_column(frame, "expansion") or not (is_gone := read_amounts(frame, "expansion") == 0).any():
         return None
     status = read_labels(frame, name).codes
-    return None if np.isin(status[is_gone], status[~is_gone]).any() else np.flatnonzero(is_gone)
+    return None if is_gone.all() or np.isin(status[is_gone], status[~is_gone]).any() else is_gone
 
 
 def require_one_census(frame: pd.DataFrame, groupings: Groupings, diameter: str | None, by: Sequence[str]) -> None:

@@ -1,13 +1,9 @@
 """The measures of crowding that mortality models use, from a list of trees."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
-from logitlab.arguments import name_or_number, require_choice, require_flag, require_names
+from logitlab.arguments import require_choice, require_flag, require_names
 from logitlab.design.columns import case_doubt, find_column, read_labels
 from logitlab.design.used_rows import read_amounts
 from logitlab.errors import DataError, Note, OptionError
@@ -17,15 +13,12 @@ from logitlab.reading.table import Table
 from logitlab.studies.stands import censuses, unmeasured
 from logitlab.studies.stands.censuses import Censuses, stand_codes
 from logitlab.studies.stands.cohort import LEFT
+from logitlab.studies.stands.inventory import SYSTEMS, Inventory, living_trees, per_hectare, unit_size, within
 from logitlab.studies.stands.measures import METRES, SHARE, Stems
 from logitlab.studies.stands.units import complete_labels
 from logitlab.studies.stands.unmeasured import Tally
-from logitlab.studies.visits.fates import DEAD, REMOVED, Statuses
 from logitlab.wording import counted, quoted
 
-_HECTARES = {"m2": 1e-4, "ha": 1.0, "ft2": 0.3048**2 * 1e-4, "acre": 43_560 * 0.3048**2 * 1e-4}
-# In metres: the side of the square in which basal area is given, and the unit of diameter; and the land in hectares.
-_SYSTEMS = {"metric": (1.0, METRES["cm"], 1.0), "imperial": (0.3048, METRES["in"], _HECTARES["acre"])}
 # A median basal area (m²/ha) outside these belongs to no forest, and is a unit out by a factor of ten or more.
 _PLAUSIBLE = (0.02, 350.0)
 _MOST_SPECIES = 200
@@ -33,38 +26,16 @@ _SHARES = "species_shares"
 _OF_EACH_TREE = ("basal_area_larger", "larger_share")
 
 
-@dataclass(frozen=True)
-class Inventory:
-    """The options of `ll.stand_metrics`, as they were given."""
-
-    stand: str | Sequence[str] | None
-    diameter: str
-    diameter_unit: str | None
-    area: str | float | None
-    area_unit: str | None
-    plot: str | None
-    species: str | None
-    expansion: str | None
-    units: str
-    time: str | bool | None
-    id: str | Sequence[str] | None
-    status: str | None
-    event: Any
-    removed: Any
-    alive: Any
-    fill: bool
-
-
 def stand_metrics(trees: Table, inventory: Inventory) -> tuple[pd.DataFrame, list[Note]]:
     """The trees with their stand's measures as further columns, and the notes."""
-    require_choice("units", inventory.units, tuple(_SYSTEMS))
+    require_choice("units", inventory.units, tuple(SYSTEMS))
     frame, names = trees.frame, require_names("stand", inventory.stand)
     if not len(frame):
         raise DataError("There are no trees. Give one row for each living tree.")
-    in_metres = _unit("diameter_unit", inventory.diameter_unit, METRES)
-    found, living = _censuses(frame, names, inventory), _living(frame, inventory)
+    in_metres = unit_size("diameter_unit", inventory.diameter_unit, METRES)
+    found, living = _censuses(frame, names, inventory), living_trees(frame, inventory)
     notes = trees.notes_on([inventory.diameter, *names]) + _census_notes(frame, found, inventory)
-    density = _per_hectare(frame, inventory, living, found.codes)
+    density = per_hectare(frame, inventory, living, found.codes)
     tally, estimated = _tally(frame, inventory, found, living, density)
     # The dead and the removed stand at the end with no weight, so that their rows get the stand's measures too.
     gone = np.flatnonzero(~living)
@@ -94,7 +65,7 @@ def stand_metrics(trees: Table, inventory: Inventory) -> tuple[pd.DataFrame, lis
 
 
 def _measures(stems: Stems, units: str) -> dict[str, Floats]:
-    side, girth, land = _SYSTEMS[units]
+    side, girth, land = SYSTEMS[units]
     return {
         "expansion": stems.number * land,
         "density": stems.density * land,
@@ -127,7 +98,7 @@ def _censuses(frame: pd.DataFrame, names: list[str], inventory: Inventory) -> Ce
     found = censuses.read_censuses(frame, stand, time) if isinstance(time, str) else Censuses(stand, None)
     if time is False or LEFT in frame.columns:
         return found
-    place = found.codes if inventory.plot is None else _within(found.codes, frame, [inventory.plot])
+    place = found.codes if inventory.plot is None else within(found.codes, frame, [inventory.plot])
     column = None if time else censuses.named_time(frame, place, names)
     if column is None and (recurrence := censuses.repeated_trees(frame, place, inventory.diameter)) is not None:
         column = recurrence.time
@@ -141,12 +112,6 @@ def _censuses(frame: pd.DataFrame, names: list[str], inventory: Inventory) -> Ce
         "several_censuses",
         columns=[column],
     )
-
-
-def _within(codes: Ints, frame: pd.DataFrame, names: Sequence[str]) -> Ints:
-    """A code for each combination of these codes with the labels of some columns."""
-    inner = stand_codes(frame, names)
-    return np.asarray(pd.factorize(codes * (inner.max() + 1) + inner)[0])
 
 
 def _census_notes(frame: pd.DataFrame, found: Censuses, inventory: Inventory) -> list[Note]:
@@ -164,23 +129,6 @@ def _census_notes(frame: pd.DataFrame, found: Censuses, inventory: Inventory) ->
             )
             notes.append(Note(text, "dead_counted", doubt=True, columns=marked[:1]))
     return notes
-
-
-def _living(frame: pd.DataFrame, inventory: Inventory) -> Mask:
-    """A tree without a status counts, since leaving it out would make the totals too small."""
-    if inventory.status is None:
-        if inventory.removed is not None or inventory.alive is not None or inventory.event is not None:
-            raise OptionError(f"Name the column of these values in {keyword('status')}.")
-        return np.ones(len(frame), dtype=bool)
-    event = 1 if inventory.event is None else inventory.event
-    statuses = Statuses.read(inventory.status, event, inventory.removed, inventory.alive)
-    status = read_labels(frame, inventory.status)
-    fates = statuses.fates(status)
-    statuses.require_living(status, fates, np.zeros(0, np.intp))
-    living = np.asarray((fates != DEAD) & (fates != REMOVED))
-    if not living.any():
-        raise DataError(f"Every tree is dead or removed. Check {keyword('event')}, the status of the dead.")
-    return living
 
 
 def _tally(
@@ -255,57 +203,6 @@ def _refuse_diameters(inventory: Inventory, rows: Ints, remedy: str) -> None:
             columns=[inventory.diameter],
             rows=rows,
         )
-
-
-def _unit(option: str, name: str | None, sizes: dict[str, float]) -> float:
-    if name is None:
-        raise OptionError(f"Say which unit was used, with {keyword(option)} as one of {', '.join(map(quoted, sizes))}.")
-    name = str(name).replace("²", "2").replace("^", "")
-    require_choice(option, name, tuple(sizes))
-    return sizes[name]
-
-
-def _sizes(frame: pd.DataFrame, source: str | float, living: Mask, least: float = 0.0) -> Floats:
-    """The living rows' plot areas or expansion factors."""
-    values = read_amounts(frame, source)
-    wrong = np.flatnonzero(living & ~((values >= least) & (values < 1e100)))
-    if len(wrong):
-        raise DataError(
-            f"{quoted(source)} is {'zero, negative' if least > 0 else 'negative'} or missing in {ROWS}, so the totals "
-            "of the stand would be wrong. Correct those rows.",
-            "bad_amount",
-            columns=[source],
-            rows=wrong,
-        )
-    return np.asarray(values[living])
-
-
-def _per_hectare(frame: pd.DataFrame, inventory: Inventory, living: Mask, census: Ints) -> Floats:
-    """How many living trees on a hectare each row stands for."""
-    area, density = name_or_number("area", inventory.area), np.zeros(len(frame))
-    if (area is None) == (inventory.expansion is None):
-        raise OptionError(
-            f"Give either {keyword('area')}, the size of the plot on which each tree was tallied, or "
-            f"{keyword('expansion')}, the column that says how many trees on a hectare (or an acre, with "
-            f"{keyword('units', 'imperial')}) each row stands for."
-        )
-    if area is None:
-        if inventory.plot is not None:
-            raise OptionError(
-                f"{keyword('plot')} goes with {keyword('area')}. Expansion factors must already allow for the number "
-                "of plots."
-            )
-        unit = inventory.area_unit
-        land = _SYSTEMS[inventory.units][2] if unit is None else _unit("area_unit", unit, _HECTARES)
-        density[living] = _sizes(frame, str(inventory.expansion), living) / land
-        return density
-    density[living] = 1 / (_sizes(frame, area, living, 1e-100) * _unit("area_unit", inventory.area_unit, _HECTARES))
-    if inventory.plot is not None:
-        _, examples = np.unique(_within(census, frame, [inventory.plot]), return_index=True)
-        density /= np.bincount(census[examples])[census]
-    if LEFT in frame.columns:  # Within a projection, only a part of each tree is left.
-        density *= np.nan_to_num(read_amounts(frame, LEFT), nan=1.0)
-    return density
 
 
 def _unit_doubts(median: float) -> list[Note]:

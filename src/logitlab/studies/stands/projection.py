@@ -109,8 +109,11 @@ def project(fitted: Fitted, table: Table, request: Request) -> Projection:
         listed = TreeList(trees.frame, read_amounts(trees.frame, amount or 1.0), alive)
     with living.numbering_rows():
         plan = replace(plan, regime=read_regime(plan, frame, listed, request.management))
+    if (units := _with_recruits(plan, frame)).count > plan.units.count:
+        plan = replace(plan, units=units)
+        cohort = replace(cohort, units=units.of(frame))
     replicates, seed = count_replicates(plan, cohort, stochastic, request.replicates), read_seed(request.seed)
-    simulated = stochastic or not _suits_quadrature(plan, frame)
+    simulated = stochastic or not _suits_quadrature(plan, cohort)
     if simulated:
         course = simulate(plan, cohort, stochastic, level, replicates, seed, request.executor)
     else:
@@ -122,7 +125,7 @@ def project(fitted: Fitted, table: Table, request: Request) -> Projection:
     held = tuple(name for name in spec.sources if name not in moved)
     notes += [*trees.notes_on([*spec.sources, plan.column]), *remarks.doubts(plan)]
     notes += remarks.facts(plan, cohort, course, request.interval is not None)
-    notes += remarks.movement_notes(plan, course.ledger, held)
+    notes += remarks.movement_notes(plan, course.ledger, held, stochastic)
     return Projection(
         table=_table(plan, cohort, course),
         by=plan.units.names,
@@ -180,6 +183,9 @@ def _plan(fitted: Fitted, frame: pd.DataFrame, request: Request) -> tuple[Projec
             f"This model is followed through each unit of time, and a projection may have {MOST_STEPS:,} of them. "
             "Ask for fewer or shorter periods."
         )
+    # Recruits have no place in an index, so what it holds becomes columns.
+    if indexed := [name for name in frame.index.names if name is not None and name not in frame.columns]:
+        frame = frame.reset_index(indexed) if request.management.has_ingrowth else frame
     return plan, frame if amount else frame.assign(expansion=1.0), amount
 
 
@@ -194,14 +200,24 @@ def _units(frame: pd.DataFrame, by: Any) -> Units:
     return Units.learned(frame, names)
 
 
-def _suits_quadrature(plan: ProjectionPlan, frame: pd.DataFrame) -> bool:
+def _with_recruits(plan: ProjectionPlan, frame: pd.DataFrame) -> Units:
+    """The plan's units and any that only recruits will fill, as when a new species grows in."""
+    if plan.regime.ingrowth is None or not plan.units.names:
+        return plan.units
+    recruits, _ = plan.regime.ingrowth.recruits(frame, 1)
+    return Units.learned(pd.concat([frame, recruits], ignore_index=True), plan.units.names)
+
+
+def _suits_quadrature(plan: ProjectionPlan, cohort: Cohort) -> bool:
     """Whether all rows of a unit share the model's only effect, an intercept; or there is none."""
     spec, groups = plan.fitted.spec, plan.fitted.spec.formula.groups
     if plan.fitted.uncertainty.averages_parameters:
         return False
     if not plan.has_effects:
         return True
-    shared = all(name in plan.units.levels or not has_column(frame, name) for name in groups[0].factors)
+    if not np.bincount(cohort.units, minlength=plan.units.count).all():  # A unit has no row yet to tell its group.
+        return False
+    shared = all(name in plan.units.levels or not has_column(cohort.frame, name) for name in groups[0].factors)
     return shared and len(groups) == 1 and spec.effect_names(groups[0]) == (INTERCEPT,)
 
 

@@ -44,6 +44,10 @@ class Management:
     diameter_unit: str | None
     hold: str | Sequence[str] | None
 
+    @property
+    def has_ingrowth(self) -> bool:
+        return self.ingrowth is not None or self.recruits is not None
+
 
 def model_groupings(fitted: Fitted, frame: pd.DataFrame) -> list[tuple[str, ...]]:
     """The model's groupings that the rows have, those of fewest columns first: stand, and then plot within stand."""
@@ -71,18 +75,19 @@ def read_regime(plan: ProjectionPlan, frame: pd.DataFrame, trees: TreeList, give
             raise OptionError(f"{keyword('hold')} is for measures of the stand, and {name} is said to grow.")
     groupings = stand_groupings(plan.fitted, frame, given.stand)
     diameter = diameter_column(frame) if given.diameter is None else str(find_column(frame, given.diameter).name)
-    has_ingrowth = given.ingrowth is not None or given.recruits is not None
-    changes = regime.is_active or has_ingrowth or diameter in plan.advance
+    changes = regime.is_active or given.has_ingrowth or diameter in plan.advance
     names = [name for name in map(str.strip, map(str, frame.columns)) if is_measure_name(name)]
     names = [name for name in names if name == "basal_area" or changes]
     crowding = _with_unit(find_crowding(trees, names, diameter, groupings), given.diameter_unit, frame)
-    if has_ingrowth:
+    if given.has_ingrowth:
+        if frame.columns.has_duplicates:
+            find_column(frame, str(frame.columns[frame.columns.duplicated()][0]))  # It raises the usual error.
         stands = [measure.stands for measure in crowding.measures.values()][:1]
         stands = stands or [Units.learned(frame, groupings.likely[0] if groupings.likely else ())]
         regime = replace(regime, ingrowth=Ingrowth.read(given.ingrowth, given.recruits, frame, stands[0], plan.column))
     used = used_columns(plan, regime)
     following = [name for name in used if changes and is_measure_name(name) and name not in (*held, *regime.growth)]
-    if following and diameter is not None and following != ["density"]:
+    if regime.function is None and diameter is not None and set(following) - {"density"}:
         complete_diameters(frame, diameter)
     following = [name for name in following if name in crowding.measures]
     regime = replace(regime, crowding=crowding, following=tuple(following), held=held)

@@ -83,7 +83,7 @@ def movements(plan: ProjectionPlan, ledger: Ledger) -> dict[str, list[str]]:
     return {cause: names for cause, names in causes.items() if names}
 
 
-def movement_notes(plan: ProjectionPlan, ledger: Ledger, held: tuple[str, ...]) -> list[Note]:
+def movement_notes(plan: ProjectionPlan, ledger: Ledger, held: tuple[str, ...], stochastic: bool) -> list[Note]:
     regime, notes = plan.regime, []
     if plan.stands_still:
         text = (
@@ -94,6 +94,12 @@ def movement_notes(plan: ProjectionPlan, ledger: Ledger, held: tuple[str, ...]) 
     moved = [f"{listing(names, _MOST_NAMED)} {cause}" for cause, names in movements(plan, ledger).items()]
     text = f"Moved: {'; '.join(moved) or 'nothing'}. Held still: {listing(held, _MOST_NAMED) or 'nothing'}."
     notes.append(Note(text, "moved"))
+    if not stochastic and plan.periods > 1 and has_limits(plan) and set(regime.following) - ledger.changed:
+        text = (
+            "The limits leave out that a stand with many deaths becomes less crowded, so they grow too wide with time. "
+            f"Those of {keyword('mode', 'stochastic')} include that."
+        )
+        notes.append(Note(text, "one_course"))
     settled = {*regime.held, *regime.growth, *ledger.changed}
     for name in used_columns(plan, regime):
         if name in regime.crowding.reasons and name not in settled and plan.periods > 1 and regime.is_active:
