@@ -38,6 +38,8 @@ GROUPS = {
 }
 SINGLE_LEVEL = ("ml", "reml", "firth", "ridge", "gee")
 MULTILEVEL = ("quadrature", "ep", "laplace", "mql1", "pql2")
+# Its fits have no probabilities of the event, so test_matched_sets.py generates them and tries the laws.
+WITHIN_SETS = ("conditional",)
 ANY_FAMILY = ("ml", "reml", "quadrature", "ep", "laplace")
 MEASURED = ("cover", "cover with zeros and ones")
 OPTIONS = {

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from laws import agreement, calls, honesty, invariance
 from laws.cases import Case
-from laws.kinds import OPTIONS, Kind, candidates, every_pair, pairs_in, random_kind
+from laws.kinds import OPTIONS, WITHIN_SETS, Kind, candidates, every_pair, pairs_in, random_kind
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitlab.LogitlabWarning")
 
@@ -66,5 +66,5 @@ def test_every_family_and_method_is_generated():
 
     assert set(OPTIONS["family"]) == set(FAMILIES)
     classes = {name: getattr(make, "func", make) for name, make in METHODS.items()}
-    assert {classes[name] for name in OPTIONS["method"]} == set(classes.values())
+    assert {classes[name] for name in (*OPTIONS["method"], *WITHIN_SETS)} == set(classes.values())
     assert tuple(OPTIONS) == Kind._fields

@@ -33,6 +33,9 @@ def models():
     smooths = 'dead ~ s(dbh, k = 4, bs = "cr", by = species) + species + s(log(dbh), basal_area, k = 6)'
     yield "smooths", ll.fit(smooths, few), trees
     yield "tensor", ll.fit("positive ~ te(temp, ph, k = 3) + s(salt, k = 4)", growth, trials="tubes"), growth[::41]
+    steps = ll.example("steps")
+    matched = "used ~ ns(cover, 2) + habitat + log(road):sex + strata(animal, step)"
+    yield "matched", ll.fit(matched, steps, robust=ll.Cluster("animal")), steps[:11]
     candidates = ["dead ~ dbh", "dead ~ log(dbh) + species", MULTILEVEL]
     yield "average", ll.average([ll.fit(formula, few) for formula in candidates]), trees
     coef = {"(Intercept)": -1.5, "log(dbh)": -0.6}
@@ -42,7 +45,7 @@ def models():
 def answers(fit, rows):
     """What the file alone decides. Limits are left out, since a later release may compute better ones."""
     typical = fit.predict(rows, target="typical" if "stand" in predictor_of(fit).spec.group_levels else None)
-    one_unit = None if predictor_of(fit).family.continuous else 1
+    one_unit = None if predictor_of(fit).family.continuous or predictor_of(fit).spec.formula.strata else 1
     return fit.predict(rows, interval=one_unit)[["probability"]].join(typical[["link", "link_se"]]).astype(float)
 
 

@@ -7,7 +7,7 @@ from typing import Any, Concatenate, NoReturn, ParamSpec, TypeVar
 import pandas as pd
 
 from logitlab.analysis.selection.averaging import AverageSummary, averaged_coefficients, summarize_average
-from logitlab.api.fit import Fit
+from logitlab.api.fit import Fit, as_fit
 from logitlab.arguments import require_fraction
 from logitlab.errors import NotApplicableError
 from logitlab.models.averaged import Averaged
@@ -19,7 +19,8 @@ R = TypeVar("R")
 def _as_for_a_fit(call: Callable[Concatenate[Fit, P], R]) -> Callable[Concatenate["Average", P], R]:
     @wraps(call)
     def for_an_average(self: "Average", /, *arguments: P.args, **options: P.kwargs) -> R:
-        return call(Fit(self._averaged), *arguments, **options)
+        answer: R = getattr(as_fit(self._averaged), call.__name__)(*arguments, **options)
+        return answer
 
     # The examples are those of a fit, and are tested there.
     for_an_average.__doc__ = (call.__doc__ or "").partition("Examples\n")[0]
@@ -54,7 +55,7 @@ class Average:
     @property
     def fits(self) -> dict[str, Fit]:
         """The models, by name."""
-        return {member.name: Fit(member.fitted) for member in self._averaged.members}
+        return {member.name: as_fit(member.fitted) for member in self._averaged.members}
 
     @property
     def coef(self) -> pd.Series:

@@ -15,6 +15,7 @@ from logitlab.api.bayes import BayesCalls
 from logitlab.api.checking import CheckingCalls
 from logitlab.api.inference import InferenceCalls
 from logitlab.api.inverse import InverseCalls
+from logitlab.api.matched import MatchedCalls
 from logitlab.api.multilevel import MultilevelCalls
 from logitlab.api.surveys import SurveyCalls
 from logitlab.api.variances import VarianceCalls
@@ -221,9 +222,19 @@ class Fit(InferenceCalls, InverseCalls, CheckingCalls, VarianceCalls, Multilevel
         return self.summary()._repr_html_()
 
 
+class MatchedFit(MatchedCalls, Fit):
+    """A fit with strata()."""
+
+    __slots__ = ()
+
+
+def as_fit(fitted: Fitted) -> Fit:
+    return MatchedFit(fitted) if fitted.spec.formula.strata else Fit(fitted)
+
+
 def fit_rows(formula: str, rows: Table | Partitions, options: Options) -> Fit:
     if isinstance(rows, Table):
-        return Fit(warned(fit_table(formula, rows, options)))
+        return as_fit(warned(fit_table(formula, rows, options)))
     from logitlab.models.partitioned.fitting import fit_partitions
 
     return Fit(warned(fit_partitions(formula, rows, options)))
@@ -235,6 +246,6 @@ def with_public_fits(result: R) -> R:
     def public(value: Any) -> Any:
         if isinstance(value, dict):
             return {name: public(item) for name, item in value.items()}
-        return Fit(value) if isinstance(value, Fitted) else value
+        return as_fit(value) if isinstance(value, Fitted) else value
 
     return warned(replace(result, **{part.name: public(getattr(result, part.name)) for part in fields(result)}))

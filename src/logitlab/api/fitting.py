@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from logitlab.api.average import Average
-from logitlab.api.fit import Fit, fit_rows
+from logitlab.api.fit import Fit, as_fit, fit_rows
 from logitlab.arguments import require_mapping
 from logitlab.files import PathLike
 from logitlab.models.averaged import Averaged
@@ -33,6 +33,7 @@ def fit(
     prevalence: float | None = None,
     robust: Any = None,
     small_sample: bool = True,
+    matched: bool | None = None,
 ) -> Fit:
     """Fit a logistic model.
 
@@ -81,6 +82,9 @@ def fit(
     small_sample : bool
         By default, limits and tests allow for having few groups, clusters or cases. False gives the large-sample
         ones, as most R packages do.
+    matched : bool, optional
+        A factor or grouping with exactly one event in each of 20 or more levels is taken for matched sets, which need
+        `strata()` in the formula, and the fit stops. False says that the rows were not matched.
 
     Raises
     ------
@@ -109,6 +113,7 @@ def fit(
         prevalence=prevalence,
         robust=robust,
         small_sample=small_sample,
+        matched=matched,
     )
     return fit_rows(formula, as_partitions(data) or as_table(data, options.missing), options)
 
@@ -129,7 +134,7 @@ def load(path: PathLike, data: Any = None) -> Any:
     150
     """
     fitted = load_model(path, data)
-    return Average(fitted) if isinstance(fitted, Averaged) else Fit(fitted)
+    return Average(fitted) if isinstance(fitted, Averaged) else as_fit(fitted)
 
 
 def from_coefficients(

@@ -79,6 +79,7 @@ def example(
         "growth",
         "germination",
         "quadrats",
+        "steps",
     ],
     /,
     *,

@@ -3,7 +3,7 @@
 # ruff: noqa: PT028  # `tests` is a command, and not a test.
 
 from dataclasses import replace
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -117,6 +117,9 @@ def effect(
         Literal["marginal", "adjusted", "average"], Parameter(help="How the others are held.")
     ] = "marginal",
     at: At = None,
+    against: Annotated[
+        str | None, Parameter(help="With strata(): the value to compare with.", allow_leading_hyphen=True)
+    ] = None,
     scale: Annotated[Literal["probability", "link"], Parameter(help="The scale of the result.")] = "probability",
     target: Annotated[
         Literal["population", "typical", "group"] | None, Parameter(help="With group terms: whose probability.")
@@ -126,19 +129,19 @@ def effect(
     model: Model = Model(),
     out: PicturedOutput = PicturedOutput(),
 ) -> None:
-    """Show the probability along a predictor."""
+    """Show the probability along a predictor, or with strata() the relative selection strength."""
     out.guard(data)
     if x is None and at:
         raise ll.OptionError("--at needs the predictor to vary. Give it after the formula.")
     fit = model.fit(formula, data)
+    if against is not None and fit.method != "conditional":
+        raise ll.OptionError("--against is for a model with strata(). To compare levels, use the command contrasts.")
     if x is None:
         out.show(fit.marginal_effects(by=by, scale=scale, target=target, interval=over, level=level))
     else:
-        out.show(
-            fit.effect(
-                x, only_one(by), kind, assignments("at", at), scale=scale, target=target, interval=over, level=level
-            )
-        )
+        options: dict[str, Any] = {"scale": scale, "target": target, "interval": over, "level": level}
+        options |= {} if against is None else {"against": against}
+        out.show(fit.effect(x, only_one(by), kind, assignments("at", at), **options))
 
 
 def only_one(by: list[str] | None) -> str | None:

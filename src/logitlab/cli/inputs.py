@@ -166,6 +166,9 @@ class Model:
     family: Annotated[
         str, Parameter(help="binomial; betabinomial for overdispersed counts; beta for percentages without trials.")
     ] = "binomial"
+    matched: Annotated[
+        bool | None, Parameter(negative="--no-matched", help="The rows are matched sets for strata(), or are not.")
+    ] = None
     scheduler: Annotated[str | None, Parameter(help="For a folder of Parquet files: a Dask scheduler's address.")] = (
         None
     )
@@ -189,6 +192,7 @@ class Model:
                 advance=assignments("advance", self.advance, float),
                 missing=self.reading.missing,
                 family=self.family,
+                matched=self.matched,
                 **self.response.options,
                 **self.fitting.options,
             )

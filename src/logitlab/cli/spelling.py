@@ -48,6 +48,7 @@ _OPTIONS = frozenset(
         "level",
         "levels",
         "link",
+        "matched",
         "method",
         "methods",
         "missed",

@@ -150,7 +150,7 @@ def _code_terms(terms: Terms, variable_shapes: tuple[Shape, ...]) -> Coding:
     positions: list[int] = []
     if terms.intercept:
         names, dense, positions = [INTERCEPT], [()], [0]
-    spans_constant = terms.intercept
+    spans_constant = terms.intercept or terms.within_sets
     for place, term in enumerate(terms.terms):
         labels = [variable.label for variable in term.variables]
         choices = []

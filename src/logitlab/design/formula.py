@@ -93,10 +93,11 @@ def _powers_of(node: Node) -> Counter[str]:
 
 @dataclass(frozen=True)
 class Terms:
-    """The terms of a linear predictor."""
+    """The terms of a linear predictor. `within_sets`, a constant cancels, and factors are coded as beside one."""
 
     intercept: bool
     terms: tuple[Term, ...]
+    within_sets: bool = False
 
     @cached_property
     def variables(self) -> tuple[Node, ...]:
@@ -105,7 +106,7 @@ class Terms:
     @property
     def text(self) -> str:
         labels = [term.label for term in self.terms]
-        return " + ".join(labels if self.intercept else ["0", *labels]) or "1"
+        return " + ".join(labels if self.intercept or self.within_sets else ["0", *labels]) or "1"
 
 
 @dataclass(frozen=True)
@@ -126,13 +127,14 @@ class GroupTerm:
 
 @dataclass(frozen=True)
 class Formula:
-    """A formula with its shorthand expanded. `written` is the user's own text."""
+    """A formula with its shorthand expanded. `written` is the user's own text. `strata` are the columns of sets."""
 
     written: str
     response: Node | None
     fixed: Terms
     offsets: tuple[Node, ...]
     groups: tuple[GroupTerm, ...]
+    strata: tuple[str, ...] = ()
 
     @cached_property
     def variables(self) -> tuple[Node, ...]:
@@ -167,6 +169,8 @@ class Formula:
             *(node.label for node in self.offsets),
             *(g.text for g in (self.groups if groups is None else groups)),
         ]
+        if self.strata:
+            extras.append(f"strata({', '.join(Name(0, name).label for name in self.strata)})")
         left = "" if self.response is None else self.response.label + " "
         return f"{left}~ {' + '.join([fixed.text, *extras])}"
 
@@ -189,14 +193,18 @@ def read_formula(text: str, columns: tuple[str, ...] = ()) -> Formula:
     response, right = parse_formula(text, columns)
     taken = {*(response.columns if response else ())}
     taken.update(name for node in right.walk() if _is_bar(node) for name in node.children[-1].columns)
+    taken.update(name for node in right.walk() if is_call(node, "strata") for name in node.columns)
     expander = _Expander(text, [name for name in columns if name not in taken])
     fixed, extras = expander.split(right)
+    if strata := _strata(text, [node for node in extras if is_call(node, "strata")]):
+        fixed = Terms(False, fixed.terms, within_sets=True)
     formula = Formula(
         text,
         response,
         fixed,
-        tuple(node for node in extras if isinstance(node, Call)),
+        tuple(node for node in extras if is_call(node, "offset")),
         tuple(dict.fromkeys(group for node in extras if isinstance(node, Chain) for group in _group_terms(text, node))),
+        strata,
     )
     if response is not None and response.label in (variable.label for variable in fixed.variables):
         raise FormulaError(
@@ -222,7 +230,23 @@ def _is_bar(node: Node) -> bool:
 
 
 def _is_extra(node: Node) -> bool:
-    return _is_bar(node) or is_call(node, "offset")
+    return _is_bar(node) or is_call(node, "offset", "strata")
+
+
+def _strata(text: str, calls: list[Node]) -> tuple[str, ...]:
+    """The columns whose combinations are the sets. As in R, strata(a) + strata(b) is strata(a, b)."""
+
+    def columns(node: Node) -> list[str]:
+        match node:
+            case Name():
+                return [node.name]
+            case Call(function="strata" | "factor" | "as.factor", keywords=()) if node.arguments:
+                return [name for argument in node.arguments for name in columns(argument)]
+            case Chain(operators=operators) if set(operators) <= {":", "/"}:
+                return [name for operand in node.operands for name in columns(operand)]
+        raise error_at(text, node.at, "strata() takes the columns that name each set, as in strata(animal, step).")
+
+    return tuple(dict.fromkeys(name for call in calls for name in columns(call)))
 
 
 class _Expander:

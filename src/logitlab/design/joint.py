@@ -61,6 +61,7 @@ class JointSpec(DesignSpec):
             _merged(own.group_levels for own in members),
             {name: () for own in members for name in own.aliased},
             tuple(members),
+            between_sets=tuple(dict.fromkeys(name for own in members for name in own.between_sets)),
         )
         return replace(spec, text=spec.formula.rewritten())
 
@@ -79,6 +80,7 @@ class JointSpec(DesignSpec):
             Terms(True, tuple(fixed)),
             tuple(node for label, node in offsets.items() if label in shared),
             tuple({group.text: group for own in formulas for group in own.groups}.values()),
+            formulas[0].strata,
         )
 
     @cached_property

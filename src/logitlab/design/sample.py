@@ -1,7 +1,8 @@
 """`Sample`, the arrays of one fit, and drawing it from a table."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from logitlab.design.response import (
     ResponseSpec,
     only_one_outcome,
 )
+from logitlab.design.sets import Layout, in_uniform_sets, layout_of, require_countable
 from logitlab.design.smooth_blocks import SmoothBlock, is_penalized, within_columns
 from logitlab.design.spec import (
     DesignSpec,
@@ -43,7 +45,7 @@ from logitlab.numerics.arrays import Codes, Floats, Ints, Mask, RowIndex, take_o
 from logitlab.numerics.linalg.matrix import Design
 from logitlab.reading.cells import tidy
 from logitlab.reading.table import Table
-from logitlab.wording import quoted
+from logitlab.wording import listing, quoted
 
 # With fewer rows, a level for each may be meant, and is reported as separation.
 _FEWEST_IDENTIFIED = 30
@@ -51,7 +53,10 @@ _FEWEST_IDENTIFIED = 30
 
 @dataclass(frozen=True)
 class Sample:
-    """The arrays of one fit. `weights` are frequencies. `positions` are the rows' places in the table, if not all."""
+    """The arrays of one fit. `weights` are frequencies. `positions` are the rows' places in the table, if not all.
+
+    With strata(), `sets` has each row's set, and every set has both outcomes.
+    """
 
     design: Design
     intercept: bool
@@ -63,6 +68,7 @@ class Sample:
     groups: tuple[Grouping, ...] = ()
     clusters: Codes | None = None
     positions: Ints | None = None
+    sets: Codes | None = field(default=None, kw_only=True)
     smooths: tuple[SmoothBlock, ...] = ()
 
     @property
@@ -90,6 +96,27 @@ class Sample:
     def penalized(self) -> Mask:
         """For each column, whether a smooth's penalty shrinks its coefficient."""
         return is_penalized(self.smooths, self.design.width)
+
+    @property
+    def criterion_size(self) -> float:
+        """The n of AICc and BIC. In matched sets it is the number of cases, as in R's survival package."""
+        return self.nobs if self.sets is None else self.layout.comparisons
+
+    @cached_property
+    def layout(self) -> Layout:
+        assert self.sets is not None
+        return layout_of(self.sets, self.events, self.trials, self.weights)
+
+    @cached_property
+    def informative_design(self) -> Design:
+        """What the likelihood sees of the design: all of it, or the differences within sets in the layout's order."""
+        return self.design if self.sets is None else self.layout.within(self.design)
+
+    @cached_property
+    def informative_offset(self) -> Floats | None:
+        return (
+            self.offset if self.sets is None or self.offset is None else self.layout.differences(self.offset[None])[0]
+        )
 
     def weighted(self, values: Floats) -> Floats:
         return values if self.weights is None else values * self.weights
@@ -122,6 +149,7 @@ class Sample:
             tuple(group.take(rows) for group in self.groups),
             take_optional(self.clusters, rows),
             self.table_rows[rows],
+            sets=take_optional(self.sets, rows),
             smooths=self.smooths,
         )
 
@@ -170,16 +198,33 @@ def learn_sample(
                 text, dot, used.rows, response.weights, roles.advance, _timeline(used)
             )
         else:
+            response = _without_uniform_sets(used, response, notes)
             spec, predictors, doubts = learn(text, dot, used.rows, response.weights, constants)
         if constants is None and response.spec.kind == "binary" and response.weights is None:
             _refuse_identifiers(spec, used.rows.count)
     notes += doubts + weight_doubts(roles, response.weights)
-    return Learned(spec, response.spec, replace(sample_of(used, predictors, response), smooths=spec.smooths), notes)
+    sample = replace(sample_of(used, predictors, response), smooths=spec.smooths)
+    if sample.sets is not None:
+        spec = replace(spec, between_sets=sample.layout.constant_within(used.rows.columns))
+    return Learned(spec, response.spec, sample, notes)
 
 
 def _timeline(used: UsedRows) -> Timeline:
     assert used.roles.interval is not None
     return timeline_of(read_exposure(used.frame, used.roles.interval, used.rows.positions))
+
+
+def _without_uniform_sets(used: UsedRows, response: Response, notes: list[Note]) -> Response:
+    """Drop any sets that have one outcome only, and say so in `notes`. Return the response of the other rows."""
+    if used.sets is None:
+        return response
+    require_countable(response, used.sets, used.roles.weights, used.rows.positions)
+    if (found := in_uniform_sets(response, used.sets, listing(used.formula.strata))) is None:
+        return response
+    rows, note = found
+    notes.append(note)
+    used.keep(~rows)
+    return used.response(response.spec)
 
 
 def _refuse_identifiers(spec: DesignSpec, rows: int) -> None:
@@ -203,6 +248,8 @@ def build_sample(
     """
     used = UsedRows(spec.formula, table.frame, roles, read_known_columns(spec, table.frame), new_groups)
     notes = table.notes_on(used.columns) + used.dropped.notes()
+    if used.sets is not None:
+        _without_uniform_sets(used, used.response(known), notes)
     sample, dropped = estimable_sample(spec, known, used)
     return sample, notes if dropped == used.dropped else table.notes_on(used.columns) + dropped.notes()
 
@@ -235,6 +282,7 @@ def sample_of(used: UsedRows, predictors: Predictors, response: Response) -> Sam
         predictors.groups,
         None if cluster is None else cluster.without_unused().codes,
         rows.positions,
+        sets=used.sets,
     )
 
 

@@ -68,7 +68,8 @@ class DesignSpec:
     `sources` describes the table's columns, and `shapes` the formula's variables. `constants` holds centres,
     knots and smooths. `group_levels` lists each grouping's groups, as one tuple of labels for each of its columns.
     `aliased` maps each dropped column to the combination of the kept ones that equals it. `dot` holds the table's
-    columns as far as they matter to reading the formula.
+    columns as far as they matter to reading the formula. With strata(), `between_sets` names the predictors that are
+    constant within every set, and columns are aliased if their differences within sets are.
     """
 
     text: str
@@ -78,6 +79,7 @@ class DesignSpec:
     constants: Constants
     group_levels: dict[str, tuple[tuple[str, ...], ...]] = field(default_factory=dict)
     aliased: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    between_sets: tuple[str, ...] = field(default=(), kw_only=True)
 
     @property
     def formula(self) -> Formula:
@@ -229,7 +231,7 @@ def learn(
         {name: levels for name, (levels, _) in groups.items()},
     )
     level_doubts = _check_smooths_by(spec)
-    if not spec.coding.names:
+    if not spec.coding.names and not formula.strata:
         raise FormulaError("The formula leaves nothing to estimate. Add a predictor, or keep the intercept.")
     _require_few_effects(spec)
     doubts = [doubt for _, doubt in described] + [case_doubt(name, labels) for name, labels in rows.labels.items()]
@@ -423,6 +425,8 @@ def predictors_of(spec: DesignSpec, whole: Design, offset: Floats | None, groups
     """From a design that still has its aliased columns."""
     if not spec.aliased:
         return Predictors(whole, offset, groups)
+    if spec.formula.strata:  # The dependences hold for differences within sets, and not for single rows.
+        return Predictors(whole.select(spec.kept), offset, groups)
     return Predictors(whole.select(spec.kept), offset, groups, *spec.dependences.broken(whole))
 
 

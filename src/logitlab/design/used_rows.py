@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from logitlab.arguments import require_mapping
-from logitlab.design.columns import Column, has_column, missing_in, read_column, read_labels
+from logitlab.design.columns import Column, Factor, has_column, missing_in, read_column, read_labels
 from logitlab.design.expressions import Evaluator
 from logitlab.design.formula import Formula
 from logitlab.design.response import (
@@ -21,6 +21,7 @@ from logitlab.design.response import (
     read_response_columns,
     total_of,
 )
+from logitlab.design.sets import read_sets
 from logitlab.design.spec import (
     Rows,
     keep_rows,
@@ -28,7 +29,7 @@ from logitlab.design.spec import (
 from logitlab.design.syntax import Node
 from logitlab.errors import DataError, FormulaError, Note, OptionError
 from logitlab.messages import ROWS, THOSE_ROWS, keyword
-from logitlab.numerics.arrays import Floats, Ints, Mask
+from logitlab.numerics.arrays import Floats, Ints, Mask, take_optional
 from logitlab.numerics.runtime.threads import over_columns
 from logitlab.reading.cells import label
 from logitlab.wording import counted, listing, quoted
@@ -163,15 +164,23 @@ class UsedRows:
         }
         required = {**outcomes, **predictors, **({} if new_groups else labels)}
         required |= {str(getattr(roles, option)): values for option, values in amounts.items()}
-        self.columns = [*required, *roles.columns]
+        self.sets = read_sets(frame, formula.strata) if formula.strata else None
+        self.columns = [*required, *roles.columns, *formula.strata]
+        if self.sets is not None:
+            required[" or ".join(formula.strata)] = Factor(self.sets, ())
         count = len(frame)
         wanted, self.dropped = self._usable(required, amounts, empty_rows(self.node, Evaluator(outcomes, count)), count)
-        self.rows = keep_rows(Rows(predictors, labels, count), wanted)
-        if wanted is not None:
-            outcomes = {name: column[wanted] for name, column in outcomes.items()}
-            amounts = {option: values[wanted] for option, values in amounts.items()}
-        self.outcomes = outcomes
+        self.rows, self.outcomes = Rows(predictors, labels, count), outcomes
         self.sizes = Sizes(amounts.get("trials"), amounts.get("weights"), label(roles.trials))
+        if wanted is not None:
+            self.keep(wanted)
+
+    def keep(self, wanted: Mask) -> None:
+        """Go on with only some of the rows."""
+        self.rows, self.sets = keep_rows(self.rows, wanted), take_optional(self.sets, wanted)
+        self.outcomes = {name: column[wanted] for name, column in self.outcomes.items()}
+        trials, weights = (take_optional(values, wanted) for values in (self.sizes.trials, self.sizes.weights))
+        self.sizes = self.sizes._replace(trials=trials, weights=weights)
 
     def _usable(
         self, required: Mapping[str, Column], amounts: Mapping[str, Floats], empty: Mask | None, count: int

@@ -98,6 +98,7 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         response, formula = _full_formula(self.formula, frame)
         frame[response] = pd.Categorical.from_codes(codes, list(map(label, classes.tolist())))
         options: dict[str, Any] = {"event": classes[1], "link": self.link, "prevalence": self.prevalence}
+        options["matched"] = False  # A classifier is for probabilities, which strata() would not give.
         if sample_weight is not None:
             options["weights"] = _unused_name("sample_weight", frame)
             frame[options["weights"]] = _read_weights(sample_weight, codes)

@@ -16,10 +16,12 @@ from logitlab.api.average import Average
 from logitlab.api.fields import predictor_of
 from logitlab.api.fit import Fit
 from logitlab.arguments import name_or_number, require_extra, require_fraction
+from logitlab.design.sets import needs_probabilities
 from logitlab.errors import Note, OptionError, warned
 from logitlab.files import PathLike, as_path, writing
 from logitlab.interop.layers import Layer, open_layers
 from logitlab.interop.mapper import TILE, Mapper
+from logitlab.interop.relative_map import RelativeMapper
 from logitlab.numerics.runtime.progress import progress
 from logitlab.numerics.runtime.threads import thread_count
 from logitlab.wording import counted
@@ -90,13 +92,16 @@ def predict_raster(
     if interval is None and isinstance(own, str) and isinstance(layers, Mapping) and own in layers:
         interval = own
     level = None if level is None else require_fraction("level", level)
-    target = read_target(fitted, target, default="group")
+    is_relative = bool(fitted.spec.formula.strata)
+    if is_relative and (target is not None or interval is not None):
+        raise needs_probabilities()
+    target = "population" if is_relative else read_target(fitted, target, default="group")
     with ExitStack() as stack:
         stack.enter_context(rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES))
         for harmless in (rasterio.errors.NotGeoreferencedWarning, rasterio.errors.NodataShadowWarning):
             stack.enter_context(warnings.catch_warnings(action="ignore", category=harmless))
         rasters, constants = open_layers(fitted, layers, codes, interval, stack)
-        mapper = Mapper(fitted, rasters, constants, target, interval, level)
+        mapper = (RelativeMapper if is_relative else Mapper)(fitted, rasters, constants, target, interval, level)
         with writing(path, [fitted.source, *(file for layer in rasters for file in layer.band.dataset.files)]) as draft:
             draft.touch()  # Fails with the system's own reason, where GDAL would name the draft.
             result = _write(mapper, draft, str(path))
@@ -144,7 +149,7 @@ def _write(mapper: Mapper, draft: Path, path: str) -> Map:
         grid.crs_name,
         predicted,
         extrapolated,
-        float(total_probability / predicted) if predicted else None,
+        float(total_probability / predicted) if predicted and not isinstance(mapper, RelativeMapper) else None,
         preview,
         tuple(np.multiply(grid.transform[:6], (step, step, 1) * 2).tolist()),
         grid.axis_names,

@@ -10,6 +10,7 @@ import pandas as pd
 from logitlab.design.identity import RowIdentity
 from logitlab.design.response import ResponseSpec, event_label
 from logitlab.design.sample import Sample, used_columns
+from logitlab.design.sets import needs_probabilities
 from logitlab.design.spec import DesignSpec, Rows
 from logitlab.errors import NotApplicableError, Note
 from logitlab.models.advancing import with_outcome_at
@@ -105,6 +106,11 @@ class Fitted:
     @property
     def is_timed(self) -> bool:
         return self.options.roles.interval is not None
+
+    def require_probabilities(self) -> None:
+        """A fit with strata() knows only the odds of one row against another."""
+        if self.spec.formula.strata:
+            raise needs_probabilities()
 
     def has_note(self, code: str) -> bool:
         return any(note.code == code for note in self.notes)
@@ -206,6 +212,8 @@ class Fitted:
     @property
     def mean_word(self) -> str:
         """What a prediction is called."""
+        if self.spec.formula.strata:
+            return "relative odds"
         return "mean share" if self.family.continuous else "probability"
 
     @property

@@ -10,7 +10,7 @@ from logitlab.design.conditions import within_subset
 from logitlab.design.formula import INTERCEPT
 from logitlab.design.missing_codes import refuse_codes
 from logitlab.design.response import ResponseSpec
-from logitlab.design.sample import Sample, learn_sample, used_columns
+from logitlab.design.sample import Sample, formula_for, learn_sample, used_columns
 from logitlab.design.spec import DesignSpec, Measured
 from logitlab.errors import DataError, Note, SeparationError, reporting
 from logitlab.messages import keyword
@@ -18,6 +18,9 @@ from logitlab.models.advancing import AdvancingProblem
 from logitlab.models.estimate import Estimate
 from logitlab.models.exposure import exposure_notes, require_event_to_be_clear
 from logitlab.models.fitted import Data, Fitted, family_at
+from logitlab.models.matched.detection import refuse_matched_sets
+from logitlab.models.matched.method import MatchedProblem
+from logitlab.models.matched.options import require_options_to_suit_sets, with_conditional_method
 from logitlab.models.methods.family_parameters import estimate_jointly
 from logitlab.models.multilevel.few_groups import allowing_for_few_groups
 from logitlab.models.options import Options, with_settled_method
@@ -36,11 +39,13 @@ _NO_PART = 1e-9
 
 def fit_table(formula: str, given: Table, options: Options) -> Fitted:
     """Learn the design, drop what cannot be estimated, and fit."""
+    require_options_to_suit_sets(formula_for(formula, given.frame, options.roles)[0], options)
     table, notes = within_subset(given, options.subset, options.missing)
     with table.numbering_rows(), reporting(notes):
         spec, response, sample, found = learn_sample(formula, table, options.roles)
         notes += found
         refuse_codes(spec, sample, table.frame, options.roles, options.missing)
+        refuse_matched_sets(spec, response, sample, options, lambda tally: tally(table.frame))
         options = settled_options(spec, response, sample, options)
         spec = with_population_means(spec, response, sample, table, options)
         basis = basis_of(sample)
@@ -66,6 +71,8 @@ def fit_table(formula: str, given: Table, options: Options) -> Fitted:
 
 def _separation_advice(spec: DesignSpec, options: Options) -> str | None:
     """The methods that cope with separation fit only the binomial."""
+    if spec.formula.strata:
+        return "more sets"
     if options.roles.advance:
         return f"{keyword('method', 'bayes' if spec.formula.groups else 'firth')} without {keyword('advance')}"
     if not options.family.has_parameters:
@@ -79,6 +86,8 @@ def _separation_advice(spec: DesignSpec, options: Options) -> str | None:
 def settled_options(spec: DesignSpec, response: ResponseSpec, sample: Sample, options: Options) -> Options:
     """The first step of a fit in memory or in partitions: check the options against the rows."""
     require_event_to_be_clear(spec.formula.response, response, sample, options)
+    if spec.formula.strata:
+        return with_conditional_method(options, spec.formula, sample)
     return with_settled_method(options, spec.formula, sample)
 
 
@@ -147,7 +156,8 @@ def _problem(
 ) -> Problem:
     link, family = options.link, family_at(options.family, start)
     fitted_rows = options.population.fitting_sample(sample, link)
-    problem = Problem(fitted_rows, basis, family, link, options.roles.quasi, start, spec, options.small_sample)
+    kind = Problem if sample.sets is None else MatchedProblem
+    problem = kind(fitted_rows, basis, family, link, options.roles.quasi, start, spec, options.small_sample)
     return AdvancingProblem.of(problem) if options.roles.advance else problem
 
 
@@ -165,8 +175,8 @@ def _estimate(problem: Problem, sample: Sample, options: Options) -> Estimate:
 
 def without_aliased(spec: DesignSpec, sample: Sample, basis: Basis) -> tuple[DesignSpec, Note]:
     """Record each dropped column as a combination of the kept ones, and say which those are."""
-    names, design = spec.names, sample.design
-    if not len(basis.kept):
+    names, design = spec.names, sample.informative_design
+    if not len(basis.kept) and sample.sets is None:
         raise DataError(f"{listing(names)} is zero in every row, so nothing can be estimated. Check the column.")
     free = np.flatnonzero(~sample.penalized[basis.kept])  # Only these can stand in for a column.
     inverse = np.zeros((len(basis.kept),) * 2)
@@ -181,11 +191,15 @@ def without_aliased(spec: DesignSpec, sample: Sample, basis: Basis) -> tuple[Des
             combination[np.abs(combination) * lengths[basis.kept] < _NO_PART * lengths[column]] = 0.0
         aliased[names[column]] = tuple(combination.tolist())
         partners = [names[kept] for kept in basis.kept[combination != 0]]
-        if not partners:
+        if not partners and sample.sets is not None:
+            reasons.append(f"{names[column]} (the same within each set)")
+        elif not partners:
             reasons.append(f"{names[column]} (zero in every row)")
         elif partners == [INTERCEPT]:
             reasons.append(f"{names[column]} (the same in every row)")
         else:
             reasons.append(f"{names[column]} (a combination of {listing(partners, most=4)})")
     text = f"Dropped as aliased (not estimable from these data): {listing(reasons)}."
+    if sample.sets is not None and not all(map(any, aliased.values())):
+        text += " What is constant within sets cancels, but can change another predictor's effect in an interaction."
     return replace(spec, aliased=aliased), Note(text, "aliased", doubt=True)

@@ -43,6 +43,7 @@ class Options:
     subset: str | None = None
     missing: tuple[str, ...] | None = None
     small_sample: bool = True
+    matched: bool | None = None
 
     @property
     def link(self) -> Link:
@@ -78,6 +79,7 @@ class Options:
             "subset": self.subset,
             "missing": None if self.missing is None else codes_as_written(self.missing),
             "small_sample": None if self.small_sample else False,
+            "matched": self.matched,
         }
         return {name: value for name, value in arguments.items() if value is not None}
 
@@ -99,6 +101,7 @@ def read_options(
     subset: Any = None,
     missing: Any = None,
     small_sample: Any = True,
+    matched: Any = None,
 ) -> Options:
     """Check the arguments of `fit`."""
     require_choice("family", family, tuple(FAMILIES))
@@ -146,6 +149,7 @@ def read_options(
         subset=subset,
         missing=read_codes(missing),
         small_sample=require_flag("small_sample", small_sample),
+        matched=None if matched is None else require_flag("matched", matched),
     )
     _require_options_to_suit_family(options)
     if roles.advance:

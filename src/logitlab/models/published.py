@@ -15,7 +15,7 @@ from logitlab.design.functions import label_columns
 from logitlab.design.response import ResponseSpec, is_ratio
 from logitlab.design.spec import ANY_VALUE, DesignSpec, Labelled, Measured
 from logitlab.design.syntax import CONSTANTS, Name, is_call, parse_formula, spell_name
-from logitlab.errors import Note, OptionError
+from logitlab.errors import NotApplicableError, Note, OptionError
 from logitlab.messages import keyword
 from logitlab.models.estimate import Estimate, GroupEstimate
 from logitlab.models.fitted import Fitted
@@ -75,6 +75,11 @@ def _spec(
     text: str, dot: tuple[str, ...], levels: Mapping[str, tuple[str, ...]], ranges: Mapping[str, Sequence[float]]
 ) -> DesignSpec:
     formula = read_formula(text, dot)
+    if formula.strata:
+        raise NotApplicableError(
+            "A published equation cannot have strata(). Leave it out, give 0 as the intercept, and read only the "
+            "odds ratios."
+        )
     response = formula.response.columns if formula.response else ()
     for option, names in (("levels", set(levels) - set(response)), ("ranges", set(ranges))):
         if strangers := sorted(names - set(formula.predictors)):

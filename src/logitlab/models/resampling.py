@@ -12,6 +12,7 @@ from logitlab.models.fitted import Fitted
 from logitlab.models.uncertainty.sampling import Replicates
 from logitlab.numerics.advancing.likelihood import equivalent_predictor
 from logitlab.numerics.arrays import Floats
+from logitlab.numerics.likelihood.given_total import runs
 from logitlab.wording import listing
 
 SEPARATED = "separated"
@@ -40,10 +41,21 @@ def as_single_trials(sample: Sample) -> Sample:
 
 
 def with_frequencies(sample: Sample, frequencies: Floats) -> Sample:
-    """The rows that have a frequency, each that often."""
+    """The rows that have a frequency, each that often. Matched sets must be left out or repeated whole."""
+    if sample.sets is not None:
+        return _with_copies_of_sets(sample, (frequencies / sample.frequencies)[sample.layout.first_cases])
     used = np.flatnonzero(frequencies)
     weights = frequencies[used].astype(np.float64)
     return replace(sample.take(used), weights=None if (weights == 1).all() else weights)
+
+
+def _with_copies_of_sets(sample: Sample, copies: Floats) -> Sample:
+    """Each copy is a set of its own."""
+    starts = sample.layout.counts.starts
+    sets = np.repeat(np.arange(len(copies)), np.rint(copies).astype(np.intp))
+    lengths = np.diff(starts)[sets]
+    rows = sample.layout.sorted(np.arange(sample.rows))[runs(starts[sets], lengths)[1]]
+    return replace(sample.take(rows), sets=np.repeat(np.arange(len(sets), dtype=np.int32), lengths))
 
 
 def drawn_frequencies(frequencies: Floats, random: np.random.Generator) -> Floats:
@@ -55,7 +67,11 @@ def drawn_frequencies(frequencies: Floats, random: np.random.Generator) -> Float
 
 
 def bootstrap_sample(sample: Sample, random: np.random.Generator) -> Sample:
-    """Rows drawn with replacement, or whole clusters if there are any."""
+    """Rows drawn with replacement, or whole clusters if there are any, or else whole matched sets."""
+    if sample.sets is not None:
+        cases = sample.layout.first_cases
+        units = np.arange(len(cases)) if sample.clusters is None else sample.clusters[cases]
+        return _with_copies_of_sets(sample, drawn_frequencies(np.ones(units.max() + 1), random)[units])
     if sample.clusters is None:
         return with_frequencies(sample, drawn_frequencies(sample.frequencies, random))
     sizes = np.bincount(sample.clusters)

@@ -70,7 +70,7 @@ def bread_of(estimate: Estimate, basis: Basis) -> tuple[Floats, Floats]:
 
 
 def with_robust_errors(estimate: Estimate, rows: RowSums, robust: str | Cluster | None) -> Estimate:
-    if robust is None:
+    if robust is None or not len(estimate.coef):
         return estimate
     point, bread = bread_of(estimate, rows.basis)
     if isinstance(robust, Cluster):

@@ -1,6 +1,6 @@
 """The figures that describe a fit as a whole."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ from logitlab.design.sample import Sample
 from logitlab.models.estimate import Estimate
 from logitlab.models.families.family import Family
 from logitlab.models.options import Options
+from logitlab.numerics.likelihood.given_total import given_totals
 from logitlab.numerics.likelihood.objective import maximize_likelihood
 from logitlab.numerics.likelihood.outcome import Outcome
 from logitlab.numerics.linalg.basis import find_basis
@@ -19,7 +20,8 @@ from logitlab.numerics.linalg.matrix import Design
 class Statistics:
     """`rows` counts the table's rows that were used, and `nobs` the same rows written out by their weights.
 
-    A family with parameters of its own has no deviances, since its saturated model differs from fit to fit.
+    A family with parameters of its own has no deviances, since its saturated model differs from fit to fit. With
+    strata(), each of the `sets` takes a degree of freedom, and deviances are measured from knowing the cases for sure.
     """
 
     rows: int
@@ -33,10 +35,11 @@ class Statistics:
     bic: float | None
     deviance: float | None
     null_deviance: float | None
+    sets: int = 0
 
     @property
     def df_residual(self) -> float:
-        return self.nobs - self.parameters
+        return self.nobs - self.sets - self.parameters
 
 
 def null_loglik(family: Family, outcome: Outcome, intercept: bool) -> float:
@@ -72,9 +75,19 @@ def totals_of(sample: Sample, family: Family, outcome: Outcome) -> Totals:
 
 
 def compute_statistics(sample: Sample, family: Family, options: Options, estimate: Estimate) -> Statistics:
+    if sample.sets is not None:
+        return _statistics_of_sets(sample, family, options, estimate)
     outcome = family.outcome_of(options.population.fitting_sample(sample, options.link), options.link)
     null = None if family.has_parameters else null_loglik(family, outcome, sample.intercept)
     return statistics_from(totals_of(sample, family, outcome), null, sample.intercept, options, estimate)
+
+
+def _statistics_of_sets(sample: Sample, family: Family, options: Options, estimate: Estimate) -> Statistics:
+    (zeros, ones), offset, counts = sample.class_sizes(), sample.informative_offset, sample.layout.counts
+    null = float(given_totals(counts, np.zeros(sample.rows) if offset is None else offset).loglik.sum())
+    totals = Totals(sample.rows, sample.criterion_size, ones, zeros + ones, 0.0, family.constant(sample))
+    figures = statistics_from(totals, null, False, options, estimate)
+    return replace(figures, nobs=sample.nobs, df_null=sample.nobs - counts.count, sets=counts.count)
 
 
 def statistics_from(

@@ -8,6 +8,7 @@ from logitlab.models.families.beta import Beta
 from logitlab.models.families.beta_binomial import BetaBinomial
 from logitlab.models.families.binomial import Binomial
 from logitlab.models.families.family import Family
+from logitlab.models.matched.method import ConditionalLikelihood
 from logitlab.models.methods.firth import Firth
 from logitlab.models.methods.gee import Gee
 from logitlab.models.methods.method import Method
@@ -27,6 +28,7 @@ FAMILIES: dict[str, type[Family]] = {
 METHODS: dict[str, Callable[..., Method]] = {
     "ml": MaximumLikelihood,
     "reml": Reml,
+    "conditional": ConditionalLikelihood,
     "firth": Firth,
     "ridge": partial(Ridge, penalty=1.0),
     "quadrature": Quadrature,

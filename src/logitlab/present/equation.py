@@ -114,7 +114,7 @@ def equation(fitted: Fitted, format: str = "text") -> str:
             _environment("flushleft", [meaning, _environment("itemize", items), " ".join(assumed)]),
         ]
         return Written(latex.with_definitions("\n\n".join(parts)))
-    widths = [max(len(row[column]) for row in symbols) for column in (0, 1)]
+    widths = [max((len(row[column]) for row in symbols), default=0) for column in (0, 1)]
     legend = [f"{symbol:<{widths[0]}} = {value:<{widths[1]}}  {what}" for symbol, value, what in symbols]
     return Written(
         "\n\n".join(["\n".join(lines), meaning, "\n".join(legend), "\n".join(f"- {line}" for line in assumed)])
@@ -198,6 +198,9 @@ def _lines(fitted: Fitted, n: _Notation) -> list[str]:
     terms = [n.times(n.greek("β", place), fitted.spec.names[column]) for place, column in numbered]
     terms += [_smooth_term(n, place, block) for place, block in enumerate(fitted.spec.smooths, 1)]
     terms += [n.column(node.children[0].label) for node in formula.offsets]
+    if formula.strata:
+        whose = n.column(":".join(formula.strata))
+        terms.insert(0, n.pick(f"α[{whose}]", rf"\alpha_{{{whose}}}"))
     spreads = []
     for place, (group, effects) in enumerate(zip(formula.groups, _effects(fitted), strict=True)):
         whose = n.column(group.name)
@@ -255,6 +258,9 @@ def _meaning(fitted: Fitted, n: _Notation) -> str:
     if steps := fitted.options.roles.advance:
         text += f", and {n.inline('k')} runs over these. From each to the next, {n.words(growth_words(steps))}. A last "
         text += "part of one counts in proportion, as a power"
+    if fitted.spec.formula.strata:
+        alpha = n.inline(n.pick("α", r"\alpha"))
+        text += f". Each set's own level {alpha} is not estimated: it cancels, given the set's number of cases"
     link = f"The {fitted.link.name} link is {_LINKS[fitted.link.name][2]}."
     return " ".join([f"{text}.", link, *map(n.words, _how_to_use(fitted))])
 
@@ -281,9 +287,8 @@ def _how_to_use(fitted: Fitted) -> list[str]:
             shifted = f"{bind(call)['x'].label} {sign} {abs(centre):.{digits}g}"
             sentences.append(f"{call.label} is ({shifted})/{divisor:.{digits}g}.")
     if bases := [call.label for call in learned if call.function != "scale"]:
-        sentences.append(
-            f"To compute {listing(bases)}, use export(), which writes out the constants."
-        )
+        way = "predict()" if spec.formula.strata else "export(), which writes out the constants"
+        sentences.append(f"To compute {listing(bases)}, use {way}.")
     return sentences
 
 
@@ -333,7 +338,9 @@ def assumptions(fitted: Fitted) -> list[str]:
     """What the model takes for granted, a sentence each."""
     spec, roles = fitted.spec, fitted.options.roles
     groups = listing(dict.fromkeys(group.name for group in spec.formula.groups))
-    if roles.cluster is not None:
+    if spec.formula.strata and roles.cluster is None:
+        sentences = ["Sets are independent, and the effects are the same in all of them."]
+    elif roles.cluster is not None:
         sentences = [f"Rows with different {roles.cluster} are independent; rows with the same need not be."]
     else:
         sentences = [

@@ -206,6 +206,32 @@ def _quadrats(random: _Random) -> pd.DataFrame:
     )
 
 
+def _steps(random: _Random) -> pd.DataFrame:
+    """Twelve collared deer. Each `step` has the place that a deer `used`, and ten that it could have reached.
+
+    Deer select cover (%) and keep away from roads (m), each to its own degree, and females more than males.
+    """
+    deer, steps, places = 12, 60, 11
+    shape, animal = (deer * steps, places), np.repeat(np.arange(deer), steps)[:, None]
+    is_female = animal % 2 == 0
+    habitat = random.choice(3, shape, p=[0.5, 0.3, 0.2])
+    cover = (100 / (1 + np.exp(random.normal(0, 0.7, (shape[0], 1)) + random.normal(0, 0.9, shape)))).round()
+    road = np.exp(random.normal(6, 0.6, (shape[0], 1)) + random.normal(0, 0.6, shape)).round()
+    of_cover, of_road = random.normal(0.012, 0.007, deer)[animal], random.normal(0.45, 0.2, deer)[animal]
+    score = (of_cover + 0.018 * is_female) * cover + of_road * np.log(road) + np.array([0.0, 0.6, -0.7])[habitat]
+    score = score + random.gumbel(size=shape)
+    columns = {
+        "animal": np.array([f"D{number + 1:02}" for number in range(deer)])[animal],
+        "sex": np.where(is_female, "female", "male"),
+        "step": np.arange(1, shape[0] + 1)[:, None],
+        "used": (score == score.max(axis=1, keepdims=True)).astype(int),
+        "cover": cover.astype(int),
+        "road": road.astype(int),
+        "habitat": np.array(["forest", "meadow", "wetland"])[habitat],
+    }
+    return pd.DataFrame({name: np.broadcast_to(values, shape).ravel() for name, values in columns.items()})
+
+
 _EXAMPLES = {
     "sightability": _sightability,
     "survey": _survey,
@@ -218,6 +244,7 @@ _EXAMPLES = {
     "growth": _growth,
     "germination": _germination,
     "quadrats": _quadrats,
+    "steps": _steps,
 }
 
 
@@ -230,7 +257,8 @@ def example(name: str) -> pd.DataFrame:
         "sightability" has trials on moose seen from the air, and "survey" and "strata" two surveys of them. "kelp" has
         kelp stations, and "mortality" tree death in forest cells. "pines" has remeasured trees in stands, "census" such
         trees with one row a census, and "nests" visits to nests. "growth" has bacterial growth in a factorial design,
-        "germination" seeds of three species under four treatments, and "quadrats" moss cover.
+        "germination" seeds of three species under four treatments, "quadrats" moss cover, and "steps" the places that
+        deer chose among those within reach.
 
     Examples
     --------

@@ -22,7 +22,7 @@ ALARM = {
     "residuals": 0.01,
 }
 # Peduzzi et al. (1996).
-_EVENTS_PER_COEFFICIENT = 10
+EVENTS_PER_COEFFICIENT = 10
 _HIGH_VIF = 10
 # A variance that is off by a smaller factor changes standard errors by under 5%, however sure it is.
 _SLIGHT_DISPERSION = 1.1
@@ -58,7 +58,7 @@ def leaves_envelope(test: Test) -> bool:
     return test.p is not None and test.p <= ALARM["residuals"]
 
 
-def _p_words(value: float) -> str:
+def p_words(value: float) -> str:
     return "p < 0.001" if value < 0.001 else f"p = {value:.2g}"
 
 
@@ -69,12 +69,12 @@ def find_problems(
 
     The general tests are reported only if nothing more particular explains them.
     """
-    found = sorted([*_outliers(suspects), *_curves(fitted, curvature)], key=lambda problem: problem.p or 0.0)
+    found = sorted([*_outliers(suspects), *curves(fitted, curvature)], key=lambda problem: problem.p or 0.0)
     if not fitted.options.roles.quasi and fitted.options.robust is None and not fitted.options.roles.cluster:
         found += _overdispersion(fitted, tests["overdispersion"])
         found += _underdispersion(tests["underdispersion"])
     found = found or list(_lack_of_fit(tests)) or list(_odd_residuals(tests["envelope"]))
-    return [*found, *_too_few_events(fitted), *_collinear(fitted)]
+    return [*found, *_too_few_events(fitted), *collinear(fitted)]
 
 
 def _outliers(suspects: pd.DataFrame) -> Iterator[CheckProblem]:
@@ -84,19 +84,19 @@ def _outliers(suspects: pd.DataFrame) -> Iterator[CheckProblem]:
         yield CheckProblem(
             "outlier",
             f"{plural(len(odd), f'Row {numbers} is an outlier', f'Rows {numbers} are outliers')}: row {odd.index[0]} "
-            f"has {first['observed']:.3g} where the model expects {first['fitted']:.3g} ({_p_words(first['p'])}).",
+            f"has {first['observed']:.3g} where the model expects {first['fitted']:.3g} ({p_words(first['p'])}).",
             "Check for a recording error, and see what changes in a fit to "
             f"data.drop(data.index[{[int(row) - 1 for row in odd.index]}]).",
             float(first["p"]),
         )
 
 
-def _curves(fitted: Fitted, curvature: pd.DataFrame) -> Iterator[CheckProblem]:
+def curves(fitted: Fitted, curvature: pd.DataFrame) -> Iterator[CheckProblem]:
     for term, p in curvature["p"].items():
         if p * len(curvature) < ALARM["curvature"]:
             yield CheckProblem(
                 "curvature",
-                f"The effect of {term} is curved, and the model has it straight ({_p_words(p)}).",
+                f"The effect of {term} is curved, and the model has it straight ({p_words(p)}).",
                 f'Add its square: "{one_line(fitted.spec.text)} + I({term}^2)"; or use ns({term}, 3).',
                 float(p * len(curvature)),
             )
@@ -107,8 +107,7 @@ def _overdispersion(fitted: Fitted, test: Test) -> Iterator[CheckProblem]:
         return
     times = "more than" if (ratio := _dispersion(test)) is None else f"{ratio:.2g} times as much as"
     finding = (
-        f"The counts vary {times} binomial ones (overdispersion, {_p_words(test.p or 0)}), so the limits are too "
-        "narrow."
+        f"The counts vary {times} binomial ones (overdispersion, {p_words(test.p or 0)}), so the limits are too narrow."
     )
     remedies = ['fit again with family="betabinomial"'] if _could_change_family(fitted) else []
     if fitted.estimate.groups or not fitted.method.takes_sandwich:
@@ -149,7 +148,7 @@ def _underdispersion(test: Test) -> Iterator[CheckProblem]:
     times = "less than" if ratio is None else f"only {ratio:.2g} times as much as"
     yield CheckProblem(
         "underdispersion",
-        f"The counts vary {times} binomial ones (underdispersion, {_p_words(test.p)}), so the limits are too wide.",
+        f"The counts vary {times} binomial ones (underdispersion, {p_words(test.p)}), so the limits are too wide.",
         "Check that each row is one count, not a mean of several, and that the trials are right. If so, "
         'dispersion="quasi" allows for it.',
         test.p,
@@ -164,7 +163,7 @@ def _lack_of_fit(tests: Mapping[str, Test]) -> Iterator[CheckProblem]:
         yield CheckProblem(
             "lack of fit",
             f"The predictions depart from the data more than chance allows ({TITLES[name]} test, "
-            f"{_p_words(values[name])}).",
+            f"{p_words(values[name])}).",
             'Look for a missing interaction with ll.select(fit, scope="~ .^2"), or try another link=.',
             values[name],
         )
@@ -174,7 +173,7 @@ def _odd_residuals(test: Test) -> Iterator[CheckProblem]:
     if leaves_envelope(test):
         yield CheckProblem(
             "residuals",
-            f"The residuals leave their half-normal envelope further than chance allows ({_p_words(test.p or 0)}).",
+            f"The residuals leave their half-normal envelope further than chance allows ({p_words(test.p or 0)}).",
             "Look at that plot. Points above it suggest a missing term, and points below it rows that are too alike.",
             test.p,
         )
@@ -184,11 +183,11 @@ def _too_few_events(fitted: Fitted) -> Iterator[CheckProblem]:
     figures, slopes = fitted.statistics, round(fitted.estimate.effective_coefficients) - fitted.sample.first_slope
     rarer = min(figures.events, figures.trials - figures.events)
     remedy = f'Use fewer terms, or method="{"bayes" if fitted.estimate.groups else "firth"}".'
-    if rarer < _EVENTS_PER_COEFFICIENT * slopes and not _has_no_trials(fitted) and not fitted.method.shrinks:
+    if rarer < EVENTS_PER_COEFFICIENT * slopes and not _has_no_trials(fitted) and not fitted.method.shrinks:
         yield CheckProblem(
             "few events",
             f"There are only {counted(round(rarer), 'event' if rarer == figures.events else 'non-event')} for "
-            f"{counted(slopes, 'coefficient')}, under {_EVENTS_PER_COEFFICIENT} each, so estimates tend to be too "
+            f"{counted(slopes, 'coefficient')}, under {EVENTS_PER_COEFFICIENT} each, so estimates tend to be too "
             "large.",
             "Use fewer terms." if fitted.family.has_parameters else remedy,
         )
@@ -200,7 +199,7 @@ def _high(inflation: pd.DataFrame) -> pd.Series:
     return per_coefficient[per_coefficient > _HIGH_VIF].sort_values(ascending=False)
 
 
-def _collinear(fitted: Fitted) -> Iterator[CheckProblem]:
+def collinear(fitted: Fitted) -> Iterator[CheckProblem]:
     high = _high(inflation_among_predictors(fitted))
     if len(high):
         worst = next(term for term in fitted.spec.terms if term.label == high.index[0])

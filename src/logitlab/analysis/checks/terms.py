@@ -131,11 +131,13 @@ def _inflation(fitted: Fitted, blocks: Mapping[str, Ints]) -> pd.DataFrame:
     """In the model that has only the intercept and these blocks of columns."""
     estimate, rows = fitted.estimate, {}
     blocks = {name: columns for name, columns in blocks.items() if len(columns)}
-    if len(blocks) > 1 and fitted.spec.coding.intercept and (estimate.se[1:] > 0).all():
+    fixed = fitted.spec.formula.fixed
+    first = 1 if fixed.intercept else 0
+    if len(blocks) > 1 and (fixed.intercept or fixed.within_sets) and (estimate.se[first:] > 0).all():
         # R = U U', whose inverse comes from the root without squaring its condition.
         units = estimate.root / np.maximum(estimate.se, 1e-300)[:, None]
         present = np.sort(np.concatenate(list(blocks.values())))
-        absent = np.linalg.qr(units[np.setdiff1d(np.arange(1, len(units)), present)].T).Q
+        absent = np.linalg.qr(units[np.setdiff1d(np.arange(first, len(units)), present)].T).Q
         units = units[present] - units[present] @ absent @ absent.T
         inverse = np.linalg.pinv(units, rcond=1e-14).T
         for name, columns in blocks.items():

@@ -15,6 +15,7 @@ from logitlab.analysis.engine.settings import (
     describe_values,
     predictor_named,
     read_settings,
+    require_to_vary_within_sets,
     shown_column,
     two_values,
     typical_values,
@@ -119,6 +120,8 @@ def cells_of(fitted: Fitted, factors: Names, by: Names | None, at: Mapping[str, 
     if not names or len({*names, *within}) < len(names) + len(within):
         raise OptionError(f"Name at least one factor, and name none twice, counting those in {keyword('by')}.")
     names += _needed_holders(fitted, names, [*within, *settings])
+    for name in names:
+        require_to_vary_within_sets(spec, name)
     compared = {name: _levels_to_compare(fitted, name, settings.pop(name, None)) for name in names}
     strata = {name: settings.pop(name, []) or typical_values(fitted, name) for name in within}
     if any(len(values) > 1 for values in settings.values()):

@@ -35,7 +35,7 @@ from logitlab.numerics.arrays import Floats
 from logitlab.numerics.statistics.smoothing import evenly, smooth
 from logitlab.wording import joined, listing
 
-_POINTS = 51
+POINTS = 51
 _MOST_SHOWN = 1500
 
 
@@ -101,7 +101,7 @@ def effect(
         is_logarithmic(spec, x),
         observed,
         smoother,
-        notes=(*curves.notes, *_range_notes(fitted, {x: asked.along} | settings), *_mixing_notes(curves.grid, x, kind)),
+        notes=(*curves.notes, *range_notes(fitted, {x: asked.along} | settings), *_mixing_notes(curves.grid, x, kind)),
     )
 
 
@@ -184,7 +184,7 @@ def _observations_of_groups(fitted: Fitted, x: str, groups: Groups) -> pd.DataFr
 
 def _values_of_x(fitted: Fitted, x: str, settings: Settings) -> list[Any]:
     """Those in the settings, which then lose them; or else its levels, or points across its range."""
-    return settings.pop(x, None) or levels_of(fitted.spec, x) or values_along(fitted.spec, x, _POINTS).tolist()
+    return settings.pop(x, None) or levels_of(fitted.spec, x) or values_along(fitted.spec, x, POINTS).tolist()
 
 
 def _flagged(grid: Grid, x: str, figures: dict[str, Floats], question: Question) -> dict[str, Any]:
@@ -248,7 +248,7 @@ def _conditions(question: Question, grid: Grid, kind: str, fixed: Mapping[str, A
     return joined([*parts, *whose_words(grid.fitted, question)], "; ")
 
 
-def _range_notes(fitted: Fitted, settings: Settings) -> list[Note]:
+def range_notes(fitted: Fitted, settings: Settings) -> list[Note]:
     sources = {name: source for name in settings if isinstance(source := fitted.spec.sources[name], Measured)}
     return [
         Note(

@@ -80,7 +80,9 @@ def odds_ratios(
     kind: str | None = None,
 ) -> OddsRatios:
     spec, settings = fitted.spec, read_settings(fitted.spec, at)
-    parts = list(_ratios(fitted, _read_steps(spec, per), settings))
+    # What is constant within sets has no ratio of its own, even where it changes that of another predictor.
+    moderators = set(spec.between_sets) - spec.idle_columns
+    parts = [part for part in _ratios(fitted, _read_steps(spec, per), settings) if not set(part.columns) <= moderators]
     words = [own for part in parts for own in part.words]
     idle = np.array([set(part.columns) <= spec.idle_columns for part in parts for _ in part.words], dtype=bool)
     differences = LinearRows.stacked([part.differences for part in parts], len(spec.coding.names))
@@ -122,6 +124,9 @@ def ratio_notes(fitted: Fitted) -> tuple[Note, ...]:
     if fitted.has_group_effects:
         text = "The ratios compare rows within one group; ratios across the whole population are nearer 1."
         notes.append(Note(text, "within_groups"))
+    if fitted.spec.formula.strata:
+        text = "The ratios compare rows within one set. In habitat selection they are relative selection strengths."
+        notes.append(Note(text, "within_sets"))
     if fitted.is_timed:
         notes.append(Note("The ratios are those for one unit of time.", "per_unit_of_time"))
     return tuple(notes)

@@ -37,6 +37,7 @@ def each_row(
     fitted: Fitted, scenario: Scenario, target: str, level: float | None = None, for_link: bool = False
 ) -> Answer:
     """The probability in each row, with limits if there is a `level`. Those `for_link` are to be taken to its scale."""
+    fitted.require_probabilities()
     level = None if level is None else require_fraction("level", level)
     uncertainty = fitted.uncertainty.with_curve_held() if for_link else fitted.uncertainty
     found: Any = uncertainty.each_row(scenario.predictors, target, scenario.exposure, level)

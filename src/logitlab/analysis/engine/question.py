@@ -18,6 +18,7 @@ TARGETS = ("population", "typical", "group")
 
 def read_target(fitted: Fitted, target: str | None, default: str = "population") -> str:
     """Check a target against the fit. Without group effects, "population" and "typical" are the same."""
+    fitted.require_probabilities()
     if target is None:
         return default if fitted.has_group_effects else "population"
     require_choice("target", target, TARGETS)

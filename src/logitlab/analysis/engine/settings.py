@@ -14,7 +14,7 @@ from logitlab.design.formula import columns_of
 from logitlab.design.functions import LOGARITHMS
 from logitlab.design.spec import ANY_VALUE, DesignSpec, Labelled, Measured, levels_of, values_of
 from logitlab.design.syntax import is_call
-from logitlab.errors import DataError, OptionError
+from logitlab.errors import DataError, NotApplicableError, OptionError
 from logitlab.messages import keyword
 from logitlab.models.fitted import Fitted
 from logitlab.numerics.arrays import Floats
@@ -39,6 +39,16 @@ def predictor_named(spec: DesignSpec, name: Any, option: str) -> str:
         f"{option} names {quoted(name)}, which is not a predictor of this model.{suggestion(str(name), spec.sources)} "
         f"The predictors are {listing(spec.sources, most=15) or 'none'}."
     )
+
+
+def require_to_vary_within_sets(spec: DesignSpec, name: str) -> None:
+    if name in spec.between_sets:
+        raise NotApplicableError(
+            f"{name} is the same in all rows of a set, so its own effect cannot be estimated. If it interacts with "
+            f"another predictor, ask for that one with {keyword('by', name)}.",
+            "constant_within_sets",
+            columns=[name],
+        )
 
 
 def range_of(spec: DesignSpec, name: str, option: str = "at") -> Measured:

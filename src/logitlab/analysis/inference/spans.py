@@ -96,7 +96,11 @@ class Spans:
             shape = spec.shapes[node.label]
             drawn = random.uniform(-1, 1, (len(shape.suffixes), count))
             values[node.label] = drawn - drawn.mean(axis=0) + 1 / len(drawn) if shape.is_factor else drawn
-        return values, with_intercept(spec.coding, values, count)
+        return values, self._less_constant(with_intercept(spec.coding, values, count))
+
+    def _less_constant(self, probed: Floats) -> Floats:
+        """Within sets a constant counts for nothing."""
+        return probed - probed.mean(axis=1, keepdims=True) if self._spec.formula.strata else probed
 
     @cached_property
     def _onto_columns(self) -> Floats:
@@ -104,6 +108,7 @@ class Spans:
 
     def _as_columns(self, probed: Floats) -> Floats | None:
         """The combinations of the formula's columns that take these values at the probes; None if there are none."""
+        probed = self._less_constant(probed)
         combinations = probed @ self._onto_columns
         if np.abs(combinations @ self._probes[1] - probed).max(initial=0.0) > np.sqrt(_IN_SPAN):
             return None

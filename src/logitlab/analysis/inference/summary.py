@@ -51,7 +51,7 @@ class Summary(Result):
 def summarize(fitted: Fitted) -> Summary:
     estimate, sampling = fitted.estimate, sampling_summary(fitted.uncertainty, fitted)
     plain = fitted.data is not None and estimate.loglik is not None and not estimate.groups
-    plain = plain and not fitted.family.has_parameters
+    plain = plain and not fitted.family.has_parameters and not fitted.spec.formula.strata
     return Summary(
         what_was_modelled(fitted),
         one_line(fitted.spec.text),
@@ -131,6 +131,8 @@ def what_was_modelled(fitted: Fitted) -> str:
         share = f"a mean proportion of {figures.events / figures.trials:.3g} in {rows}"
     else:
         share = f"{round(figures.events, 2):,.10g} of {counted(figures.trials, 'trial')} in {rows}"
+    if figures.sets:
+        share += f", in {counted(figures.sets, 'set')} of {' and '.join(fitted.spec.formula.strata)}"
     if roles.interval is not None:
         named = isinstance(roles.interval, str) and fitted.time_unit.name is None
         share += f"; the model is for {f'one unit of {roles.interval}' if named else fitted.time_unit.span()}"

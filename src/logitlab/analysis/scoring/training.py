@@ -128,6 +128,8 @@ def _unseen(sample: Sample, training: Floats, rank: int) -> Mask:
     if sample.smooths:  # A penalty settles its columns for every row.
         penalized = sample.penalized
         sample, rank = sample.select(np.flatnonzero(~penalized)), rank - int(penalized.sum())
-    design = find_basis(sample.design, sample.intercept).design
+    design = find_basis(sample.informative_design, sample.intercept).design
+    if sample.sets is not None:
+        design = design.take(sample.layout.unsorted(np.arange(sample.rows)))
     unknown = np.linalg.eigh(design.gram(training)).eigenvectors[:, : design.width - rank]
     return np.asarray(design.row_variances(unknown) >= _IN_SPAN)

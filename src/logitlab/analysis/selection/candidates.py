@@ -75,7 +75,7 @@ class _Pool:
             )
             sample, start = self.sample.select(columns), self._start_within(columns)
         else:
-            terms = Terms(self.sample.intercept, tuple(self.spec.terms[term] for term in model))
+            terms = replace(self.spec.formula.fixed, terms=tuple(self.spec.terms[term] for term in model))
             coding, start = code_terms(terms, self.spec.shapes), None
             coded, columns = dict(zip(model, coding.terms, strict=True)), np.arange(len(coding.names))
             smooths = blocks_of(coding, self.spec.shapes, self.spec.constants)
@@ -120,13 +120,15 @@ class Candidates:
         self.margins = [{j for j, other in enumerate(self.terms) if term.needs(other)} for term in self.terms]
         self.start = self._with_margins(fitted.spec.live_terms)
         kept = [term for text in require_names("keep", keep) for term in read_formula(f"~ {text}").fixed.terms]
-        if not sample.intercept:  # The first factor, or else the first term, stands in for it.
+        if not sample.intercept and sample.sets is None:  # The first factor, or else the first term, stands in for it.
             factors = [t for t in self.terms if any(self.pool.spec.shapes[v.label].is_factor for v in t.variables)]
             kept += (factors or list(self.terms))[:1]
         self.kept = set(self._with_margins(kept))
         self.start += tuple(sorted(self.kept - set(self.start)))
         self.constant = fitted.family.constant(sample)
-        self.saturated = saturated_loglik(fitted.family, fitted.family.outcome_of(sample, fitted.link))
+        self.saturated: float | None = 0.0
+        if sample.sets is None:
+            self.saturated = saturated_loglik(fitted.family, fitted.family.outcome_of(sample, fitted.link))
         self.dispersion: float | None = None
         if fitted.options.roles.quasi:
             self.dispersion = self._largest_dispersion() if self.pool.start is None else self.pool.start.dispersion
@@ -180,7 +182,7 @@ class Candidates:
         return found
 
     def score(self, model: Model) -> float:
-        found, nobs = self.candidate(model), self.pool.sample.nobs
+        found, nobs = self.candidate(model), self.pool.sample.criterion_size
         return information_criterion(
             self.criterion, found.loglik + self.constant, found.parameters, nobs, self.dispersion
         )
@@ -282,8 +284,9 @@ def _widest_formula(spec: DesignSpec, scope: str | None) -> str:
     # A dot in the scope means the present terms, as in R.
     present = replace(spec.formula, fixed=Terms(True, spec.live_terms), offsets=(), groups=())
     wider = read_formula(updated_formula(present, "~" + scope.rpartition("~")[2], ()))
-    if not set(wider.groups) <= set(spec.formula.groups) or not set(wider.offsets) <= set(spec.formula.offsets):
+    own = spec.formula
+    if not {*wider.groups, *wider.offsets, *wider.strata} <= {*own.groups, *own.offsets, *own.strata}:
         raise OptionError(
-            f"{keyword('scope')} cannot add a group term or an offset. Fit that model, and use ll.compare."
+            f"{keyword('scope')} cannot add a group term, strata() or an offset. Fit that model, and use ll.compare."
         )
     return " + ".join([text, *(term.label for term in wider.fixed.terms)])

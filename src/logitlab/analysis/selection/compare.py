@@ -14,6 +14,7 @@ from logitlab.analysis.posterior.loo import compare_loo
 from logitlab.arguments import require_choice, require_flag
 from logitlab.design.columns import missing_in
 from logitlab.design.formula import GroupTerm
+from logitlab.design.sample import Sample
 from logitlab.design.spec import read_predictors
 from logitlab.design.syntax import spell_name
 from logitlab.errors import NotApplicableError, OptionError
@@ -83,7 +84,7 @@ def criteria_of(fits: Sequence[Fitted]) -> Criteria:
         table["deviance"] = [fit.statistics.deviance for fit in fits]
     for name in CRITERIA:
         table[prefix + name] = [
-            information_criterion(name, loglik, k, sample.nobs, dispersion)
+            information_criterion(name, loglik, k, sample.criterion_size, dispersion)
             for loglik, k in zip(logliks, table["parameters"], strict=True)
         ]
     return Criteria(table, fits, approximation)
@@ -137,6 +138,8 @@ def _require_alike(first: Fitted, other: Fitted) -> None:
             "density_and_probability",
         )
     a, b = first.sample, other.sample
+    if (a.sets is None) != (b.sets is None):
+        raise _different_sets()
     if not first.identity_of(first.table, a).matches(other.identity_of(other.table, b)):
         if (a.trials.max() == 1) != (b.trials.max() == 1):
             raise OptionError(
@@ -160,9 +163,24 @@ def _require_alike(first: Fitted, other: Fitted) -> None:
             f"the same table, with the same response, {keyword('event')}, {keyword('trials')} and "
             f"{keyword('weights')}."
         )
+    if a.sets is not None and not _have_same_sets(a, b):
+        raise _different_sets()
     for what, own in _kind(first).items():
         if own != _kind(other)[what]:
             raise OptionError(f"The fits differ in {what}=, so they cannot be compared. Fit all with the same.")
+
+
+def _have_same_sets(a: Sample, b: Sample) -> bool:
+    """In the same order too, since the differences within them are compared row by row."""
+    first, second = (own.layout.sorted(np.arange(own.rows)) for own in (a, b))
+    return np.array_equal(first, second) and np.array_equal(a.layout.counts.starts, b.layout.counts.starts)
+
+
+def _different_sets() -> OptionError:
+    return OptionError(
+        "The fits do not have the same strata(), so their likelihoods are of different things. Give all the same.",
+        "different_sets",
+    )
 
 
 def _way_to_drop(first: Fitted, other: Fitted) -> str:
@@ -262,8 +280,8 @@ def _test(smaller: Fitted, larger: Fitted, df: int) -> _Test:
 
 
 def _offset_gap(smaller: Fitted, larger: Fitted) -> Floats:
-    samples = smaller.sample, larger.sample
-    return np.asarray(np.subtract(*(np.zeros(own.rows) if own.offset is None else own.offset for own in samples)))
+    offsets = smaller.sample.informative_offset, larger.sample.informative_offset
+    return np.asarray(np.subtract(*(np.zeros(larger.sample.rows) if own is None else own for own in offsets)))
 
 
 def _effect_count(fit: Fitted) -> int:
@@ -311,7 +329,7 @@ def _span_within(smaller: Fitted, larger: Fitted) -> Floats:
     """The smaller model's columns as combinations of the larger's."""
     basis, own = problem_of(larger).basis, problem_of(smaller).basis.design
     products = [basis.design.transposed_times(own.times(unit)) for unit in np.eye(own.width)]
-    span = np.linalg.solve(basis.design.gram(), np.transpose(products))
+    span = np.linalg.solve(basis.design.gram(), np.reshape(products, (own.width, basis.design.width)).T)
     if larger.spec.smooths:  # Rounding must not pass for a part of a smooth.
         span[np.abs(span) < _NESTED * np.abs(span).max(axis=0)] = 0.0
     return np.asarray(basis.transform @ span)

@@ -97,7 +97,9 @@ def select(
         {term.label: [place in model for model in models] for place, term in enumerate(state.terms)}, table.index
     )
     logliks = np.array([state.candidate(model).loglik + state.constant for model in models])
-    shared = Shared(logliks, state.pool.sample.nobs, state.dispersion, _subset_of_shared_rows(fitted, state, ()))
+    shared = Shared(
+        logliks, state.pool.sample.criterion_size, state.dispersion, _subset_of_shared_rows(fitted, state, ())
+    )
     notes = _notes(fitted, state, failed)
     return Selection(chosen, table, search, state.heading, failed, members, shared, **averages, notes=notes)
 
@@ -219,9 +221,10 @@ def _notes(fitted: Fitted, state: Candidates, failed: pd.DataFrame) -> tuple[Not
         )
         notes.append(Note(text, "penalized_likelihood"))
     if fitted.options.robust is not None:
+        units = "sets" if fitted.spec.formula.strata else "rows"
         text = (
-            f"The criterion takes the rows as independent, whatever {keyword('robust')} says, so it favours too many "
-            "terms."
+            f"The criterion takes the {units} as independent, whatever {keyword('robust')} says, so it favours too "
+            "many terms."
         )
         notes.append(Note(text, "ignores_groups", doubt=True))
     return tuple(notes)

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from logitlab.design.sample import Sample
+from logitlab.design.sets import needs_probabilities
 from logitlab.errors import Note
 from logitlab.numerics.arrays import Floats, Ints, Mask
 from logitlab.numerics.likelihood.links import LOGIT_LINK, Link
@@ -168,6 +169,8 @@ class Family(ABC):
         return self.at(parameters).kind(mean, along)
 
     def outcome_of(self, sample: Sample, link: Link) -> Outcome:
+        if sample.sets is not None:  # Such rows have no likelihood one by one.
+            raise needs_probabilities()
         return self.outcome(link, sample.events, sample.trials, sample.offset, sample.exposure, sample.weights)
 
     def constant(self, sample: Sample) -> float:

@@ -1,5 +1,6 @@
 """Maximum likelihood over partitions: a survey, a pilot fit, and then a few passes."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -18,6 +19,8 @@ from logitlab.errors import LogitlabError, Note, reporting
 from logitlab.messages import keyword
 from logitlab.models.fitted import Fitted
 from logitlab.models.fitting import finished
+from logitlab.models.matched.detection import refuse_matched_sets
+from logitlab.models.matched.options import require_options_to_suit_sets
 from logitlab.models.methods.method import estimate_at
 from logitlab.models.options import Options
 from logitlab.models.partitioned.constants import Constants, learn_constants
@@ -61,6 +64,9 @@ def _meets(subset: str, missing: tuple[str, ...] | None, frame: pd.DataFrame) ->
 
 
 def _require_plain(formula: Formula, options: Options) -> None:
+    require_options_to_suit_sets(formula, options)
+    if formula.strata:
+        raise needs_memory("A model with strata()")
     if formula.groups:
         raise needs_memory(f"A model with a group term such as {formula.groups[0].text}")
     if formula.smooths:
@@ -98,6 +104,7 @@ def _fit(text: str, partitions: Partitions, options: Options) -> Fitted:
         constants.update(learn_constants(passes, plan, weights is not None))
         pilot = settle(passes, plan, options, learn)
         spec, sample = _with_means(pilot.reader.spec, found), pilot.problem.sample
+        refuse_matched_sets(spec, pilot.reader.response, sample, options, partial(_summed, passes, plan))
         notes += weight_doubts(roles, weights, found.weight) + pilot.notes
         whole = len(passes.pilot) == found.dropped.total
         rows = PartitionedRows(passes, pilot, whole)
@@ -117,6 +124,10 @@ def _fit(text: str, partitions: Partitions, options: Options) -> Fitted:
         saved_typical=Typical(spec, Recorded(), pilot_rows).recorded(),
         partitions=partitions,
     )
+
+
+def _summed(passes: Passes, plan: ReadingPlan, tally: Callable[[pd.DataFrame], pd.DataFrame]) -> pd.DataFrame:
+    return passes.combined(lambda frame, _: tally(without_codes(frame, plan.missing)))
 
 
 def _with_means(spec: DesignSpec, found: Survey) -> DesignSpec:

@@ -11,6 +11,8 @@ def fingerprint_of(sample: Sample, coef: Floats) -> tuple[float, ...]:
     events, trials = sample.weighted(sample.events), sample.weighted(sample.trials)
     spread = sample.design.times(coef, sample.offset) ** 2 + (0 if sample.exposure is None else sample.exposure)
     codes = sum(np.sum(group.codes * (events + trials)) for group in sample.groups)
+    if sample.sets is not None:  # Which rows share a set, whatever the sets are called.
+        codes = np.sum(sample.layout.counts.sums(sample.layout.sorted(trials * spread)) ** 2)
     return tuple(
         map(float, (sample.nobs, events.sum(), trials.sum(), np.sum(events * spread), np.sum(trials * spread), codes))
     )

@@ -77,6 +77,7 @@ _DESIGN = record(
     constants=by_name(tagged(_NUMBERS, Smooth=(Smooth, _SMOOTH))),
     group_levels=by_name(listed(_TEXTS)),
     aliased=by_name(_NUMBERS),
+    between_sets=_TEXTS,
 )
 _RESPONSE = record(
     ResponseSpec,
@@ -146,6 +147,7 @@ _OPTIONS = record(
     subset=optional(TEXT),
     missing=optional(_TEXTS),
     small_sample=FLAG,
+    matched=optional(FLAG),
 )
 
 _NOTES = listed(
@@ -222,6 +224,7 @@ _STATISTICS = record(
     bic=optional(NUMBER),
     deviance=optional(NUMBER),
     null_deviance=optional(NUMBER),
+    sets=WHOLE,
 )
 _POSTERIOR = record(
     Posterior,

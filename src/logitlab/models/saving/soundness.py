@@ -14,6 +14,7 @@ from logitlab.design.used_rows import Roles
 from logitlab.models.averaged import Averaged
 from logitlab.models.estimate import Estimate
 from logitlab.models.fitted import Fitted
+from logitlab.models.matched.method import ConditionalLikelihood
 from logitlab.models.typical import NestedCells, Recorded, crossed_factors
 from logitlab.numerics.likelihood.links import LINKS
 from logitlab.reading.cells import label
@@ -35,6 +36,7 @@ def require_sound(fitted: Fitted) -> None:
         and (method.with_groups if spec.formula.groups else method.without_groups)
         and (fitted.saved_statistics is None) == fitted.is_published
         and (estimate.draws is not None) == (method.compared_by == "loo")
+        and bool(spec.formula.strata) == isinstance(method, ConditionalLikelihood)
         and _is_sound_family(fitted)
         and _is_sound_response(fitted.response, spec, options.roles)
         and _has_sound_smooths(spec)
@@ -132,7 +134,8 @@ def _is_sound_design(spec: DesignSpec) -> bool:
         if not both_factors and found != shape:
             return False
     return (
-        bool(spec.names)
+        bool(spec.names or formula.strata)
+        and set(spec.between_sets) <= set(spec.sources)
         and set(spec.aliased) <= set(spec.coding.names)
         and all(len(combination) == len(spec.names) for combination in spec.aliased.values())
     )

@@ -27,6 +27,7 @@ def to_version_2(model: Any) -> dict[str, Any]:
             "formula_columns": columns,
             "columns": spec["sources"],
             "variables": spec["shapes"],
+            "between_sets": [],
             **{key: spec[key] for key in ("constants", "group_levels", "aliased")},
         },
         "options": {
@@ -41,12 +42,14 @@ def to_version_2(model: Any) -> dict[str, Any]:
             "subset": None,
             "missing": None,
             "small_sample": False,
+            "matched": False,
         },
         "estimate": estimate
         | {"notes": _notes(estimate["notes"]), "family_parameters": [], "allowance": None, "smoothing": None},
         "notes": _notes(model["notes"]),
         "typical": {"few_values": {}, "quartiles": {}, "shares": {}, "value_shares": {}, "nested": None},
-        **{key: model[key] for key in ("response", "statistics", "fingerprint")},
+        "statistics": model["statistics"] and model["statistics"] | {"sets": 0},
+        **{key: model[key] for key in ("response", "fingerprint")},
         "posterior": _posterior(model["posterior"]),
     }
 

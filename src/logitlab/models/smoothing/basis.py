@@ -13,7 +13,7 @@ def basis_of(sample: Sample) -> Basis:
 
     They are well scaled, and none can be aliased, since a penalty settles what the data leave open.
     """
-    design = sample.design
+    design = sample.informative_design
     if not sample.smooths:
         return find_basis(design, sample.intercept)
     penalized = sample.penalized

@@ -9,6 +9,7 @@ from logitlab.analysis.engine.settings import describe_held
 from logitlab.files import PathLike
 from logitlab.present.document import Bullets, Facts, Heading, TableBlock, Verbatim, describe, percent
 from logitlab.present.equation import assumptions, equation_parts
+from logitlab.present.report.matched import sections_of_sets
 from logitlab.present.report.page import (
     Gallery,
     Part,
@@ -39,16 +40,22 @@ def write_report(content: Content, path: PathLike, command: str | None, per: Any
         Section("Problems", _problems(content)),
         Section("The model and its assumptions", _equation(content)),
         Section("Odds ratios and tests" if content.summary.link == "logit" else "Effects and tests", _ratios(content)),
-        Section(f"{mean} along each predictor", _curves(content)),
-        Section("Does the model fit?", _fit(content)),
-        Section("How well does it predict new data?", _performance(content)),
-        Section("A closer look", _closer_look(content)),
+        *(_sections_of_probabilities(content) if content.sets is None else sections_of_sets(content.sets)),
         *([] if content.abundance is None else [Section("How many are there?", _abundance(content.abundance))]),
         Section("Using and citing this model", _closing(content, command or python_code(content, path, per))),
     ]
     write_page(
         path, f"{mean} of {content.fitted.event_label}", content.summary.formula, sections, [content.fitted.source]
     )
+
+
+def _sections_of_probabilities(content: Content) -> list[Section]:
+    return [
+        Section(f"{sentence_case(content.fitted.mean_word)} along each predictor", _curves(content)),
+        Section("Does the model fit?", _fit(content)),
+        Section("How well does it predict new data?", _performance(content)),
+        Section("A closer look", _closer_look(content)),
+    ]
 
 
 def _absent(why: str) -> list[Part]:
@@ -65,9 +72,10 @@ def _modelled(content: Content) -> list[Part]:
 
 
 def _problems(content: Content) -> list[Part]:
-    if isinstance(content.check, str):
-        return _absent(content.check)
-    found: list[Any] = [*content.check.problems]
+    check = content.check if content.sets is None else content.sets.check
+    if isinstance(check, str):
+        return _absent(check)
+    found: list[Any] = [*check.problems]
     run: Any = content.summary.sampling
     if run is not None and not run.converged:
         found.insert(

@@ -122,6 +122,10 @@ def methods_paragraph(content: Content) -> tuple[str, list[str]]:
         corrected = f"The survey's counts were corrected for missed groups{unflown}"
         paragraph.add(f"{corrected} by a modified Horvitz–Thompson estimator", _SIGHTABILITY)
         paragraph.add("Its variance was Wong's, and its limits were log-normal", _WONG)
+    if content.sets is not None and not isinstance(content.sets.check, str):
+        paragraph.add("Fit was checked by tests of curvature and by the influence of each set", _CHECKS)
+    if content.sets is not None and not isinstance(content.sets.validation, str):
+        paragraph.add(f"Cases were ranked within held-out sets, by {content.sets.validation.scheme}")
     paragraph.add(f"The analysis used logitlab {__version__}")
     return " ".join(paragraph.sentences), sorted(paragraph.works, key=str.lower)
 
@@ -132,6 +136,8 @@ def _say_what_was_modelled(paragraph: _Paragraph, fitted: Fitted) -> None:
     kind = f"{fitted.family.description.title} regression with the {fitted.link.name} link"
     if formula.groups:
         kind = f"multilevel {kind}"
+    if formula.strata:
+        kind = f"conditional logistic regression within sets of {listing(formula.strata)}"
     source = fitted.family.description.citation
     paragraph.add(
         f"We modelled the {fitted.mean_word} of {fitted.event_label} by {kind}",
@@ -158,7 +164,9 @@ def _say_how_it_was_fitted(paragraph: _Paragraph, content: Content) -> None:
         rows = counted(summary.statistics.rows, "row")
         if fitted.options.subset is not None:
             rows += f" with {fitted.options.subset}"
-        dropped = f", after {counted(content.dropped, 'incomplete or empty row')} had been removed"
+        lost = "incomplete or empty row" if content.sets is None else "incomplete or uninformative row"
+        rows += f" in {counted(summary.statistics.sets, 'set')}" if summary.statistics.sets else ""
+        dropped = f", after {counted(content.dropped, lost)} had been removed"
         paragraph.add(
             f"It was fitted to {rows} by {summary.method}", fitted.method.citation, dropped if content.dropped else ""
         )

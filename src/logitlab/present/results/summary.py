@@ -54,7 +54,7 @@ def _statistics(summary: Summary, figures: Statistics) -> Facts:
             ("Log-likelihood", to_hundredths(figures.loglik)),
             ("AIC", to_hundredths(figures.aic)),
             ("BIC", to_hundredths(figures.bic)),
-            ("Dispersion", dispersion if summary.family_parameters is None else None),
+            ("Dispersion", dispersion if summary.family_parameters is None and not figures.sets else None),
             ("Correlation in clusters", summary.correlation),
             ("Iterations", summary.steps or None),
         ]

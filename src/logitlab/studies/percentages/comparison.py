@@ -92,6 +92,7 @@ def _with_equal_weights(formula: str, table: Table, options: Options) -> Options
 
 
 def compare_with_linear(fitted: Fitted, held: Table | None, reduced: str | bool | None) -> LinearVsLogistic:
+    fitted.require_probabilities()
     if fitted.spec.formula.groups or fitted.spec.formula.offsets:
         raise OptionError(
             "A straight line has no counterpart of an offset or a group term. Remove it from the formula."

@@ -17,6 +17,8 @@ from logitlab.analysis.groups.group_effects import GroupEffects, group_effects
 from logitlab.analysis.groups.variances import clustering, variance_components
 from logitlab.analysis.inference.limits import is_quick_to_profile
 from logitlab.analysis.inference.summary import Summary, summarize
+from logitlab.analysis.matched import checks, strength
+from logitlab.analysis.matched.validation import validate as validate_sets
 from logitlab.analysis.scoring.classification import Rule, typed_threshold
 from logitlab.analysis.scoring.roc import Roc, roc_of
 from logitlab.analysis.scoring.validation import Validation, default_scheme, validate
@@ -27,6 +29,7 @@ from logitlab.models.fitted import Fitted
 from logitlab.models.population import UNWEIGHTED
 from logitlab.numerics.runtime.seeds import read_seed
 from logitlab.studies.percentages.comparison import LinearVsLogistic, compare_with_linear
+from logitlab.studies.reports.matched import SetContent
 from logitlab.studies.reports.overview import Overview, overview_of
 from logitlab.studies.surveys.abundance import Abundance, require_own_estimate
 
@@ -58,7 +61,8 @@ class Classifications:
 class Content:
     """`slider` has the held-out classification at each threshold, and `thresholds` at a few, for a rare event.
 
-    Like the rest of the page, both are for one unit of time.
+    Like the rest of the page, both are for one unit of time. With strata(), `sets` takes the place of the check, the
+    effects and the validation.
     """
 
     fitted: Fitted
@@ -76,6 +80,7 @@ class Content:
     ranges: pd.DataFrame
     seed: int
     abundance: Abundance | None = None
+    sets: SetContent | None = None
 
 
 def _or_why_not(compute: Callable[[], T]) -> T | str:
@@ -95,6 +100,8 @@ def content_of(
     steps = round_steps(fitted) | per
     # A mistake in per= is the caller's to hear of, and not a part that does not apply.
     overview = overview_of(fitted, steps) if per else _or_why_not(lambda: overview_of(fitted, steps))
+    if fitted.spec.formula.strata:
+        return _content_of_sets(fitted, overview, seed)
     validation = _or_why_not(lambda: validate(fitted, _scheme(fitted), seed))
     # A measured share has no classes, and so no threshold to choose.
     roc = None if isinstance(validation, str) or fitted.family.continuous else _held_out_roc(validation)
@@ -116,6 +123,25 @@ def content_of(
         seed,
         abundance=abundance,
     )
+
+
+def _content_of_sets(fitted: Fitted, overview: Overview | str, seed: int) -> Content:
+    def curve(name: str) -> strength.SelectionStrength:
+        return strength.selection_strength(
+            fitted, name, _partner(fitted, name), "marginal", None, "probability", None, 0.95
+        )
+
+    names = [name for name in _predictors(fitted) if name not in fitted.spec.between_sets]
+    sets = SetContent(
+        _or_why_not(lambda: checks.check(fitted, groups=10)),
+        _or_why_not(lambda: [curve(name) for name in names[:MOST_CURVES]]),
+        _or_why_not(lambda: validate_sets(fitted, None, seed, None)),
+    )
+    dropped = 0 if fitted.data is None else len(fitted.table.frame) - fitted.sample.rows
+    absent: dict[str, Any] = dict.fromkeys(("slider", "groups", "linear", "thresholds"))
+    absent |= {"check": "", "effects": "", "validation": "", "midpoints": {}}
+    summary, ranges = summarize(fitted), _ranges(fitted)
+    return Content(fitted, summary, dropped, overview=overview, ranges=ranges, seed=seed, sets=sets, **absent)
 
 
 def _predictors(fitted: Fitted) -> list[str]:
@@ -140,13 +166,18 @@ def _scheme(fitted: Fitted) -> Any:
     return scheme if fitted.method.refits_quickly else replace(scheme, k=min(scheme.k, 5))
 
 
-def _curve(fitted: Fitted, name: str) -> Effect:
-    """Along one predictor, apart for the levels of a factor that it interacts with."""
+def _partner(fitted: Fitted, name: str) -> str | None:
+    """A factor that a predictor interacts with, and whose levels get a curve each."""
     partners = (
         other for term in fitted.spec.live_terms if name in term.columns for other in term.columns if other != name
     )
-    by = next((other for other in partners if 0 < len(levels_of(fitted.spec, other) or ()) <= _MOST_LEVELS_DRAWN), None)
-    return effect(fitted, name, by, "adjusted" if fitted.data is None else "marginal")
+    return next(
+        (other for other in partners if 0 < len(levels_of(fitted.spec, other) or ()) <= _MOST_LEVELS_DRAWN), None
+    )
+
+
+def _curve(fitted: Fitted, name: str) -> Effect:
+    return effect(fitted, name, _partner(fitted, name), "adjusted" if fitted.data is None else "marginal")
 
 
 def _groups(fitted: Fitted) -> Groups:

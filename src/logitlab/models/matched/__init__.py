@@ -1,0 +1,1 @@
+"""Matched sets: the conditional likelihood, and data that call for it."""
