@@ -138,6 +138,15 @@ def test_a_stratum_with_one_plot():
     assert fit.abundance(survey, strata, per="cows").upper is None
 
 
+def test_a_ratio_from_few_groups():
+    """Four groups that are equally easy to see, with a cow each, leave three degrees of freedom."""
+    fit = ll.from_coefficients("seen ~ 1", {"(Intercept)": 0}, vcov=[[0]])
+    found = fit.abundance({"count": [0, 1, 1, 2], "cows": [1, 1, 1, 1]}, per="cows")
+    close([found.estimate, found.se, np.log(found.upper)], [1, 0.25, 3.182446 * 0.25], 1e-6)
+    alike = fit.abundance({"count": [1, 2], "cows": [2, 4]}, per="cows")
+    assert (alike.estimate, alike.se, alike.lower, alike.upper) == (0.5, None, None, None)
+
+
 def test_a_published_equation_with_and_without_its_covariance():
     fit = model()
     published = ll.from_coefficients(FORMULA, fit.coef, fit.vcov).abundance(ONE_SURVEY, ITS_STRATA, "animals")

@@ -169,18 +169,18 @@ def _tables(
     """
     uncertainty, allows, is_ratio = fitted.uncertainty, fitted.options.small_sample, columns.per is not None
     estimates = partial(Estimates.of, totals, layout, has_covariance=has_covariance)
-    table = table_of(estimates(layout.surveys, few_plots=allows and is_ratio), uncertainty, level)
+    table = table_of(estimates(layout.surveys, small_sample=allows and is_ratio), uncertainty, level)
     strata = changes = None
     if columns.stratum is not None:
         cells = np.arange(len(layout.plots))
         are_whole_surveys = len(cells) == len(table) and not is_ratio
-        strata = table_of(estimates(cells, few_plots=allows and not are_whole_surveys), uncertainty, level)
+        strata = table_of(estimates(cells, small_sample=allows and not are_whole_surveys), uncertainty, level)
         strata.index = layout.labels.set_index(list(layout.labels)).index
     if columns.by is not None:
         _, first_cells = np.unique(layout.surveys, return_index=True)
         table.index = pd.Index(layout.labels[columns.by].iloc[first_cells])
         earlier, later = np.triu_indices(len(table), 1)
-        changes = changes_of(estimates(layout.surveys, few_plots=allows), earlier, later, uncertainty, level)
+        changes = changes_of(estimates(layout.surveys, small_sample=allows), earlier, later, uncertainty, level)
         changes.index = pd.MultiIndex.from_arrays([table.index[earlier], table.index[later]], names=["from", "to"])
     return table, strata, changes
 

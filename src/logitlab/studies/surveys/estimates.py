@@ -26,7 +26,7 @@ _ANGLES = np.radians(np.arange(360.0))[:, None]
 class Estimates:
     """Some totals, or ratios of two, each over its own cells. `model` is a matrix, since they share that error.
 
-    `plot_error` is half the variance of the variance, as far as that comes from its being judged from few plots.
+    `own_error` is half the variance of the variance, as far as that is judged from few plots or groups.
     """
 
     value: Floats
@@ -35,12 +35,12 @@ class Estimates:
     sightability: Floats
     model: Floats
     gradients: Floats
-    plot_error: Floats
+    own_error: Floats
     is_ratio: bool
 
     @staticmethod
-    def of(totals: Totals, layout: Layout, sets: Ints, has_covariance: bool, few_plots: bool) -> "Estimates":
-        """One for each set of cells, allowing for `few_plots` or not. A ratio's errors are those of its tangent."""
+    def of(totals: Totals, layout: Layout, sets: Ints, has_covariance: bool, small_sample: bool) -> "Estimates":
+        """One for each set of cells, allowing for a `small_sample` or not. A ratio's errors are those of its tangent."""
         size, is_ratio = int(sets.max()) + 1, totals.estimate.shape[1] == 2
         sums, seen = sums_by(sets, totals.estimate, size).T, sums_by(sets, totals.seen, size).T
         value, plain, slopes = sums[0], seen[0], np.ones((size, 1))
@@ -53,13 +53,20 @@ class Estimates:
         model = sums_by(sets, sums_by(sets, between_cells, size).T, size)
         in_cells = [np.einsum("ca,cab,cb->c", own, part, own) for part in (totals.sampling, totals.sightability)]
         sampling, sightability = (sums_by(sets, part, size) for part in in_cells)
-        plot_error = sums_by(sets, _plot_errors(layout, *in_cells), size) if few_plots else np.zeros(size)
+        own_error = sums_by(sets, _plot_errors(layout, *in_cells), size) if small_sample else np.zeros(size)
         gradients = sums_by(sets, np.einsum("ca,cap->cp", own, totals.gradients), size)
-        if is_ratio:  # One plot gives a total too large a variance, but could give a ratio far too small a one.
+        if is_ratio and small_sample:
+            # A few heavy groups draw a ratio towards their own. Kish's effective number of them limits the freedom.
+            groups = _divided(sums[1] ** 2, sums_by(sets, totals.squares[:, 1], size))
+            own_error = np.fmax(own_error, (sampling + sightability) ** 2 / np.maximum(groups - 1, 1))
+        if is_ratio:
+            # Groups that all have one ratio show no error, and a single plot could show far too little.
+            are_alike = np.abs(sampling) + sightability <= _ROUNDING * value**2
+            sampling[are_alike] = sightability[are_alike] = np.nan
             sampling[sets[totals.single_plot]] = np.nan
         if not has_covariance:
             model = np.full(model.shape, np.nan)
-        return Estimates(value, plain, sampling, sightability, model, gradients, plot_error, is_ratio)
+        return Estimates(value, plain, sampling, sightability, model, gradients, own_error, is_ratio)
 
     @property
     def own_variance(self) -> Floats:
@@ -83,7 +90,7 @@ def _standard_error(variance: Floats, size: Floats | float) -> Floats:
 
 
 def _reference(
-    uncertainty: Uncertainty, gradients: Floats, model: Floats, rest: Floats, plot_error: Floats
+    uncertainty: Uncertainty, gradients: Floats, model: Floats, rest: Floats, own_error: Floats
 ) -> Reference:
     """By Satterthwaite's rule. What a fit allows for its few clusters holds for the `model`'s part of a variance."""
     own = uncertainty.reference(uncertainty.linear(gradients))
@@ -91,7 +98,7 @@ def _reference(
     widened = model * np.nan_to_num(own.widening, nan=1.0) ** 2
     widening = np.sqrt(np.nan_to_num(_divided(rest + widened, rest + model), nan=1.0))
     model_error = 0.0 if own.df is None else np.nan_to_num(widened**2 / own.df)
-    inverse_df = np.nan_to_num(_divided(np.nan_to_num(plot_error) + model_error, (rest + widened) ** 2))
+    inverse_df = np.nan_to_num(_divided(np.nan_to_num(own_error) + model_error, (rest + widened) ** 2))
     return Reference(1 / inverse_df.clip(1 / _ENDLESS_DF, 1.0), widening)
 
 
@@ -99,7 +106,7 @@ def table_of(estimates: Estimates, uncertainty: Uncertainty, level: float) -> pd
     """A total's limits take the animals that were not seen as log-normal, and a ratio's the ratio itself."""
     value, seen, model = estimates.value, estimates.seen, estimates.model.diagonal()
     se = _standard_error(estimates.own_variance + model, value)
-    reference = _reference(uncertainty, estimates.gradients, model, estimates.own_variance, estimates.plot_error)
+    reference = _reference(uncertainty, estimates.gradients, model, estimates.own_variance, estimates.own_error)
     critical = Reference(reference.df).critical(level)
     if estimates.is_ratio:
         reach = critical * reference.widening * _divided(se, value)
@@ -122,6 +129,7 @@ def table_of(estimates: Estimates, uncertainty: Uncertainty, level: float) -> pd
         "no ratio: none of its denominator was seen": np.isnan(value),
         "none was seen, so there is no upper limit": nothing,
         "no limits: the model has no covariance": np.isnan(model),
+        "no limits: all groups have the same ratio": np.isnan(estimates.sightability),
         "no limits: a stratum has only one plot": np.isnan(estimates.sampling),
         "no limits: the variance was estimated as negative": np.isnan(se),
     }
@@ -143,9 +151,9 @@ def changes_of(
     of_logs, between_logs = _divided(variance, value**2), _divided(shared, first * second)
     of_log_ratio, own = of_logs[earlier] + of_logs[later] - 2 * between_logs, own[earlier] + own[later]
     by_log = np.nan_to_num(_divided(estimates.gradients, value[:, None]))
-    plot_error = _divided(estimates.plot_error, value**4)
+    own_error = _divided(estimates.own_error, value**4)
     reference = _reference(
-        uncertainty, by_log[later] - by_log[earlier], of_log_ratio - own, own, plot_error[earlier] + plot_error[later]
+        uncertainty, by_log[later] - by_log[earlier], of_log_ratio - own, own, own_error[earlier] + own_error[later]
     )
     ratio, critical, log_se = _divided(second, first), reference.critical(level), _standard_error(of_log_ratio, 1.0)
     # The error in the first log, as the part that goes with the error in the ratio's log, and the rest.
@@ -158,7 +166,7 @@ def changes_of(
     remarks = {
         "no limits: none was seen in one of the surveys": ~((first > 0) & (second > 0)),
         "no limits: the model has no covariance": np.isnan(shared),
-        "no limits: a stratum has only one plot": np.isnan(own),
+        "no limits: one of the surveys has none": np.isnan(own),
         "no limits: the variance was estimated as negative": np.isnan(log_se),
     }
     return pd.DataFrame(

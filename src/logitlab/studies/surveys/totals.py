@@ -33,9 +33,9 @@ class Totals:
     """The `estimate` of each amount in each cell (cells × amounts), and the three parts of their covariance.
 
     The errors of `sampling` and `sightability` are each cell's own (cells × amounts × amounts). All cells share those
-    of the `model` (cells × amounts × cells × amounts). `seen` are the plain sums, and `gradients` those of the
-    estimates in the coefficients, up to their sign. `single_plot` marks the cells whose sample is one plot, with
-    animals on it.
+    of the `model` (cells × amounts × cells × amounts). `seen` are the plain sums, and `squares` the sums of the squares
+    of the groups' corrected amounts. `gradients` are those of the estimates in the coefficients, up to their sign.
+    `single_plot` marks the cells whose sample is one plot, with animals on it.
     """
 
     estimate: Floats
@@ -43,6 +43,7 @@ class Totals:
     sightability: Floats
     model: Floats
     seen: Floats
+    squares: Floats
     gradients: Floats
     single_plot: Mask
 
@@ -52,7 +53,8 @@ def corrected_totals(layout: Layout, sightings: Sightings) -> Totals:
     cells, size, amounts = layout.cells[sightings.rows], len(layout.plots), layout.amounts[sightings.rows]
     expanded = amounts / layout.flown_share[cells, None]
     missed = sightings.mean_of([own.missed for own in sightings.models])
-    estimate = sums_by(cells, expanded * (1 + missed[:, None]), size)
+    corrected = expanded * (1 + missed[:, None])
+    estimate, seen, squares = (sums_by(cells, values, size) for values in (corrected, amounts, corrected**2))
     sampling, sightability = np.zeros((2, size, amounts.shape[1], amounts.shape[1]))
     model = np.zeros(estimate.shape * 2)
     for own in sightings.models:
@@ -62,8 +64,7 @@ def corrected_totals(layout: Layout, sightings: Sightings) -> Totals:
         model += own.weight * (found.model + np.multiply.outer(found.estimate - estimate, found.estimate - estimate))
     gradients = [sightings.design.sums_by(cells.astype(np.int32), size, column * missed) for column in expanded.T]
     single_plot = (layout.sampled == 1) & (layout.plots > 1) & estimate.any(axis=1)
-    seen = sums_by(cells, amounts, size)
-    return Totals(estimate, sampling, sightability, model, seen, np.stack(gradients, axis=1), single_plot)
+    return Totals(estimate, sampling, sightability, model, seen, squares, np.stack(gradients, axis=1), single_plot)
 
 
 def _squares(rows: Floats) -> Floats:
