@@ -65,7 +65,9 @@ _COMMANDS: list[Any] = [
     fitting.example,
 ]
 for _order, _command in enumerate(_COMMANDS):
-    app.command(_command, sort_key=_order)
+    # A command is typed with hyphens, and answers to the library's spelling too.
+    _spelling = _command.__name__.strip("_")
+    app.command(_command, sort_key=_order, alias=_spelling if "_" in _spelling else None)
 app.command(studies.balanced_sample, name="balance", sort_key=len(_COMMANDS))
 _study = App(name="study", help="Run a whole study: balance, percent or methods.", sort_key=len(_COMMANDS))
 app.command(_study)
