@@ -198,6 +198,13 @@ def test_units_of_time_at_risk_are_scored_at_their_own_ages():
     assert 0.5 < fit.validate(seed=1).table.loc["auc", "held_out"] < found.auc
 
 
+def test_an_age_that_is_held_still_through_survived_spans_is_doubted():
+    rows = NESTS.assign(days=NESTS["days"].where(NESTS["survived"] == 1, 1))
+    with pytest.warns(ll.LogitlabWarning, match="age is held still"):
+        ll.fit(CURVED, rows, **DAILY | {"advance": None})
+    assert not any(note.doubt for note in ll.fit(CURVED, rows, **DAILY | {"advance": {"age": 0}}).notes)
+
+
 def test_separation_is_found_unit_by_unit():
     rows = NESTS.assign(safe=np.where((NESTS["survived"] == 1) & (NESTS["nest"] < 20), "yes", "no"))
     with pytest.raises(ll.SeparationError, match="without advance=") as caught:
@@ -234,7 +241,9 @@ def test_what_cannot_advance_is_refused(terms, options, words):
 
 def test_results_speak_of_daily_survival():
     fit = ll.fit(CURVED, NESTS, **DAILY)
-    assert "daily survival" in ll.plot(fit.effect("age")).axes[0].get_ylabel()
+    (axes,) = ll.plot(fit.effect("age")).axes
+    assert axes.get_ylabel() == "Probability of daily survival"
+    assert 0.8 < axes.get_ylim()[0] < fit.effect("age").table["lower"].min()
     success = repr(fit.effect("cover", at={"age": 1}, interval=28))
     assert "over 28 days from the stated age" in " ".join(success.split())
     assert "daily" not in success

@@ -13,6 +13,7 @@ import numpy as np
 
 from logitlab.design.response import ResponseSpec, event_label
 from logitlab.design.sample import Sample
+from logitlab.design.spec import Measured
 from logitlab.design.syntax import Node
 from logitlab.errors import DataError, Note
 from logitlab.messages import keyword
@@ -32,9 +33,11 @@ from logitlab.numerics.linalg.basis import find_basis
 from logitlab.numerics.linalg.cholesky import inverse_root
 from logitlab.numerics.linalg.matrix import Design
 from logitlab.numerics.statistics.smoothing import evenly
+from logitlab.wording import listing
 
 _LIFE = re.compile(r"(?<![a-z])(alive|live[ds]?|living|surv[a-z]*|success[a-z]*|healthy)(?![a-z])", re.IGNORECASE)
 _DEATH = re.compile(r"(?<![a-z])(dead|died|deaths?|mort[a-z]*|killed|fail[a-z]*)(?![a-z])", re.IGNORECASE)
+_AGE = re.compile(r"(?<![a-zA-Z])([aA]ge(?![a-z])|AGE(?![A-Z]))|(?<=[a-z])Age(?![a-z])")
 _NEGATION = re.compile(r"!|==\s*0(?![.0-9])|\b1\s*-")
 _DENIALS = ("0", "false", "f", "no", "n")
 # Chance makes the wrong reading fit better by this much log-likelihood in under 1% of studies.
@@ -207,8 +210,33 @@ def exposure_notes(
             "Losses gather in the short rows, as they do when each survived span is one row. The estimates hold, but a "
             "row's length then gives its outcome away, so predictions are scored for each unit of time."
         )
-        notes.append(Note(text, SPANS))
+        notes += [Note(text, SPANS), *_doubts_about_ageing(problem, options)]
     return notes
+
+
+def is_named_as_age(column: str) -> bool:
+    return bool(_AGE.search(column))
+
+
+def _doubts_about_ageing(problem: Problem, options: Options) -> list[Note]:
+    """Survived spans start younger than failures do, so an age that is held still gives the outcome away."""
+    assert problem.spec is not None
+    formula, advancing = problem.spec.formula, dict(options.roles.advance)
+    numeric = (name for name, source in problem.spec.sources.items() if isinstance(source, Measured))
+    ageing = [
+        name
+        for name in numeric
+        if name not in advancing
+        and (is_named_as_age(name) or name in formula.date_columns or name in ("date", "start"))
+    ]
+    if not ageing:
+        return []
+    text = (
+        f"{listing(ageing)} is held still through each row, and the rows are whole survived spans. If it changes with "
+        f"time, every estimate may be far out: give {keyword('advance', advancing | dict.fromkeys(ageing, 1))}, with "
+        "each row's value on its first day. If it does not change, give it a step of 0."
+    )
+    return [Note(text, "age_held_still", doubt=True, columns=ageing)]
 
 
 def _fitted_deaths_gather_in_short_rows(problem: Problem, estimate: Estimate, options: Options) -> bool:

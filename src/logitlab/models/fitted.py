@@ -218,12 +218,11 @@ class Fitted:
 
     @property
     def event_label(self) -> str:
-        return self.event_over(None)
+        return event_label(self.spec.formula.response, self.response)
 
     def event_over(self, interval: float | None) -> str:
-        """The event's name. Survival says over what time, which by default is one unit."""
-        event = event_label(self.spec.formula.response, self.response)
-        return f"{self.time_unit.survival(interval)} ({event})" if self.options.survival else event
+        """The event's name in a result that is for this time, which by default is one unit."""
+        return self.time_unit.survival(interval) if self.options.survival else self.event_label
 
     @property
     def time_unit(self) -> TimeUnit:

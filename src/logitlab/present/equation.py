@@ -9,7 +9,6 @@ from logitlab.arguments import require_choice
 from logitlab.design.advancing import growth_words
 from logitlab.design.formula import INTERCEPT
 from logitlab.design.functions import bind
-from logitlab.design.response import event_label
 from logitlab.design.smooth_blocks import SmoothBlock
 from logitlab.design.syntax import Call
 from logitlab.models.fitted import Fitted
@@ -242,7 +241,7 @@ def _distribution_lines(fitted: Fitted, n: _Notation, probability: str) -> list[
 
 def _meaning(fitted: Fitted, n: _Notation) -> str:
     y, p, trials, time = (n.inline(n.row(symbol)) for symbol in "ypnt")
-    event = n.words(event_label(fitted.spec.formula.response, fitted.response))
+    event = n.words(fitted.event_label)
     if fitted.response.kind == "binary":
         text = f"In row {n.inline('i')}, {y} is 1 if {event} and 0 otherwise, and {p} is the probability of that"
     elif fitted.family.continuous:

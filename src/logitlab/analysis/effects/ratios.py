@@ -100,7 +100,7 @@ def odds_ratios(
     table = pd.DataFrame(columns, pd.Index([own.name for own in words], name="term"))
     openings = tuple(own.opening for own in words)
     return OddsRatios(
-        table, ratio_name(fitted), limits.kind, level, fitted.event_label, openings, notes=ratio_notes(fitted)
+        table, ratio_name(fitted), limits.kind, level, fitted.event_over(None), openings, notes=ratio_notes(fitted)
     )
 
 
@@ -128,7 +128,7 @@ def ratio_notes(fitted: Fitted) -> tuple[Note, ...]:
         text = "The ratios compare rows within one set. In habitat selection they are relative selection strengths."
         notes.append(Note(text, "within_sets"))
     if fitted.is_timed:
-        notes.append(Note("The ratios are those for one unit of time.", "per_unit_of_time"))
+        notes.append(Note(f"The ratios are those for {fitted.time_unit.span()}.", "per_unit_of_time"))
     return tuple(notes)
 
 

@@ -11,7 +11,6 @@ from logitlab.analysis.posterior.summary import sampling_summary
 from logitlab.analysis.result import Result
 from logitlab.design.advancing import growth_words
 from logitlab.design.bases import weighted_quantiles
-from logitlab.design.response import event_label
 from logitlab.models.allowance import Directions
 from logitlab.models.fitted import Fitted
 from logitlab.models.statistics import Statistics
@@ -138,7 +137,7 @@ def what_was_modelled(fitted: Fitted) -> str:
         share += f"; the model is for {f'one unit of {roles.interval}' if named else fitted.time_unit.span()}"
     if roles.advance:
         share += f", after each of which {growth_words(roles.advance)}"
-    return f"{event_label(fitted.spec.formula.response, fitted.response)}: {share}"
+    return f"{fitted.event_label}: {share}"
 
 
 def term_index(fitted: Fitted) -> pd.Index:

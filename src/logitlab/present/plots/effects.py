@@ -66,7 +66,8 @@ def _effect(result: Effect, ax: Any, data: bool = True) -> Figure:
     elif result.logarithmic:
         use_log_axis(ax)
     if value == "probability":
-        ax.set_ylim(-0.05 * top, 1.05 * top)
+        bottom = _bottom(result, data)
+        ax.set_ylim(bottom - 0.05 * (top - bottom), top + 0.05 * (top - bottom))
     name_axes(ax, result.x, f"{sentence_case(result.scale)} of {result.event}", sentence_case(result.conditions))
     return figure
 
@@ -113,6 +114,13 @@ def draw_shares(ax: Axes, x: Any, share: Any, trials: Any, colour: str, top: flo
 def use_log_axis(ax: Axes) -> None:
     ax.set_xscale("log")
     ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+
+
+def _bottom(result: Effect, data: bool) -> float:
+    """0, unless a curve without data would lie flat along the top, as daily survival does."""
+    lowest = float(pd.concat([result.table["lower"], result.table["probability"]]).min())
+    shows_data = data and result.observed is not None
+    return 1 - 1.15 * (1 - lowest) if not shows_data and 0.6 < lowest < 1 else 0.0
 
 
 def _top(result: Effect, data: bool) -> float:

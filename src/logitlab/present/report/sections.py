@@ -45,7 +45,7 @@ def write_report(content: Content, path: PathLike, command: str | None, per: Any
         Section("Using and citing this model", _closing(content, command or python_code(content, path, per))),
     ]
     write_page(
-        path, f"{mean} of {content.fitted.event_label}", content.summary.formula, sections, [content.fitted.source]
+        path, f"{mean} of {content.fitted.event_over(None)}", content.summary.formula, sections, [content.fitted.source]
     )
 
 

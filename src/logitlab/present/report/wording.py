@@ -140,7 +140,7 @@ def _say_what_was_modelled(paragraph: _Paragraph, fitted: Fitted) -> None:
         kind = f"conditional logistic regression within sets of {listing(formula.strata)}"
     source = fitted.family.description.citation
     paragraph.add(
-        f"We modelled the {fitted.mean_word} of {fitted.event_label} by {kind}",
+        f"We modelled the {fitted.mean_word} of {fitted.event_over(None)} by {kind}",
         None if source is None else Citation(*source),
         f", with the terms {terms}",
     )

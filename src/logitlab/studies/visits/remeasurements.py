@@ -1,6 +1,5 @@
 """The table of intervals that `ll.remeasurements` gives."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +12,7 @@ from logitlab.design.columns import case_doubt, find_column, has_column
 from logitlab.design.used_rows import read_advance, read_amounts
 from logitlab.errors import DataError, Note, OptionError
 from logitlab.messages import keyword
+from logitlab.models.exposure import is_named_as_age
 from logitlab.reading.table import Table
 from logitlab.studies.visits.fates import Statuses
 from logitlab.studies.visits.intervals import LEFT_OUT, Individuals, Intervals, between_visits, of_nests
@@ -20,7 +20,6 @@ from logitlab.studies.visits.times import read_times
 from logitlab.wording import counted, listing, quoted
 
 START = "start"
-_AGE = re.compile(r"(?<![a-zA-Z])([aA]ge(?![a-z])|AGE(?![A-Z]))|(?<=[a-z])Age(?![a-z])")
 
 
 @dataclass(frozen=True)
@@ -103,7 +102,7 @@ def _require_free(frame: pd.DataFrame, interval: str, adds_start: bool) -> None:
 
 
 def _age_doubts(frame: pd.DataFrame, found: str) -> list[Note]:
-    ages = [name for name in map(str, frame.columns) if _AGE.search(name)]
+    ages = [name for name in map(str, frame.columns) if is_named_as_age(name)]
     if not ages:
         return []
     text = (
