@@ -15,8 +15,9 @@ from harness import answer, cost, main, seconds, shared, show
 
 import logitlab as ll
 
-# The peers approximate, so their linear predictors may differ from ours by this many standard errors on average.
-AGREEMENT = 0.3
+# The peers approximate REML, and may stop at its lower peak. So their linear predictors may differ from ours by this
+# many standard errors on average, and each row says by how many they do.
+AGREEMENT = 1.0
 _BAM = """
 suppressMessages(library(mgcv)); given <- commandArgs(TRUE); d <- read.csv(given[1])
 if ("g" %in% names(d)) d$g <- factor(d$g)
@@ -70,11 +71,11 @@ def against(name, formula, frame, peers, target, **options):
     """Each peer is its time and its linear predictors of the first rows."""
     own = seconds(lambda: answer(ll.fit(formula, frame, **options)), 1.0)
     predicted = ll.fit(formula, frame, **options).predict(frame[:1000], "group" if "g" in frame else None)
-    for label, (_, eta) in peers.items():
+    detail = f"ours {1e3 * own:.4g} ms"
+    for label, (time, eta) in peers.items():
         gap = np.mean(np.abs(eta - predicted["link"]) / predicted["link_se"])
         assert gap < AGREEMENT, f"{label} differs by {gap:.2f} standard errors"
-    times = {"ours": own} | {label: time for label, (time, _) in peers.items()}
-    detail = ", ".join(f"{label} {1e3 * time:.4g} ms" for label, time in times.items())
+        detail += f", {label} {1e3 * time:.4g} ms ({gap:.2f} SE away)"
     show(name, f"{min(time for time, _ in peers.values()) / own:.2f}x", f"at least {target}x", detail)
 
 

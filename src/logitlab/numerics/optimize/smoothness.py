@@ -158,7 +158,7 @@ def with_exact_curvature(found: Smoothness, expand: Expansion) -> Smoothness:
     """A local model's curvature in ρ leaves out how H changes. Where that can matter, the exact gradient is
     differenced."""
     local, profile, free = found.local, found.profile, np.flatnonzero(found.rho < found.limits.highest)
-    if profile.freedom.sum() ** 2 < _STEADY * np.median(local.information.diagonal()):
+    if profile.freedom.sum() ** 2 < _STEADY * np.median(local.information.diagonal()[found.penalty > 0]):
         return found
     penalties, information = profile.parts / np.exp(found.rho)[:, None], profile.information.copy()
     for place in free:
