@@ -64,8 +64,11 @@ def growth():
     _tenfold("stand_metrics", lambda trees: lambda: ll.stand_metrics(trees, **options))
 
 
-def _once(name, model, **options):
+def _once(name, model, measured=False, **options):
     trees = forest(1_000_000)
+    if measured:
+        trees = ll.stand_metrics(trees, diameter_unit="cm", area=400, area_unit="m2")
+        trees = trees[["stand", "dbh", "birch", "dead", "expansion", "basal_area"]]
     local = model.calibrate(trees[trees["stand"] % 10 == 0])
     del trees["dead"]  # So that all million are projected.
     ll.project(local, trees.iloc[:100], 2, **options)
@@ -83,14 +86,20 @@ def _growing():
     _once("expected, with grow=", published(), grow=grow)
 
 
+def _crowded():
+    known = published()
+    model = ll.from_coefficients(FIXED.replace("crowding", "basal_area"), COEF, known.vcov.to_numpy(), {"stand": 1.44})
+    _once("expected, basal area follows", model, measured=True, grow={"dbh": 0.8})
+
+
 def _nested():
     _once("expected, plots in stands", published(plot=0.16))
 
 
 def projection():
-    for part in ("_standing", "_growing", "_nested"):
+    for part in ("_standing", "_growing", "_crowded", "_nested"):
         alone(__file__, part)
 
 
 if __name__ == "__main__":
-    main([pql2, fits, posteriors, projection, growth, _standing, _growing, _nested])
+    main([pql2, fits, posteriors, projection, growth, _standing, _growing, _crowded, _nested])
