@@ -63,6 +63,7 @@ def balance_study(
     weights: str | None = None,
     link: str = "logit",
     missing: Iterable[object] | None = None,
+    matched: bool | None = None,
     executor: Executor | None = None,
 ) -> balance_shares.BalanceStudy:
     """Learn what the share of zeros does to a model, taking the data as the population and their fit as the truth.
@@ -82,7 +83,7 @@ def balance_study(
         Shift each fit's intercept back to the population, or weight its classes (Manski and Lerman).
     threshold : float
     method : {"ml", "firth"}, optional
-    event, trials, weights, link, missing
+    event, trials, weights, link, missing, matched
         As in `fit`.
     executor : concurrent.futures.Executor, optional
 
@@ -92,7 +93,9 @@ def balance_study(
     >>> print(study.verdict)
     At a fixed size of 1,000 rows, 50% zeros gives the smallest standard errors...
     """
-    options = read_options(event=event, trials=trials, weights=weights, link=link, missing=missing, method=method)
+    options = read_options(
+        event=event, trials=trials, weights=weights, link=link, missing=missing, method=method, matched=matched
+    )
     settings = (size, zeros, replicates, seed, correction, threshold, executor)
     return warned(balance_shares.balance_study(formula, without_missing(data, options.missing), options, *settings))
 
@@ -110,6 +113,7 @@ def linear_vs_logistic(
     family: str = "binomial",
     link: str = "logit",
     missing: Iterable[object] | None = None,
+    matched: bool | None = None,
 ) -> percent.LinearVsLogistic:
     """Fit a straight line and a logistic model with the same terms, and compare them by five methods.
 
@@ -124,7 +128,7 @@ def linear_vs_logistic(
     reduced : str or bool, optional
         The formula of a smaller logistic model to set against the full linear one. By default `select` finds it,
         if there are up to 30 terms.
-    method, event, weights, family, link, missing
+    method, event, weights, family, link, missing, matched
         As in `fit`. Data that are nearly all 0 or 100% may need `method="firth"`.
 
     Examples
@@ -134,7 +138,14 @@ def linear_vs_logistic(
     'logistic'
     """
     options = read_options(
-        event=event, trials=trials, weights=weights, family=family, link=link, missing=missing, method=method
+        event=event,
+        trials=trials,
+        weights=weights,
+        family=family,
+        link=link,
+        missing=missing,
+        method=method,
+        matched=matched,
     )
     return with_public_fits(
         percent.linear_vs_logistic(formula, without_missing(data, options.missing), options, holdout, reduced)
@@ -154,6 +165,7 @@ def compare_methods(
     missing: Iterable[object] | None = None,
     interval: str | float | None = None,
     survival: bool | None = None,
+    matched: bool | None = None,
 ) -> comparing.MethodComparison:
     """Fit a multilevel model by several methods, and set their estimates and predictions side by side.
 
@@ -166,7 +178,7 @@ def compare_methods(
         "quadrature" or, for group terms that it cannot take, "ep". The ending "_quasi" frees the scale.
     threshold : float, optional
         By default the share of events.
-    event, trials, weights, link, interval, survival, missing
+    event, trials, weights, link, interval, survival, missing, matched
         As in `fit`.
 
     Examples
@@ -176,7 +188,14 @@ def compare_methods(
     True
     """
     options = read_options(
-        event=event, trials=trials, weights=weights, link=link, missing=missing, interval=interval, survival=survival
+        event=event,
+        trials=trials,
+        weights=weights,
+        link=link,
+        missing=missing,
+        interval=interval,
+        survival=survival,
+        matched=matched,
     )
     return with_public_fits(
         comparing.compare_methods(formula, without_missing(data, options.missing), options, methods, threshold)

@@ -78,6 +78,9 @@ class Response:
     survival: Annotated[
         bool | None, Parameter(negative="--no-survival", help="With --interval: the event is surviving it, or is not.")
     ] = None
+    matched: Annotated[
+        bool | None, Parameter(negative="--no-matched", help="The rows are matched sets for strata(), or are not.")
+    ] = None
 
     @property
     def options(self) -> dict[str, Any]:
@@ -166,9 +169,6 @@ class Model:
     family: Annotated[
         str, Parameter(help="binomial; betabinomial for overdispersed counts; beta for percentages without trials.")
     ] = "binomial"
-    matched: Annotated[
-        bool | None, Parameter(negative="--no-matched", help="The rows are matched sets for strata(), or are not.")
-    ] = None
     scheduler: Annotated[str | None, Parameter(help="For a folder of Parquet files: a Dask scheduler's address.")] = (
         None
     )
@@ -192,7 +192,6 @@ class Model:
                 advance=assignments("advance", self.advance, float),
                 missing=self.reading.missing,
                 family=self.family,
-                matched=self.matched,
                 **self.response.options,
                 **self.fitting.options,
             )

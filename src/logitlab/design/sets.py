@@ -143,9 +143,10 @@ class Layout:
 
 def layout_of(sets: Codes, events: Floats, trials: Floats, weights: Floats | None) -> Layout:
     """A row with a frequency stands for so many rows of the same set."""
-    if weights is None:
+    if weights is None and trials.max(initial=1.0) == 1:
         return Layout.of(sets, events, trials)
-    return Layout.of(sets, np.rint(events * weights), np.rint(trials * weights))
+    copies = 1.0 if weights is None else weights
+    return Layout.of(sets, np.rint(events * copies), np.rint(trials * copies))
 
 
 def require_countable(response: Response, sets: Codes, weights: str | None, positions: Ints | None) -> None:

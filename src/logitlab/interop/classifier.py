@@ -16,7 +16,10 @@ from logitlab.analysis.engine.scenario import Scenario, given_rows
 from logitlab.api.fit import Fit
 from logitlab.arguments import require_choice
 from logitlab.design.formula import INTERCEPT
+from logitlab.design.sample import formula_for
+from logitlab.design.sets import needs_probabilities
 from logitlab.design.syntax import spell_name
+from logitlab.design.used_rows import Roles
 from logitlab.errors import DataError, Note, SeparationError, warn
 from logitlab.messages import ROWS, THOSE_ROWS
 from logitlab.models.fitted import Fitted
@@ -98,7 +101,9 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         response, formula = _full_formula(self.formula, frame)
         frame[response] = pd.Categorical.from_codes(codes, list(map(label, classes.tolist())))
         options: dict[str, Any] = {"event": classes[1], "link": self.link, "prevalence": self.prevalence}
-        options["matched"] = False  # A classifier is for probabilities, which strata() would not give.
+        if formula_for(formula, frame, Roles())[0].strata:
+            raise needs_probabilities()
+        options["matched"] = False  # It has no such option, and strata() is no remedy here.
         if sample_weight is not None:
             options["weights"] = _unused_name("sample_weight", frame)
             frame[options["weights"]] = _read_weights(sample_weight, codes)

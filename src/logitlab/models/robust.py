@@ -93,7 +93,7 @@ def _clustered(estimate: Estimate, rows: RowSums, point: Floats, bread: Floats, 
         raise DataError(
             f"All rows have the same {column}, so there is only one cluster. Leave out {keyword('robust')}."
         )
-    notes = (*estimate.notes, *_doubts(count, len(point), column, rows.small_sample))
+    notes = (*estimate.notes, *_doubts(count, len(point), column, rows))
     if rows.small_sample:
         reduced = bias_reduced(sums, totals, square, transform)
         influences = reduced.influences if square is bread else reduced.influences @ np.linalg.solve(square, bread)
@@ -115,9 +115,11 @@ def _own_totals(problem: Problem, point: Floats) -> Floats:
     return np.column_stack([np.bincount(places, scores) for scores in problem.own_scores(point)])
 
 
-def _doubts(clusters: int, coefficients: int, column: str, small_sample: bool) -> list[Note]:
+def _doubts(clusters: int, coefficients: int, column: str, rows: RowSums) -> list[Note]:
+    small_sample, has_sets = rows.small_sample, isinstance(rows, Problem) and rows.sample.sets is not None
     if clusters > coefficients and clusters >= (FEWEST_CLUSTERS if small_sample else _FEW_CLUSTERS):
         return []
     fault = "are very uncertain, and some terms may have no test" if small_sample else "tend to be too small"
-    text = f"Clustered errors from only {clusters} clusters {fault}. Consider (1 | {column})."
+    remedy = f"Look at a fit for each {column} too" if has_sets else f"Consider (1 | {column})"
+    text = f"Clustered errors from only {clusters} clusters {fault}. {remedy}."
     return [Note(text, "few_clusters", doubt=True)]

@@ -129,6 +129,37 @@ def test_what_is_constant_within_sets_is_named_and_has_no_ratio():
         assert mixed["probability"].isna().all()
 
 
+@pytest.mark.filterwarnings("ignore::logitlab.LogitlabWarning")
+def test_a_factor_may_interact_with_one_that_is_constant_within_sets():
+    steps = ll.example("steps")
+    crossed, without = (
+        ll.fit(f"used ~ {own} + strata(step)", steps) for own in ("habitat * sex", "habitat + habitat:sex")
+    )
+    males = ll.fit("used ~ habitat + strata(step)", steps, subset='sex == "male"').odds_ratios().table
+    for fit in (crossed, without):
+        close(fit.odds_ratios().table["lower"].filter(like="= male"), males["lower"], 1e-6)
+        close(fit.effect("habitat", by="sex").table["relative_odds"][4:], males["odds_ratio"])
+        close(fit.predict()["probability"], crossed.predict()["probability"])
+        assert fit.predict()["relative_odds"].notna().all()
+        close(fit.tests().loc["habitat:sex"], crossed.tests().loc["habitat:sex"])
+
+
+@pytest.mark.filterwarnings("ignore::logitlab.LogitlabWarning")
+def test_a_search_finds_an_interaction_with_what_is_constant_within_sets():
+    fit = ll.fit("used ~ cover + strata(step)", ll.example("steps"))
+    assert ll.select(fit, scope="~ cover * sex").best.formula == "used ~ cover + cover:sex + strata(step)"
+
+
+@pytest.mark.filterwarnings("ignore::logitlab.LogitlabWarning")
+@pytest.mark.parametrize("terms", ["1", "sex"])
+def test_a_model_without_coefficients_gives_every_row_of_a_set_the_same_probability(terms):
+    fit = ll.fit(f"used ~ {terms} + strata(step)", ll.example("steps").query("55 < step <= 65"))
+    close(fit.loglik, -10 * np.log(11))
+    assert fit.odds_ratios().table["odds_ratio"].isna().all()
+    assert fit.confint().empty
+    fit.report("null.html", seed=1)
+
+
 def test_type_three_tests_average_over_a_factor_of_the_sets():
     steps = ll.example("steps").assign(sign=lambda rows: np.where(rows["sex"] == "male", 1, -1))
     whole = ll.fit("used ~ cover + cover:sex + habitat + strata(step)", steps)
@@ -202,6 +233,12 @@ def test_matched_pairs_are_not_fitted_as_a_factor_or_a_grouping(term):
         with pytest.raises(ll.DataError, match=r"Write strata\((pair|a, b)\).*matched=False") as error:
             ll.fit(f"y ~ x + {term}", rows)
         assert error.value.code == "matched_sets"
+
+
+def test_a_comparison_of_methods_stops_at_matched_pairs_too():
+    with pytest.raises(ll.DataError, match="matched=False"):
+        ll.compare_methods("y ~ x + (1 | pair)", pairs(), ["ml", "mql1"])
+    assert "mql1" in ll.compare_methods("y ~ x + (1 | pair)", pairs(), ["ml", "mql1"], matched=False).fits
 
 
 def test_matched_pairs_are_noticed_in_partitions():

@@ -102,7 +102,7 @@ def linear_limits(fitted: Fitted, gradients: Floats, level: float, kind: str | N
     centre, se = gradients @ estimate.coef, estimate.se_of(gradients)
     directions = Directions(gradients, gradients @ estimate.root)
     reach = np.full((2, len(gradients)), estimate.reference(directions).critical(level))
-    if kind == "profile":
+    if kind == "profile" and len(estimate.coef):
         profiled = (se > 0) & fitted.population.likelihood_holds_for(gradients, fitted.sample)
         critical = reach[0] if estimate.allowance is None else estimate.allowance.profile_critical(directions, level)
         reach[:, profiled] = _profile_reach(fitted, gradients[profiled], critical[profiled], reach[0, profiled]).T

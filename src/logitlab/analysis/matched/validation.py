@@ -11,7 +11,7 @@ from logitlab.analysis.result import Result
 from logitlab.analysis.scoring.schemes import Blocks, Scheme, Split, folds
 from logitlab.analysis.scoring.training import Trainer
 from logitlab.design.sample import Sample
-from logitlab.errors import ConvergenceError, Note, OptionError
+from logitlab.errors import ConvergenceError, NotApplicableError, Note, OptionError
 from logitlab.models.fitted import Fitted
 from logitlab.models.resampling import counted_failures
 from logitlab.numerics.runtime.replicates import run_jobs
@@ -39,8 +39,10 @@ class RankValidation(Result):
 def validate(fitted: Fitted, scheme: Scheme | None, seed: int | None, executor: Executor | None) -> RankValidation:
     """A scheme deals out sets as it would rows. Each set goes where its first case does."""
     sample, seed, cluster = fitted.sample, read_seed(seed), fitted.options.roles.cluster
+    if sample.layout.counts.count == 1:
+        raise NotApplicableError("There is only one set, so none can be held out. Use evaluate() on other sets.")
     if scheme is None:
-        scheme = folds(max(min(10, sample.layout.counts.count), 2)) if cluster is None else Blocks((cluster,))
+        scheme = folds(min(10, sample.layout.counts.count)) if cluster is None else Blocks((cluster,))
     if not isinstance(scheme, Scheme):
         raise OptionError("scheme= takes ll.folds(), ll.blocks(), ll.spatial_blocks(), ll.holdout() or ll.bootstrap().")
     given, rows = fitted.places_in_given()

@@ -117,7 +117,10 @@ class Candidates:
         self.pool, self.rows = _pool_of(fitted, scope)
         self.terms, sample = self.pool.spec.terms, self.pool.sample
         self.tried: dict[Model, Candidate | str] = {}
-        self.margins = [{j for j, other in enumerate(self.terms) if term.needs(other)} for term in self.terms]
+        # A term that is constant within matched sets gains nothing, so no interaction waits for it to enter.
+        between = set(self.pool.spec.between_sets)
+        useful = {j: term for j, term in enumerate(self.terms) if not between or set(term.columns) - between}
+        self.margins = [{j for j, other in useful.items() if term.needs(other)} for term in self.terms]
         self.start = self._with_margins(fitted.spec.live_terms)
         kept = [term for text in require_names("keep", keep) for term in read_formula(f"~ {text}").fixed.terms]
         if not sample.intercept and sample.sets is None:  # The first factor, or else the first term, stands in for it.
