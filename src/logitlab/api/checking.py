@@ -5,7 +5,9 @@ from typing import Any
 
 from logitlab.analysis.checks.residuals import Residuals, residuals
 from logitlab.analysis.checks.run import Check, check
+from logitlab.analysis.effects.partial import PartialEffects, partial_effects
 from logitlab.analysis.scoring.evaluation import Evaluation, evaluate
+from logitlab.analysis.scoring.importance import Importance, importance
 from logitlab.analysis.scoring.roc import Roc, roc_of_arrays
 from logitlab.analysis.scoring.schemes import Scheme
 from logitlab.analysis.scoring.validation import Validation, validate
@@ -34,6 +36,8 @@ class CheckingCalls(Fields):
         groups: int = 10,
         seed: int | None = None,
         *,
+        coordinates: tuple[str, str] | None = None,
+        degrees: bool | None = None,
         replicates: int | None = None,
         executor: Executor | None = None,
     ) -> Check:
@@ -44,6 +48,11 @@ class CheckingCalls(Fields):
         groups : int
             For the Hosmer-Lemeshow test. Ties may make fewer.
         seed : int, optional
+        coordinates : (str, str), optional
+            The columns that place each row. This adds `.spatial`: Moran's I of the residuals, with its test, its
+            correlogram and a size for `spatial_blocks`.
+        degrees : bool, optional
+            Whether they are longitude and latitude. By default they are if their names or a smooth of them say so.
         replicates : int, optional
             Simulations with refitting: 499, or 199 with group terms.
         executor : concurrent.futures.Executor, optional
@@ -54,7 +63,7 @@ class CheckingCalls(Fields):
         >>> fit.check(seed=1).problems[0].finding
         'The effect of temp is curved, and the model has it straight (p < 0.001).'
         """
-        return warned(check(self._fitted, groups, seed, replicates, executor))
+        return warned(check(self._fitted, groups, seed, replicates, executor, coordinates, degrees))
 
     def evaluate(
         self,
@@ -64,7 +73,7 @@ class CheckingCalls(Fields):
         target: str = "population",
         level: float = 0.95,
     ) -> Evaluation:
-        """Score the predictions: AUC, the classification table, calibration and bias.
+        """Score the predictions: AUC, the Boyce index, the classification table with its TSS, calibration and bias.
 
         Parameters
         ----------
@@ -121,6 +130,46 @@ class CheckingCalls(Fields):
         ['fitted', 'held_out', 'fold_mean', 'fold_sd']
         """
         return warned(validate(self._fitted, scheme, seed, threshold, executor))
+
+    def importance(
+        self,
+        scheme: Scheme | None = None,
+        seed: int | None = None,
+        *,
+        new: Any = None,
+        shuffles: int = 5,
+        executor: Executor | None = None,
+    ) -> Importance:
+        """How much worse held-out rows are predicted when each predictor in turn is shuffled.
+
+        Parameters
+        ----------
+        scheme : optional
+            As in `validate`. The model is fitted again in each fold.
+        seed : int, optional
+        new : table or path, optional
+            In place of a scheme: rows, with the response, that the model was not fitted to.
+        shuffles : int
+            How often each predictor is shuffled in each fold.
+        executor : concurrent.futures.Executor, optional
+
+        Examples
+        --------
+        >>> ll.fit("observed ~ group_size + voc", ll.example("sightability")).importance(seed=1).table.index[0]
+        'voc'
+        """
+        table = None if new is None else without_missing(new, self._fitted.options.missing)
+        return warned(importance(self._fitted, scheme, seed, table, shuffles, executor))
+
+    def partial_effects(self, level: float = 0.95) -> PartialEffects:
+        """What each smooth adds on the scale of the link. `plot` draws each curve and surface, with partial residuals.
+
+        Examples
+        --------
+        >>> list(ll.fit("observed ~ s(voc)", ll.example("sightability")).partial_effects().table)
+        ['smooth', 'x', 'estimate', 'lower', 'upper']
+        """
+        return warned(partial_effects(self._fitted, level))
 
 
 def roc(

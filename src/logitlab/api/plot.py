@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 
 import logitlab.present.plots  # noqa: F401
 from logitlab.api.average import Average
+from logitlab.api.fit import Fit
 from logitlab.present.style import draw
 
 
@@ -15,7 +16,8 @@ def plot(result: Any, kind: str | None = None, *, ax: Any = None, **options: Any
     Parameters
     ----------
     result
-        What a call such as `effect`, `odds_ratios`, `check`, `evaluate` or `average` returned.
+        What a call such as `effect`, `odds_ratios`, `check`, `evaluate` or `average` returned. A fit with smooths
+        stands for its `partial_effects`.
     kind : str, optional
         Which of its pictures, where it has several. A wrong name lists them.
     ax : matplotlib Axes, optional
@@ -26,4 +28,6 @@ def plot(result: Any, kind: str | None = None, *, ax: Any = None, **options: Any
     >>> fit = ll.fit("observed ~ voc", ll.example("sightability"))
     >>> ll.plot(fit.effect("voc")).savefig("cover.png")
     """
+    if isinstance(result, Fit) and result.smooths is not None:
+        result = result.partial_effects()
     return draw(result.summary() if isinstance(result, Average) else result, kind, ax, **options)

@@ -25,6 +25,8 @@ def map_(
     *layers: Annotated[str, Parameter(help=_LAYERS)],
     output: Annotated[Path, Parameter(name=["--output", "-o"], help="The GeoTIFF to write.")],
     codes: Annotated[list[str] | None, Parameter(help=_CODES)] = None,
+    coordinates: Annotated[tuple[str, str] | None, Parameter(help="The predictors that get each cell's X Y.")] = None,
+    mask: Annotated[str | None, Parameter(help="A raster whose no-data cells are left empty.")] = None,
     target: Target = None,
     interval: Annotated[str | None, Parameter(help="The time to predict over: a number, or a layer's name.")] = None,
     level: Level = 0.95,
@@ -41,9 +43,20 @@ def map_(
     form = "--codes as NAME=CODE:LEVEL,CODE:LEVEL"
     legends = {name: _pairs(text.split(","), ":", form) for name, text in _pairs(codes or (), "=", form).items()}
     out = PicturedOutput(format=format, plot=plot, picture=picture)
-    out.guard(model, *(value[0] if isinstance(value, tuple) else value for value in given.values()), also=[output])
+    region = None if mask is None else _layer(mask)
+    out.guard(
+        model, *(value[0] if isinstance(value, tuple) else value for value in [*given.values(), region]), also=[output]
+    )
     result = ll.predict_raster(
-        ll.load(model), given, output, codes=legends, target=target, interval=number_or_text(interval), level=level
+        ll.load(model),
+        given,
+        output,
+        codes=legends,
+        coordinates=coordinates,
+        mask=region,
+        target=target,
+        interval=number_or_text(interval),
+        level=level,
     )
     fields = {name: getattr(result, name) for name in _FIELDS.split()}
     if format == "csv":

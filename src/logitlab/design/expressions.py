@@ -197,7 +197,7 @@ class Evaluator:
                 f"{call.label} rests on a basis that is learned from the fitted rows, which are not known here. Write "
                 "the curve out, as with poly(x, 2, raw = TRUE) or ns(x, knots = c(10, 20), Boundary.knots = c(0, 30))."
             )
-        checked = SmoothCall(call, self._setting)
+        checked = SmoothCall(call, self.setting)
         self.constants[call.label], columns = checked.learn(self.smooth_arguments(call), self.weights)
         return columns
 
@@ -270,7 +270,7 @@ class Evaluator:
         return value.without_unused() if self.learning else value
 
     def transform(self, call: Call) -> Transform:
-        return TRANSFORMS[call.function](call, self._setting)
+        return TRANSFORMS[call.function](call, self.setting)
 
     def argument(self, call: Call) -> Floats:
         """The values that a call such as scale() or ns() transforms."""
@@ -285,7 +285,7 @@ class Evaluator:
         factor = self._as_factor(self.value(x), x)
         if reference is None or not self.learning:
             return factor
-        wanted = reference.name if isinstance(reference, Name) else label(self._setting(reference))
+        wanted = reference.name if isinstance(reference, Name) else label(self.setting(reference))
         code = Factor(np.zeros(1, np.int32), (wanted,)).on_levels(factor.levels).codes[0]
         if code < 0:
             raise DataError(
@@ -294,7 +294,7 @@ class Evaluator:
             )
         return factor.on_levels((factor.levels[code], *factor.levels[:code], *factor.levels[code + 1 :]))
 
-    def _setting(self, node: Node) -> Any:
+    def setting(self, node: Node) -> Any:
         value = None if node.columns else self.value(node)
         if isinstance(value, np.bool_ | np.floating) and not np.isnan(value):
             return value.item()

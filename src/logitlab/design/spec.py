@@ -435,13 +435,30 @@ def _written_out(design: Design) -> Floats:
 
 
 def outside_ranges(spec: DesignSpec, columns: Mapping[str, Column], count: int) -> Mask:
-    """The rows in which a numeric predictor lies outside the range that the model was fitted to."""
-    outside = np.zeros(count, dtype=bool)
+    """The rows in which a numeric predictor lies outside the fitted range, or a surface has no data near."""
+    outside = _far_from_data(spec, columns, count)
     for name, column in columns.items():
         source = spec.sources[name]
         if isinstance(source, Measured) and not isinstance(column, Factor):
             outside |= (column < source.low) | (column > source.high)
     return outside
+
+
+def _far_from_data(spec: DesignSpec, columns: Mapping[str, Column], count: int) -> Mask:
+    """A numeric predictor that is not among the `columns` is held at its mean."""
+    far = np.zeros(count, dtype=bool)
+    for call in dict.fromkeys(term.smooth for term in spec.live_terms):
+        if call is None or len(call.arguments) == 1:
+            continue
+        sources = {name: spec.sources[name] for name in call.columns if name not in columns}
+        held = {name: np.full(count, own.mean) for name, own in sources.items() if isinstance(own, Measured)}
+        if len(held) == len(sources):
+            evaluator = Evaluator({**columns, **held}, count, None, spec.constants)
+            with np.errstate(all="ignore"):
+                arguments = np.array([evaluator.number(node) for node in call.arguments])
+            known = np.isfinite(arguments).all(axis=0)
+            far[known] |= spec.constants[call.label].is_far(arguments[:, known])
+    return far
 
 
 def levels_of(spec: DesignSpec, name: str) -> list[Any] | None:

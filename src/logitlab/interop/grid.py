@@ -12,7 +12,7 @@ _SAME_CORNER = 1e-3
 # How the CF conventions for NetCDF mark a longitude and a latitude. Such a file often states no coordinate system.
 _EAST = {"degrees_east", "degree_east", "degrees_E", "degree_E"}
 _NORTH = {"degrees_north", "degree_north", "degrees_N", "degree_N"}
-_LONGITUDE_AND_LATITUDE = 4326
+LONGITUDE_AND_LATITUDE = 4326
 # Control points that are fewer than this, or all on one line, fix no grid.
 _POINTS_FOR_A_PLANE = 3
 
@@ -62,9 +62,9 @@ class Grid:
             return "Longitude", "Latitude"
         return f"Easting ({self.crs.linear_units})", f"Northing ({self.crs.linear_units})"
 
-    def centre_of(self, row: int, column: int) -> tuple[float, float]:
-        x, y, _ = self._matrix @ (column + 0.5, row + 0.5, 1)
-        return float(x), float(y)
+    def centres_of(self, rows: Any, columns: Any) -> tuple[Any, Any]:
+        x, y = (across * (columns + 0.5) + down * (rows + 0.5) + corner for across, down, corner in self._matrix[:2])
+        return x, y
 
     def difference_from(self, other: "Grid") -> str | None:
         """How this grid differs from the other, in words; None if they are the same."""
@@ -142,4 +142,4 @@ def _implied_crs(dataset: Any) -> Any:
 
     units = {value for key, value in dataset.tags().items() if key.endswith("#units")}
     in_degrees = units & _EAST and units & _NORTH and np.abs(dataset.bounds).max() <= 360 + max(dataset.res)
-    return CRS.from_epsg(_LONGITUDE_AND_LATITUDE) if in_degrees else None
+    return CRS.from_epsg(LONGITUDE_AND_LATITUDE) if in_degrees else None

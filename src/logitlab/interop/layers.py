@@ -1,7 +1,7 @@
 """The layers of a map: matching them to the model's predictors, and reading a window as columns."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from numbers import Real
 from typing import Any
@@ -16,11 +16,15 @@ from logitlab.interop.bands import Band, open_band
 from logitlab.interop.class_names import Legend, known_among, legend_for_levels, legend_for_numbers, legends_in
 from logitlab.interop.empty_cells import UndeclaredCodes, has_transparency, is_masked
 from logitlab.interop.grid import Grid
+from logitlab.messages import keyword
 from logitlab.models.fitted import Fitted
 from logitlab.numerics.arrays import Floats, Mask
 from logitlab.reading.cells import is_number, label
 from logitlab.reading.missing import numeric_codes
 from logitlab.wording import listing, plural, quoted, suggestion
+
+# The name of the layer that only says which cells to map. No column can have it.
+MASK = "`mask`"
 
 
 class Layer:
@@ -32,7 +36,7 @@ class Layer:
 
     def __init__(self, fitted: Fitted, name: str, bands: Mapping[str, Band], given: Legend | None) -> None:
         self.name, self.band, spec = name, bands[name], fitted.spec
-        self.title = f"{quoted(name)} ({os.path.basename(self.band.file)})"
+        self.title = f"{'mask' if name == MASK else quoted(name)} ({os.path.basename(self.band.file)})"
         source, known = spec.sources.get(name), _known_labels(spec, name)
         self.levels = source.levels if isinstance(source, Labelled) else None
         with self._reading():
@@ -135,10 +139,10 @@ class Layer:
 
 
 def open_layers(
-    fitted: Fitted, given: Any, codes: Any, interval: Any, stack: ExitStack
+    fitted: Fitted, given: Any, codes: Any, interval: Any, mask: Any, from_cells: Collection[str], stack: ExitStack
 ) -> tuple[list[Layer], dict[str, Any]]:
-    """The rasters, open until `stack` closes, and the constants."""
-    legends = _check_names(fitted, given, codes, interval)
+    """The rasters, open until `stack` closes, and the constants. Predictors that come `from_cells` need no layer."""
+    legends = _check_names(fitted, given, codes, interval, from_cells)
     spec, bands, constants = fitted.spec, {}, {}
     for name, value in given.items():
         source = spec.sources.get(name)
@@ -147,8 +151,13 @@ def open_layers(
             constants[name] = _constant(name, value, levels, legends.get(name, {}))
         else:
             bands[name] = open_band(name, value, stack)
+    if mask is not None:
+        bands[MASK] = open_band(MASK, mask, stack)
     if not bands:
-        raise OptionError("Every layer is a constant, so there is no grid to map. Give at least one as a raster file.")
+        raise OptionError(
+            "Every layer is a constant, so there is no grid to map. Give at least one as a raster file, or any raster "
+            f"of the region in {keyword('mask')}."
+        )
     first, *others = rasters = [Layer(fitted, name, bands, legends.get(name)) for name in bands]
     for layer in others:
         if difference := layer.grid.difference_from(first.grid):
@@ -170,7 +179,9 @@ def _known_labels(spec: DesignSpec, name: str) -> tuple[str, ...] | None:
     return None
 
 
-def _check_names(fitted: Fitted, given: Any, codes: Any, interval: Any) -> dict[str, dict[str, str]]:
+def _check_names(
+    fitted: Fitted, given: Any, codes: Any, interval: Any, from_cells: Collection[str]
+) -> dict[str, dict[str, str]]:
     """Check that the layers are those that the model reads, and return each legend from code to label."""
     codes = {} if codes is None else codes
     if not isinstance(given, Mapping):
@@ -185,7 +196,7 @@ def _check_names(fitted: Fitted, given: Any, codes: Any, interval: Any) -> dict[
                 f"The model has no predictor {quoted(name)}.{suggestion(str(name), allowed)} "
                 f"It takes layers for {listing(allowed, most=15) or 'nothing'}."
             )
-    if absent := [name for name in needed if name not in given]:
+    if absent := [name for name in needed if name not in given and name not in from_cells]:
         raise OptionError(f"There is no layer for {listing(map(quoted, absent))}. Give each a raster or a constant.")
     return {name: {label(code): label(text) for code, text in legend.items()} for name, legend in codes.items()}
 

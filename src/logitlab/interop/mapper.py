@@ -12,6 +12,7 @@ import pandas as pd
 from logitlab.analysis.engine.answers import each_row
 from logitlab.analysis.engine.scenario import given_rows
 from logitlab.errors import DataError
+from logitlab.interop.coordinates import CellCoordinates
 from logitlab.interop.grid import Grid
 from logitlab.interop.layers import Layer
 from logitlab.models.fitted import Fitted
@@ -39,6 +40,7 @@ class Mapper:
     target: str
     interval: str | float | None
     level: float | None
+    coordinates: CellCoordinates | None
 
     @property
     def bands(self) -> tuple[str, ...]:
@@ -80,6 +82,9 @@ class Mapper:
                 layer.name: _column(layer, values[cells], mask[cells] if layer.name in groups else None)
                 for layer, values, mask in zip(self.rasters, stored, masks, strict=True)
             }
+            if self.coordinates is not None:
+                row, column = np.divmod(np.arange(len(valid))[cells], window.width)
+                columns |= self.coordinates.at(row + window.row_off, column + window.col_off)
             return pd.DataFrame(columns | self.constants, copy=False)
 
         def part(start: int) -> Floats:
@@ -115,7 +120,7 @@ class Mapper:
         place = ""
         if len(error.rows):
             row, column = np.add(divmod(cells[error.rows[0]], window.width), (window.row_off, window.col_off))
-            x, y = self.grid.centre_of(row, column)
+            x, y = self.grid.centres_of(row, column)
             place = f"the cell at x = {x:.10g}, y = {y:.10g} (row {row + 1}, column {column + 1})"
         titles = [layer.title for layer in self.rasters if layer.name in error.columns] or [self.rasters[0].title]
         about_cells = error.message.with_rows_named(place, "such cells (as no-data)")

@@ -19,7 +19,8 @@ from logitlab.arguments import name_or_number, require_extra, require_fraction
 from logitlab.design.sets import needs_probabilities
 from logitlab.errors import Note, OptionError, warned
 from logitlab.files import PathLike, as_path, writing
-from logitlab.interop.layers import Layer, open_layers
+from logitlab.interop.coordinates import CellCoordinates, coordinate_names
+from logitlab.interop.layers import open_layers
 from logitlab.interop.mapper import TILE, Mapper
 from logitlab.interop.relative_map import RelativeMapper
 from logitlab.numerics.runtime.progress import progress
@@ -51,6 +52,8 @@ def predict_raster(
     path: PathLike,
     *,
     codes: Mapping[str, Mapping[Any, str]] | None = None,
+    coordinates: tuple[str, str] | None = None,
+    mask: Any = None,
     target: str | None = None,
     interval: str | float | None = None,
     level: float | None = 0.95,
@@ -69,6 +72,11 @@ def predict_raster(
     codes : dict, optional
         For a layer of classes, the level that each code stands for: `{"soil": {1: "clay", 2: "sand"}}`. By default
         the names that the file gives its classes are used.
+    coordinates : (str, str), optional
+        The two predictors that get each cell's x and y. By default those of a smooth such as `s(x, y)`, if neither has
+        a layer.
+    mask : path, optional
+        A raster whose no-data cells are left empty. It gives the grid where no predictor has a raster.
     target, interval
         As in `Fit.predict`. `interval` may name a layer.
     level : float or None
@@ -100,8 +108,10 @@ def predict_raster(
         stack.enter_context(rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES))
         for harmless in (rasterio.errors.NotGeoreferencedWarning, rasterio.errors.NodataShadowWarning):
             stack.enter_context(warnings.catch_warnings(action="ignore", category=harmless))
-        rasters, constants = open_layers(fitted, layers, codes, interval, stack)
-        mapper = (RelativeMapper if is_relative else Mapper)(fitted, rasters, constants, target, interval, level)
+        names = coordinate_names(fitted.spec, layers if isinstance(layers, Mapping) else (), coordinates)
+        rasters, constants = open_layers(fitted, layers, codes, interval, mask, names or (), stack)
+        cells = None if names is None else CellCoordinates.of(fitted.spec, names, rasters[0].grid)
+        mapper = (RelativeMapper if is_relative else Mapper)(fitted, rasters, constants, target, interval, level, cells)
         with writing(path, [fitted.source, *(file for layer in rasters for file in layer.band.dataset.files)]) as draft:
             draft.touch()  # Fails with the system's own reason, where GDAL would name the draft.
             result = _write(mapper, draft, str(path))
@@ -153,7 +163,7 @@ def _write(mapper: Mapper, draft: Path, path: str) -> Map:
         preview,
         tuple(np.multiply(grid.transform[:6], (step, step, 1) * 2).tolist()),
         grid.axis_names,
-        notes=_notes(mapper.rasters, predicted, extrapolated),
+        notes=_notes(mapper, predicted, extrapolated),
     )
 
 
@@ -173,8 +183,9 @@ def _check_whole(draft: Path) -> None:
                     raise OSError("the file was cut short")
 
 
-def _notes(rasters: list[Layer], predicted: int, extrapolated: int) -> tuple[Note, ...]:
-    notes = [note for layer in rasters for note in layer.notes]
+def _notes(mapper: Mapper, predicted: int, extrapolated: int) -> tuple[Note, ...]:
+    notes = [note for layer in mapper.rasters for note in layer.notes]
+    notes += () if mapper.coordinates is None else mapper.coordinates.notes
     if not predicted:
         text = "No cell has a value in every layer, so the map is empty. Check the layers' no-data values."
         notes.append(Note(text, "empty_map", doubt=True))

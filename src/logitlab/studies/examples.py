@@ -232,7 +232,49 @@ def _steps(random: _Random) -> pd.DataFrame:
     return pd.DataFrame({name: np.broadcast_to(values, shape).ravel() for name, values in columns.items()})
 
 
+def _field(random: _Random, x: Floats, y: Floats, wavelength: float) -> Floats:
+    """A smooth random surface with a variance of 1, as a sum of waves."""
+    waves = 40
+    along_x, along_y = random.normal(0, 2 * np.pi / wavelength, (2, waves, 1))
+    return np.asarray(
+        np.cos(along_x * x + along_y * y + random.uniform(0, 2 * np.pi, (waves, 1))).sum(0) * np.sqrt(2 / waves)
+    )
+
+
+def _landscape(random: _Random) -> pd.DataFrame:
+    """One row for each 200 m cell of 20 × 16 km, from the north-west corner. `chance` is the truth about an orchid.
+
+    It likes middle heights and north slopes, and is indifferent to the canopy. It also follows something unmeasured.
+    """
+    x, y = (axis.ravel() for axis in np.meshgrid(np.arange(100, 20_000, 200), np.arange(15_900, 0, -200)))
+    elevation = 900 + 170 * _field(random, x, y, 16_000) + 140 * _field(random, x, y, 3500)
+    southward, eastward = np.gradient(elevation.reshape(80, 100))
+    aspect = np.arctan2(-eastward, southward).ravel()
+    canopy = 100 / (1 + np.exp(-_field(random, x, y, 3000)))
+    log_odds = 0.3 - ((elevation - 900) / 190) ** 2 + 0.9 * np.cos(aspect) + 1.3 * _field(random, x, y, 17_000)
+    return pd.DataFrame(
+        {
+            "x": x + 500_000,
+            "y": y + 5_100_000,
+            "elevation": elevation.round(),
+            "aspect": np.degrees(aspect).round() % 360,
+            "canopy": canopy.round(),
+            "chance": (1 / (1 + np.exp(-log_odds))).round(4),
+        }
+    )
+
+
+def _orchids(random: _Random) -> pd.DataFrame:
+    """Was the orchid `present` in 900 cells of that landscape? Nobody went to its north-east corner."""
+    cells = _landscape(random)
+    visited = cells[(cells["x"] < 513_000) | (cells["y"] < 5_110_000)]
+    plots = visited.iloc[np.sort(random.permutation(len(visited))[:900])].reset_index(drop=True)
+    return plots.drop(columns="chance").assign(present=random.binomial(1, plots["chance"]))
+
+
 _EXAMPLES = {
+    "landscape": _landscape,
+    "orchids": _orchids,
     "sightability": _sightability,
     "survey": _survey,
     "strata": _strata,
@@ -259,6 +301,7 @@ def example(name: str) -> pd.DataFrame:
         trees with one row a census, and "nests" visits to nests. "growth" has bacterial growth in a factorial design,
         "germination" seeds of three species under four treatments, "quadrats" moss cover, and "steps" the places that
         deer chose among those within reach.
+        "landscape" has every cell of a region, and "orchids" a survey of some of them.
 
     Examples
     --------

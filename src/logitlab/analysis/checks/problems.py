@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator, Mapping
 
+import numpy as np
 import pandas as pd
 
 from logitlab.analysis.checks.catalogue import TITLES
 from logitlab.analysis.checks.fit_tests import Test
 from logitlab.analysis.checks.terms import inflation_among_predictors
+from logitlab.analysis.space.autocorrelation import Spatial
+from logitlab.design.syntax import Name
 from logitlab.errors import Note
 from logitlab.messages import keyword
 from logitlab.models.fitted import Fitted
-from logitlab.wording import counted, listing, one_line, plural
+from logitlab.wording import counted, listing, one_line, plural, quoted
 
 # If the model is right, these add up to a 10% probability that any test reports a problem.
 ALARM = {
@@ -21,6 +24,14 @@ ALARM = {
     "lack of fit": 0.025,
     "residuals": 0.01,
 }
+# The same for the two tests that only some fits have.
+SPATIAL_ALARM = _SMALL_K_ALARM = 0.01
+# The share of a smooth that other terms may explain. It matches the limit on the VIF.
+_HIGH_CONCURVITY = 0.9
+# The default k of a curve, and the least.
+_USUAL_K, _LEAST_K = 10, 3
+# A suggested surface gets one function for this many places, between the two limits.
+_PLACES_A_FUNCTION, _SURFACE_K = 5, (5, 100)
 # Peduzzi et al. (1996).
 EVENTS_PER_COEFFICIENT = 10
 _HIGH_VIF = 10
@@ -63,18 +74,24 @@ def p_words(value: float) -> str:
 
 
 def find_problems(
-    fitted: Fitted, tests: Mapping[str, Test], curvature: pd.DataFrame, suspects: pd.DataFrame
+    fitted: Fitted,
+    tests: Mapping[str, Test],
+    curvature: pd.DataFrame,
+    suspects: pd.DataFrame,
+    smooths: pd.DataFrame,
+    spatial: Spatial | None,
 ) -> list[CheckProblem]:
     """A wrong row or shape biases the estimates, and can look like overdispersion, so those come first.
 
     The general tests are reported only if nothing more particular explains them.
     """
-    found = sorted([*_outliers(suspects), *curves(fitted, curvature)], key=lambda problem: problem.p or 0.0)
+    found = [*_outliers(suspects), *curves(fitted, curvature), *_small_k(smooths), *_autocorrelation(fitted, spatial)]
+    found.sort(key=lambda problem: problem.p or 0.0)
     if not fitted.options.roles.quasi and fitted.options.robust is None and not fitted.options.roles.cluster:
         found += _overdispersion(fitted, tests["overdispersion"])
         found += _underdispersion(tests["underdispersion"])
     found = found or list(_lack_of_fit(tests)) or list(_odd_residuals(tests["envelope"]))
-    return [*found, *_too_few_events(fitted), *collinear(fitted)]
+    return [*found, *_too_few_events(fitted), *collinear(fitted), *_duplicated(smooths)]
 
 
 def _outliers(suspects: pd.DataFrame) -> Iterator[CheckProblem]:
@@ -97,9 +114,69 @@ def curves(fitted: Fitted, curvature: pd.DataFrame) -> Iterator[CheckProblem]:
             yield CheckProblem(
                 "curvature",
                 f"The effect of {term} is curved, and the model has it straight ({p_words(p)}).",
-                f'Add its square: "{one_line(fitted.spec.text)} + I({term}^2)"; or use ns({term}, 3).',
+                f'Add its square: "{one_line(fitted.spec.text)} + I({term}^2)"; or use {_any_curve(fitted, str(term))}.',
                 float(p * len(curvature)),
             )
+
+
+def _any_curve(fitted: Fitted, term: str) -> str:
+    """A smooth that these data can bear, if the fit's options allow smooths."""
+    options = fitted.options
+    suits_method = fitted.method.with_smooths or fitted.method.plain_likelihood
+    if not suits_method or options.robust or options.roles.advance or fitted.spec.formula.strata:
+        return f"ns({term}, 3)"
+    node = next(node for node in fitted.spec.formula.variables if node.label == term)
+    distinct = len(pd.DataFrame(fitted.used_columns(node.columns).columns).drop_duplicates())
+    smooth = f"s({term})" if distinct >= _USUAL_K else f"s({term}, k = {max(distinct, _LEAST_K)})"
+    return f"{smooth} in its place, for a curve of any shape"
+
+
+def _small_k(smooths: pd.DataFrame) -> Iterator[CheckProblem]:
+    for term, row in smooths[smooths["p"] * len(smooths) < _SMALL_K_ALARM].iterrows():
+        yield CheckProblem(
+            "k too small",
+            f"k is too small in {term}: with more basis functions its edf goes from {row['edf']:.1f} to "
+            f"{row['larger_edf']:.1f}, and it fits better ({p_words(row['p'])}).",
+            f"Write {row['larger']} in its place, and check again.",
+            float(row["p"] * len(smooths)),
+        )
+
+
+def _duplicated(smooths: pd.DataFrame) -> Iterator[CheckProblem]:
+    """Two smooths that duplicate each other are one problem."""
+    named = set()
+    high = smooths[smooths["concurvity"] > _HIGH_CONCURVITY]
+    for term, row in high.sort_values("concurvity", ascending=False).iterrows():
+        if (pair := frozenset([term, row["duplicated_by"]])) not in named:
+            named.add(pair)
+            yield CheckProblem(
+                "concurvity",
+                f"The other terms, chiefly {row['duplicated_by']}, duplicate {row['concurvity']:.0%} of {term} "
+                "(concurvity), so its shape and its test are unreliable. Predictions are not harmed.",
+                "Remove one of the two, or do not interpret either by itself.",
+            )
+
+
+def _autocorrelation(fitted: Fitted, spatial: Spatial | None) -> Iterator[CheckProblem]:
+    if spatial is None or spatial.p is None or spatial.p > SPATIAL_ALARM:
+        return
+    x, y = spatial.coordinates
+    surfaces = [term.label for term in fitted.spec.formula.smooths if {x, y} <= set(term.columns)]
+    if surfaces:
+        remedy = f"Raise k in {surfaces[0]}, or add a group term for places that lie together."
+    else:
+        size = min(max(len(spatial.places) // _PLACES_A_FUNCTION, _SURFACE_K[0]), _SURFACE_K[1])
+        on_earth = ", degrees = TRUE" if spatial.degrees else ""
+        surface = f"s({Name(0, x).label}, {Name(0, y).label}, k = {size}{on_earth})"
+        remedy = f'Add the missing predictor, or a smooth of the place: "{one_line(fitted.spec.text)} + {surface}".'
+    blocks = f"{quoted(x)}, {quoted(y)}, {spatial.block_size:.15g}{', degrees=True' if spatial.degrees else ''}"
+    yield CheckProblem(
+        "spatial autocorrelation",
+        f"Neighbouring places have similar residuals (spatial autocorrelation, Moran's I = {spatial.statistic:.2f}, "
+        f"{p_words(spatial.p)}), so the limits are too narrow and random folds flatter the model.",
+        f"{remedy} Validate with ll.spatial_blocks({blocks}).",
+        spatial.p,
+    )
 
 
 def _overdispersion(fitted: Fitted, test: Test) -> Iterator[CheckProblem]:
@@ -180,7 +257,8 @@ def _odd_residuals(test: Test) -> Iterator[CheckProblem]:
 
 
 def _too_few_events(fitted: Fitted) -> Iterator[CheckProblem]:
-    figures, slopes = fitted.statistics, round(fitted.estimate.effective_coefficients) - fitted.sample.first_slope
+    """A coefficient that a smooth's penalty shrinks does not count."""
+    figures, slopes = fitted.statistics, int(np.sum(~fitted.sample.penalized)) - fitted.sample.first_slope
     rarer = min(figures.events, figures.trials - figures.events)
     remedy = f'Use fewer terms, or method="{"bayes" if fitted.estimate.groups else "firth"}".'
     if rarer < EVENTS_PER_COEFFICIENT * slopes and not _has_no_trials(fitted) and not fitted.method.shrinks:
@@ -189,7 +267,7 @@ def _too_few_events(fitted: Fitted) -> Iterator[CheckProblem]:
             f"There are only {counted(round(rarer), 'event' if rarer == figures.events else 'non-event')} for "
             f"{counted(slopes, 'coefficient')}, under {EVENTS_PER_COEFFICIENT} each, so estimates tend to be too "
             "large.",
-            "Use fewer terms." if fitted.family.has_parameters else remedy,
+            "Use fewer terms." if fitted.family.has_parameters or fitted.spec.smooths else remedy,
         )
 
 

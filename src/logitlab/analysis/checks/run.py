@@ -20,8 +20,10 @@ from logitlab.analysis.checks.problems import (
 )
 from logitlab.analysis.checks.residuals import Observed, Panels, panels_of
 from logitlab.analysis.checks.simulation import MOST_GROUPED_ROWS, Reference, most_rows_refitted, simulate_reference
+from logitlab.analysis.checks.smooths import smooth_checks
 from logitlab.analysis.posterior.predictive import predictive_check
 from logitlab.analysis.result import Result
+from logitlab.analysis.space.autocorrelation import Spatial, autocorrelation, coordinates_of
 from logitlab.arguments import require_count
 from logitlab.design.sample import Sample
 from logitlab.errors import LogitlabError, Note
@@ -43,7 +45,8 @@ class Check(Result):
 
     `pearson` and `deviance` are over covariate patterns. `dispersion` is Pearson's statistic over its degrees of
     freedom, for counts. `envelope` tests the half-normal plot. `predictive` is a Bayesian fit's posterior predictive
-    check.
+    check. `smooths` says of each smooth whether its `k` is enough, and how far other terms duplicate it. `spatial` is
+    there if coordinates were given.
     """
 
     problems: list[CheckProblem]
@@ -58,6 +61,8 @@ class Check(Result):
     envelope: Test
     dispersion: float | None
     curvature: pd.DataFrame
+    smooths: pd.DataFrame
+    spatial: Spatial | None
     vif: pd.DataFrame
     influential: pd.DataFrame
     binned: pd.DataFrame
@@ -75,6 +80,8 @@ def check(
     seed: int | None = None,
     replicates: int | None = None,
     executor: Executor | None = None,
+    coordinates: tuple[str, str] | None = None,
+    degrees: bool | None = None,
 ) -> Check:
     bins, seed, sample = require_count("groups", groups, 3, 1000), read_seed(seed), fitted.sample
     if replicates is None:
@@ -82,7 +89,10 @@ def check(
     count = require_count("replicates", replicates, 19, MOST_REPLICATES)
     followed = follows_individuals(sample, fitted.has_note(SPANS))
     observed = Observed.of(fitted, sample, fitted.estimate)
+    places = coordinates_of(fitted, coordinates, degrees)
+    spatial = None if places is None else autocorrelation(fitted, observed, followed, places, count, seed, executor)
     part, notes = _affordable_part(fitted)
+    notes += () if spatial is None else spatial.notes
     in_part = observed if part is fitted else Observed.of(part, part.sample, part.estimate)
     reference = simulate_reference(part, in_part, followed, bins, count, seed, executor)
     is_bayesian = POSTERIOR_PREDICTIVE.applies(fitted)
@@ -98,13 +108,17 @@ def check(
     figures, slopes = fitted.statistics, round(fitted.estimate.effective_coefficients) - sample.first_slope
     has_events = slopes > 0 and not fitted.family.continuous
     cooks = None if sample.groups else observed.influence(fitted.estimate.dispersion)["cooks_distance"]
-    problems = find_problems(fitted, every_test, curvature, influential)
+    dispersion = spread.statistic / spread.df if spread.statistic is not None and spread.df else None
+    smooths = smooth_checks(fitted, observed, dispersion if overdispersed and dispersion else 1.0)
+    problems = find_problems(fitted, every_test, curvature, influential, smooths, spatial)
     return Check(
         problems=problems,
         table=_table(every_test),
         **tests,
-        dispersion=spread.statistic / spread.df if spread.statistic is not None and spread.df else None,
+        dispersion=dispersion,
         curvature=curvature,
+        smooths=smooths,
+        spatial=spatial,
         vif=inflation,
         influential=influential,
         binned=fit_tests.binned_residuals(units, fitted.estimate.dispersion),

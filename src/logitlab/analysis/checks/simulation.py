@@ -148,7 +148,7 @@ def simulate_reference(
     sample = fitted.sample
     if not fitted.method.refits_quickly or sample.clusters is not None:
         return None
-    if not fitted.family.continuous and not _has_whole_trials(sample):
+    if not fitted.family.continuous and not has_whole_trials(sample):
         return None
     if followed and not sample.groups:
         return None
@@ -169,7 +169,7 @@ def simulate_reference(
     return Reference(reader.read(observed, True), simulated, replicates - len(simulated), refitting, quantiles)
 
 
-def _has_whole_trials(sample: Sample) -> bool:
+def has_whole_trials(sample: Sample) -> bool:
     """A proportion of one trial has none."""
     counts = sample.trials if sample.trials.max() > 1 else np.append(sample.trials, sample.events)
     return bool(np.abs(counts - np.rint(counts)).max() < 1e-9)

@@ -111,17 +111,20 @@ def _by_score(observed: Observed, statistic: float, scaled: bool) -> tuple[float
 
 def inflation(fitted: Fitted) -> pd.DataFrame:
     """Fox and Monette's (1992) generalized VIF of each term, from the coefficients' correlations."""
-    return _inflation(fitted, {term.label: fitted.spec.columns_of(term) for term in fitted.spec.terms})
+    return _inflation(
+        fitted, {term.label: fitted.spec.columns_of(term) for term in fitted.spec.terms if term.smooth is None}
+    )
 
 
 def inflation_among_predictors(fitted: Fitted) -> pd.DataFrame:
     """The same without interactions and powers, and with the terms of one predictor under the first of them.
 
-    A term is bound to be collinear with its own square or interaction, and no harm comes of that.
+    A term is bound to be collinear with its own square or interaction, and no harm comes of that. Smooths have a check
+    of their own.
     """
     spec, blocks = fitted.spec, defaultdict[tuple[str, ...], list[Term]](list)
     for term in spec.live_terms:
-        if not any(term.needs(other) for other in spec.live_terms):
+        if term.smooth is None and not any(term.needs(other) for other in spec.live_terms):
             blocks[term.columns].append(term)
     columns = {terms[0].label: np.concatenate([spec.columns_of(term) for term in terms]) for terms in blocks.values()}
     return _inflation(fitted, columns)

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from logitlab.analysis.scoring.boyce import boyce_index
 from logitlab.analysis.scoring.scored import Scored, average_precision, classify
 from logitlab.design.columns import Factor
 from logitlab.models.population import ClassWeights
@@ -30,18 +31,19 @@ def measures_of(scored: Scored, threshold: Floats | float) -> dict[str, float]:
         return float((np.einsum("i,i", events, for_events) + np.einsum("i,i", others, for_others)) / total)
 
     complement = 1 - probability
-    log_probability, log_complement = np.log(probability), np.log(complement)
     predicted = mean(probability, probability)
-    auc = precision = intercept = slope = np.nan
+    auc = precision = boyce = intercept = slope = np.nan
     if 0 < observed < total:
         auc, precision = scored.ranking.area()[0], average_precision(scored.tally)
-        intercept, slope = _calibration_line(log_probability - log_complement, events, events + others)
+        boyce = boyce_index(scored.tally)
+        intercept, slope = _calibration_line(np.log(probability / complement), events, events + others)
     return (
         {
             "auc": auc,
             "average_precision": precision,
+            "boyce": boyce,
             "brier": mean(complement**2, probability**2),
-            "log_loss": -mean(log_probability, log_complement),
+            "log_loss": log_loss(scored),
             "calibration_intercept": intercept,
             "calibration_slope": slope,
             "observed": observed / total,
@@ -52,6 +54,13 @@ def measures_of(scored: Scored, threshold: Floats | float) -> dict[str, float]:
         | _errors_of_shares(scored)
         | classify(scored, threshold)
     )
+
+
+def log_loss(scored: Scored) -> float:
+    """The mean over the trials of minus the log of the probability that was given to their outcome."""
+    probability, (events, others) = scored.scores.clip(_NEAREST, 1 - _NEAREST), scored.counts
+    total = np.einsum("i,i", events, np.log(probability)) + np.einsum("i,i", others, np.log(1 - probability))
+    return float(-total / (events.sum() + others.sum()))
 
 
 def _errors_of_shares(scored: Scored) -> dict[str, float]:

@@ -1,7 +1,7 @@
 """The ways to hold rows out."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, ClassVar
@@ -9,8 +9,9 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from logitlab.arguments import require_count
-from logitlab.design.columns import read_column, read_labels
+from logitlab.analysis.space.coordinates import read_coordinates
+from logitlab.arguments import require_count, require_flag
+from logitlab.design.columns import read_labels
 from logitlab.design.conditions import rows_where
 from logitlab.design.sample import Sample
 from logitlab.errors import DataError, OptionError
@@ -144,9 +145,10 @@ class Blocks(Scheme):
     columns: tuple[str, ...]
     k: int | None = None
     size: float | None = None
+    degrees: bool = False
 
     def splits(self, sample: Sample, frame: pd.DataFrame, random: np.random.Generator) -> Iterator[Split]:
-        cells = pd.DataFrame({name: self._cells(frame, name, sample.table_rows) for name in self.columns})
+        cells = pd.DataFrame(dict(zip(self.columns, self._cells(frame, sample.table_rows), strict=True)))
         if len(gaps := np.flatnonzero(cells.isna().any(axis=1))):
             raise DataError(
                 f"{' or '.join(self.columns)} is missing in {ROWS}. Fill it in.",
@@ -168,17 +170,15 @@ class Blocks(Scheme):
         dealt = _dealt(np.asarray(events / trials, dtype=np.float64), k, random)
         return _whole_rows(sample, dealt[blocks], [str(fold + 1) for fold in range(k)], count / k)
 
-    def _cells(self, frame: pd.DataFrame, name: str, rows: Ints) -> Any:
-        if self.size is None:
-            labels = read_labels(frame, name)
-            return pd.Categorical.from_codes(labels.codes[rows], labels.levels)
-        values = np.asarray(read_column(frame, name, numeric=True))[rows]
-        values[~np.isfinite(values)] = np.nan
-        return np.floor((values - np.fmin.reduce(values)) / self.size)
+    def _cells(self, frame: pd.DataFrame, rows: Ints) -> Sequence[Any]:
+        if self.size is not None:
+            return read_coordinates(frame, rows, (self.columns[0], self.columns[1]), self.degrees).squares(self.size)
+        labels = (read_labels(frame, name) for name in self.columns)
+        return [pd.Categorical.from_codes(own.codes[rows], own.levels) for own in labels]
 
     def words(self, splits: int) -> str:
         what = f"levels of {':'.join(self.columns)}" if self.size is None else f"squares of side {self.size:g}"
-        return f"{splits} folds of whole {what}"
+        return f"{splits} folds of whole {what}{' km' if self.degrees else ''}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -233,8 +233,10 @@ def blocks(column: str, k: int | None = None) -> Scheme:
     return Blocks(_names(column), None if k is None else require_count("k", k, 2, MOST_SPLITS))
 
 
-def spatial_blocks(x: str, y: str, size: float, k: int | None = None) -> Scheme:
+def spatial_blocks(x: str, y: str, size: float, k: int | None = None, *, degrees: bool = False) -> Scheme:
     """Like `blocks`, for the squares of a grid whose side is `size`, in the units of the coordinates.
+
+    With `degrees=True`, `x` and `y` are longitude and latitude, and `size` is in km.
 
     Examples
     --------
@@ -244,7 +246,12 @@ def spatial_blocks(x: str, y: str, size: float, k: int | None = None) -> Scheme:
     """
     if not isinstance(size, Real) or not 0 < size < np.inf:
         raise OptionError(f"size must be a positive number, the side of a block in the units of {x} and {y}.")
-    return Blocks(_names(x, y), None if k is None else require_count("k", k, 2, MOST_SPLITS), float(size))
+    return Blocks(
+        _names(x, y),
+        None if k is None else require_count("k", k, 2, MOST_SPLITS),
+        float(size),
+        require_flag("degrees", degrees),
+    )
 
 
 def _names(*columns: str) -> tuple[str, ...]:

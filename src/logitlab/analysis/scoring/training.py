@@ -12,7 +12,7 @@ from logitlab.analysis.scoring.scored import Scored, score
 from logitlab.design.expressions import Evaluator
 from logitlab.design.sample import Sample
 from logitlab.design.smooths.calls import is_smooth
-from logitlab.design.spec import Rows, build, keep_rows
+from logitlab.design.spec import DesignSpec, Rows, build, keep_rows
 from logitlab.errors import DataError, LogitlabError
 from logitlab.models.estimate import Estimate
 from logitlab.models.fitted import Fitted
@@ -32,12 +32,17 @@ _IN_SPAN = 1e-10
 
 
 class Trained(NamedTuple):
-    """A fit to the training rows, and all rows in its columns. It has no answer for the `unseen` ones."""
+    """A fit to the training rows, and all rows in its columns. It has no answer for the `unseen` ones.
+
+    `spec` builds those columns from other rows. If some could not be estimated, the fit has only the `kept` ones.
+    """
 
     model: Fitted
     sample: Sample
     weights: ClassWeights
+    spec: DesignSpec
     unseen: Mask | None = None
+    kept: Ints | None = None
 
     def scorable(self, rows: Ints, copies: Floats) -> tuple[Ints, Floats]:
         if self.unseen is None:
@@ -68,9 +73,9 @@ class Trainer:
         """The fit to each row as often as `training` says, or a few words on why there is none."""
         fitted, weights = self.fitted, self.fitted.population.class_weights(self.sample)
         try:
-            sample = self._relearned(training)
+            spec, sample = self._relearned(training)
             if (estimate := self._in_place(training)) is not None:
-                return Trained(replace(fitted, estimate=estimate), sample, weights)
+                return Trained(replace(fitted, estimate=estimate), sample, weights, spec)
             part = with_frequencies(sample, training)
             if not part.has_both_outcomes:
                 return "left one class to fit"
@@ -81,17 +86,17 @@ class Trainer:
             return failure_of(error)
         model = replace(fitted, estimate=estimate)
         if len(kept) == sample.design.width:
-            return Trained(model, sample, weights)
-        return Trained(model, sample.select(kept), weights, _unseen(sample, training, len(kept)))
+            return Trained(model, sample, weights, spec)
+        return Trained(model, sample.select(kept), weights, spec, _unseen(sample, training, len(kept)), kept)
 
     @cached_property
     def _basis(self) -> Basis:
         return find_basis(self.sample.design, self.sample.intercept)
 
-    def _relearned(self, training: Floats) -> Sample:
+    def _relearned(self, training: Floats) -> tuple[DesignSpec, Sample]:
         """All rows, with the centres and knots of the training rows."""
         if self.rows is None:
-            return self.sample
+            return self.fitted.spec, self.sample
         spec, own = self.fitted.spec, keep_rows(self.rows, training > 0)
         weights = training[training > 0]
         learner = Evaluator(
@@ -107,7 +112,7 @@ class Trainer:
         built = build(spec, self.rows)
         pairs = zip(self.sample.groups, built.groups, strict=True)
         groups = tuple(replace(old, effects=new.effects) for old, new in pairs)
-        return replace(self.sample, design=built.design, offset=built.offset, groups=groups, smooths=spec.smooths)
+        return spec, replace(self.sample, design=built.design, offset=built.offset, groups=groups, smooths=spec.smooths)
 
     def _in_place(self, training: Floats) -> Estimate | None:
         """A large plain fit on the rows where they lie, the held-out ones weighing nothing. None if in any doubt."""

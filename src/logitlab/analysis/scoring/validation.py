@@ -38,6 +38,7 @@ _SHOWN = (
     "mae",
     "auc",
     "average_precision",
+    "boyce",
     "brier",
     "log_loss",
     "calibration_intercept",
@@ -45,6 +46,9 @@ _SHOWN = (
     "bias",
 )
 _SHOWN_AT_THRESHOLD = ("sensitivity", "specificity", "precision", "f1", "correct", "kappa", "tss")
+SPLIT_GROUPS = Note(
+    "These folds split groups, which flatters the model. ll.blocks() keeps them whole.", "split_groups", doubt=True
+)
 _SCORED, _ONE_CLASS, _UNSEEN = "scored", "holds one class", "held only unseen levels"
 
 
@@ -96,13 +100,8 @@ def validate(
     fitted: Fitted, scheme: Scheme | None, seed: int | None, threshold: Any = 0.5, executor: Executor | None = None
 ) -> Validation:
     sample, seed, rule = fitted.sample, read_seed(seed), read_threshold(threshold)
-    scheme = default_scheme(fitted) if scheme is None else scheme
-    if not isinstance(scheme, Scheme):
-        raise OptionError("scheme= takes ll.folds(), ll.blocks(), ll.spatial_blocks(), ll.holdout() or ll.bootstrap().")
     random, trainer = np.random.default_rng(seed), Trainer.of(fitted, seed)
-    given, rows = fitted.places_in_given()
-    with given.numbering_rows():  # A mask or positions refer to the user's whole table.
-        splits = list(scheme.splits(replace(sample, positions=rows), given.frame, random))
+    scheme, splits = splits_of(fitted, scheme, random)
     done = run_jobs(_run_fold, trainer, _fold_jobs(splits, sample, rule), title="Validating", executor=executor)
     table = pd.DataFrame([fold.measures for fold in done], pd.Index([split.name for split in splits], name="fold"))
     failures = table["status"][~table["status"].isin([_SCORED, _ONE_CLASS])]
@@ -147,6 +146,16 @@ def validate(
         per_unit=Scored.joined(per_unit) if per_unit else None,
         notes=tuple(notes),
     )
+
+
+def splits_of(fitted: Fitted, scheme: Scheme | None, random: np.random.Generator) -> tuple[Scheme, list[Split]]:
+    """The scheme, or the default one, and the sets of rows that it holds out."""
+    scheme = default_scheme(fitted) if scheme is None else scheme
+    if not isinstance(scheme, Scheme):
+        raise OptionError("scheme= takes ll.folds(), ll.blocks(), ll.spatial_blocks(), ll.holdout() or ll.bootstrap().")
+    given, rows = fitted.places_in_given()
+    with given.numbering_rows():  # A mask or positions refer to the user's whole table.
+        return scheme, list(scheme.splits(replace(fitted.sample, positions=rows), given.frame, random))
 
 
 def default_scheme(fitted: Fitted) -> Scheme:
@@ -281,6 +290,5 @@ def _notes(fitted: Fitted, scheme: Scheme, table: pd.DataFrame, failures: pd.Ser
             Note("Held-out rows get the population-average prediction, as rows of a new group would.", "target")
         )
     if fitted.has_dependent_rows and scheme.splits_groups:
-        text = "These folds split groups, which flatters the model. ll.blocks() keeps them whole."
-        notes.append(Note(text, "split_groups", doubt=True))
+        notes.append(SPLIT_GROUPS)
     return notes

@@ -9,6 +9,7 @@ import numpy as np
 from logitlab.design.functions import items_of
 from logitlab.design.smooths import splines, thin_plate
 from logitlab.design.smooths.smooth import Functions, Smooth
+from logitlab.design.smooths.support import Support
 from logitlab.design.syntax import Call
 from logitlab.errors import DataError, FormulaError
 from logitlab.numerics.arrays import Floats
@@ -33,7 +34,7 @@ class SmoothCall:
         self._given = {key: [setting(item) for item in items_of(node)] for key, node in call.keywords}
         self._is_surface = not self._is_tensor and len(call.arguments) == 2
         self._bases = self._read_bases()
-        self._sizes, self._period, self._degrees = self._read_sizes(), self._read_period(), self._read_degrees()
+        self.sizes, self._period, self._degrees = self._read_sizes(), self._read_period(), self._read_degrees()
 
     def _require_known_arguments(self) -> None:
         call, keys = self.call, [key for key, _ in self.call.keywords]
@@ -114,10 +115,12 @@ class SmoothCall:
         columns = functions.at(arguments)
         means = columns.mean(axis=1) if weights is None else np.einsum("jn,n->j", columns, weights) / weights.sum()
         columns -= means[:, None]
-        return Smooth(functions, means, np.atleast_2d(penalties)), columns
+        ranges = np.array([(own.min(), own.max()) for own in arguments])
+        support = Support.of(functions.flat(arguments), self._is_surface) if len(arguments) > 1 else None
+        return Smooth(functions, means, np.atleast_2d(penalties), ranges, support), columns
 
     def _curve(self, place: int, x: Floats) -> tuple[splines.Spline, Floats]:
-        basis, size, name = self._bases[place], self._sizes[place], self.call.arguments[place].label
+        basis, size, name = self._bases[place], self.sizes[place], self.call.arguments[place].label
         if basis == "cc" and self._period is not None:
             x = np.append(splines.wrapped(x, *self._period), self._period)
         distinct = splines.distinct_values(x)
@@ -130,7 +133,7 @@ class SmoothCall:
         first, second = arguments
         distinct = np.unique((first % 360 if self._degrees else first) + 1j * second)
         places, pole = np.array([distinct.real, distinct.imag]), None
-        self._require_enough(len(distinct), self._sizes[0], self._least_size("tp"), "places")
+        self._require_enough(len(distinct), self.sizes[0], self._least_size("tp"), "places")
         if self._degrees:
             pole = self._pole(places)
             places = thin_plate.projected(list(places), pole)
@@ -140,7 +143,7 @@ class SmoothCall:
                 "needs places that spread in two directions, and these lie along one line. Use a smooth of one "
                 "predictor, or te() if the two have different units."
             )
-        return thin_plate.thin_plate_surface(places.T, self._sizes[0], pole)
+        return thin_plate.thin_plate_surface(places.T, self.sizes[0], pole)
 
     def _pole(self, places: Floats) -> Floats:
         if np.abs(places[1]).max() > 90:

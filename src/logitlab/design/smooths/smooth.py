@@ -7,7 +7,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from logitlab.numerics.arrays import Floats
+from logitlab.design.smooths.support import Support
+from logitlab.numerics.arrays import Floats, Mask
 
 
 class _Arrays:
@@ -36,6 +37,15 @@ class Functions(_Arrays, ABC):
     def suits(self, arguments: int, width: int) -> bool:
         """Whether these, as read from a file, are `width` functions of so many arguments."""
 
+    @property
+    def in_degrees(self) -> bool:
+        """Whether the arguments are longitude and latitude."""
+        return False
+
+    def flat(self, arguments: Sequence[Floats]) -> Floats:
+        """The arguments as coordinates in which distances are measured, one a row."""
+        return np.array(arguments)
+
 
 @dataclass(frozen=True, eq=False)
 class Smooth(_Arrays):
@@ -43,17 +53,26 @@ class Smooth(_Arrays):
 
     The functions are chosen so that every penalty is diagonal. `penalties` has one row for each smoothing parameter,
     and the roughness of the coefficients b is the sum of that row times b². The columns that no row penalizes come
-    last: they are the smooth's straight part.
+    last: they are the smooth's straight part. `ranges` has the least and the greatest value of each argument, and a
+    surface has a `support`.
     """
 
     functions: Functions
     means: Floats
     penalties: Floats
+    ranges: Floats
+    support: Support | None
 
     def columns(self, arguments: Sequence[Floats]) -> Floats:
         values = self.functions.at(arguments)
         values -= self.means[:, None]
         return values
+
+    def is_far(self, arguments: Sequence[Floats]) -> Mask:
+        """Where a surface has no data near. A curve is judged by its range alone."""
+        if self.support is None:
+            return np.zeros(len(arguments[0]), dtype=bool)
+        return self.support.is_far(self.functions.flat(arguments))
 
     def suits(self, arguments: int) -> bool:
         """Kernels check no bounds, and these arrays may come from a file."""
@@ -62,6 +81,8 @@ class Smooth(_Arrays):
             and np.isfinite(self.means).all()
             and self.penalties.shape[1:] == self.means.shape
             and (self.penalties >= 0).all()
+            and self.ranges.shape == (arguments, 2)
+            and (self.support is None or self.support.suits(arguments))
             and self.functions.suits(arguments, len(self.means))
         )
 

@@ -59,8 +59,15 @@ class ThinPlate(Functions):
         east, north = _projected_slopes(arguments, self.pole, along)
         return np.asarray(by_coordinate(0) * east + by_coordinate(1) * north)
 
+    @property
+    def in_degrees(self) -> bool:
+        return self.pole is not None
+
+    def flat(self, arguments: Sequence[Floats]) -> Floats:
+        return np.array(arguments) if self.pole is None else projected(arguments, self.pole)
+
     def _at_distinct(self, values: Callable[[Floats], Floats], arguments: Sequence[Floats]) -> Floats:
-        first, second = arguments if self.pole is None else projected(arguments, self.pole)
+        first, second = self.flat(arguments)
         codes, distinct = pd.factorize(first + 1j * second, use_na_sentinel=False)
         places = (np.column_stack([distinct.real, distinct.imag]) - self.centre) / self.spread
         out = np.empty((self.weights.shape[1], len(places)))

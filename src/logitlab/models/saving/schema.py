@@ -7,6 +7,7 @@ from logitlab.design.coding import Shape
 from logitlab.design.response import ResponseSpec
 from logitlab.design.smooths.smooth import Smooth
 from logitlab.design.smooths.splines import Spline, Tensor
+from logitlab.design.smooths.support import Support
 from logitlab.design.smooths.thin_plate import ThinPlate
 from logitlab.design.spec import DesignSpec, Labelled, Measured
 from logitlab.design.used_rows import Roles
@@ -59,7 +60,8 @@ _FUNCTIONS = tagged(
     ThinPlate=(ThinPlate, _THIN_PLATE),
     Tensor=(Tensor, record(Tensor, margins=listed(_SPLINE), order=listed(WHOLE))),
 )
-_SMOOTH = record(Smooth, functions=_FUNCTIONS, means=ARRAY, penalties=ARRAY)
+_SUPPORT = record(Support, origin=ARRAY, step=ARRAY, cells=ARRAY, reach=NUMBER)
+_SMOOTH = record(Smooth, functions=_FUNCTIONS, means=ARRAY, penalties=ARRAY, ranges=ARRAY, support=optional(_SUPPORT))
 _DESIGN = record(
     DesignSpec,
     formula=Attribute("text", TEXT),

@@ -10,6 +10,7 @@ from logitlab.analysis.checks.problems import leaves_envelope
 from logitlab.analysis.checks.residuals import Panels, Residuals
 from logitlab.analysis.checks.run import Check
 from logitlab.errors import NotApplicableError
+from logitlab.messages import keyword
 from logitlab.present.style import BAND, BLUE, GREY, INK, RED, add_legend, draw, name_axes, panels, picture
 
 
@@ -128,3 +129,15 @@ def _predictive(result: Check, ax: Any) -> Figure:
     if result.predictive is None:
         raise NotApplicableError('A posterior predictive check is of a Bayesian fit. Fit with method="bayes".')
     return draw(result.predictive, None, ax)
+
+
+def _in_space(kind: str) -> None:
+    @picture(Check, kind)
+    def drawing(result: Check, ax: Any) -> Figure:
+        if result.spatial is None:
+            raise NotApplicableError(f"This picture needs a check with {keyword('coordinates', ('x', 'y'))}.")
+        return draw(result.spatial, kind, ax)
+
+
+for _kind in ("spatial", "map", "correlogram"):
+    _in_space(_kind)

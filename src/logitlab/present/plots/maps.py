@@ -7,15 +7,15 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Affine2D
 
 from logitlab.analysis.effects.maps import Map
 from logitlab.errors import NotApplicableError
 from logitlab.numerics.arrays import Floats
 from logitlab.present.document import percent
+from logitlab.present.plots.space import add_colour_bar, as_map
 from logitlab.present.results.inference import sentence_case
-from logitlab.present.style import INK, add_legend, name_axes, panels, picture, plain
+from logitlab.present.style import add_legend, name_axes, panels, picture
 
 _VEIL, _VEIL_OPACITY = "#C8C8C8", 0.7
 
@@ -36,17 +36,13 @@ def _uncertainty(result: Map, ax: Any) -> Figure:
 def _draw(result: Map, ax: Any, values: Floats, colours: str, meaning: str) -> Figure:
     figure, (axes,) = panels(ax, size=(6.4, 5.0))
     image = _show(axes, result, values, cmap=colours, vmin=0, vmax=np.nanmax(values, initial=1e-12))
-    bar = figure.colorbar(image, cax=axes.inset_axes((1.03, 0, 0.04, 1)))
-    bar.set_label(plain(meaning, 50), fontsize=10, color=INK)
-    bar.ax.tick_params(labelsize=9)
+    add_colour_bar(axes, image, meaning)
     if result.level is not None and result.extrapolated:
         outside = np.where(result.preview[-1] == 1, 1.0, np.nan)
         _show(axes, result, outside, cmap=ListedColormap([_VEIL]), alpha=_VEIL_OPACITY)
         entry = {f"Extrapolated ({percent(result.extrapolated / result.predicted, 2)} of cells)": Patch(color=_VEIL)}
         add_legend(axes, entry, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
-    axes.grid(False)
-    axes.ticklabel_format(style="plain", useOffset=False)
-    axes.xaxis.set_major_locator(MaxNLocator(4))
+    as_map(axes, None)
     name_axes(axes, *result.axes)
     return figure
 

@@ -10,6 +10,7 @@ from logitlab.analysis.scoring.roc import AucTest, Roc, Threshold
 from logitlab.analysis.scoring.validation import Validation
 from logitlab.present.document import Block, Bullets, Facts, Heading, TableBlock, describe, number, p_value, percent
 from logitlab.present.results.inference import sentence_case
+from logitlab.present.results.space import spatial_facts
 from logitlab.wording import listing
 
 MEASURE_WORDS = {
@@ -22,10 +23,12 @@ MEASURE_WORDS = {
     "commission": "commission error",
     "omission": "omission error",
     "tss": "TSS",
+    "boyce": "Boyce index",
     "bias": "bias (observed - predicted)",
     "observed": "observed share",
     "predicted": "predicted share",
 }
+SMOOTH_CHECKS = "Smooths: the test of a larger k, and the share that other terms duplicate (concurvity)"
 _AT_THRESHOLD = ("sensitivity", "specificity", "precision", "f1", "correct", "commission", "omission", "kappa", "tss")
 
 
@@ -35,6 +38,10 @@ def measure_words(name: str) -> str:
 
 def _facts(values: pd.Series) -> Facts:
     return Facts([(measure_words(str(name)), round(value, 9)) for name, value in values.dropna().items()])
+
+
+def smooth_table(check: Check) -> pd.DataFrame:
+    return check.smooths[["k", "edf", "larger_edf", "p", "concurvity"]].rename(columns={"larger_edf": "edf, larger k"})
 
 
 def tests_of_fit(check: Check) -> list[Block]:
@@ -55,8 +62,10 @@ def _check(result: Check) -> list[Block]:
     )
     blocks += [Heading("Tests of fit"), *tests_of_fit(result)]
     blocks += describe(result.predictive) if result.predictive is not None else []
+    blocks += spatial_facts(result.spatial) if result.spatial is not None else []
     tables = {
         "Curvature: the test of adding each square": result.curvature,
+        SMOOTH_CHECKS: smooth_table(result),
         "Collinearity": result.vif,
         "The most unusual rows (p allows for the number of rows)": result.influential,
     }

@@ -1,0 +1,1 @@
+"""Residuals in space: where the rows lie, and whether neighbours are alike."""
