@@ -64,7 +64,7 @@ def fit(
         "ml", "firth", "quadrature", "ep", "laplace", "mql1", "mql2", "pql1", "pql2" or "bayes"; or an object with the
         method's own options: `Firth`, `Ridge`, `Quadrature`, `Mql`, `Pql`, `Gee` or `Bayes`. By default maximum
         likelihood. Group terms get quadrature where that applies, and elsewhere expectation propagation ("ep") if the
-        groups are small, or the Laplace approximation if they are large.
+        groups are small, or the Laplace approximation if they are large. Smooths without group terms get "reml".
     dispersion : {"binomial", "quasi"}
         "quasi" estimates the extra-binomial scale.
     interval : str or float, optional
