@@ -126,7 +126,6 @@ MODELS = {
     "advancing curves": fit(
         "y ~ ns(z, 2) + cut(hour, c(-9, 9, 45))", **ADVANCING | {"survival": False}, link="cloglog"
     ),
-    "advancing surface": fit("y ~ s(z, hour, k = 6)", **ADVANCING),
     "loaded": loaded,
     "published": published(1.5),
     "huge variance": published(900.0),

@@ -25,9 +25,9 @@ _LARGEST_EXPONENT = 600.0
 # error under 1e-9. A curve like that of the cloglog, which any link has over a long time, needs the shorter step.
 _REACH = 8.0
 _STEP_IN_SDS = 0.8
-_STEP_ON_LINK, _SHORT_STEP_ON_LINK = 0.7, 0.35
+_STEP_ON_LINK, _SHORT_STEP_ON_LINK = 0.7, 0.25
 # The number of steps grows with the SD, so a row with a greater one gets no prediction.
-MOST_SD = 100.0
+_MOST_SD = 50.0
 
 
 def _exp(x: Expression) -> Expression:
@@ -77,7 +77,7 @@ def over_groups(sd: Expression, is_steep: bool, given: Callable[[Expression], Ex
     sd = Step("SD among groups", sd)
     on_link = _SHORT_STEP_ON_LINK if is_steep else _STEP_ON_LINK
     width = ONE / apply("sqrt", apply("^", sd / on_link, 2) + _STEP_IN_SDS**-2)
-    step = Step("step between nodes", where(apply("<=", sd, MOST_SD), width, MISSING))
+    step = Step("step between nodes", where(apply("<=", sd, _MOST_SD), width, MISSING))
     node = Axis("node", Step("number of nodes", apply("ceiling", apply("/", 2 * _REACH, step)) + 1))
     score = Step("group effect in SDs", node * step - _REACH)
     weight = apply("exp", -apply("^", score, 2) / 2) * step / math.sqrt(2 * math.pi)
