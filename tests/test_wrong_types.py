@@ -43,6 +43,7 @@ CALLS = {
     "abundance": lambda: (plain().abundance, ROWS, {"plots": [9], "sampled": [6]}, "n", "g"),
     "evaluate": lambda: (plain().evaluate,),
     "save": lambda: (plain().save, "again.json"),
+    "export": lambda: (plain().export, "model.py", "typical"),
 }
 
 

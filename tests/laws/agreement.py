@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pandas as pd
+from exported import function_in
 from laws.calls import refused_by
 from laws.cases import LEVELS, LIMITS
 from support import close
@@ -28,8 +29,18 @@ def effects_are_predictions(case):
             close(found, np.average(each, weights=trials), 0.02 if case.is_random else 1e-6)
     _map_cells_are_predictions(case, held)
     _means_are_predictions(case)
+    _the_exported_function_predicts(case)
     if case.kind.origin not in ("published", "averaged") and set(case.predictors) - set(case.numeric) == {"f"}:
         _the_marginal_effect_mixes_predictions(case)
+
+
+def _the_exported_function_predicts(case):
+    """Over each row's own interval, with rows that lack a value and combinations that the data may lack."""
+    rows = pd.concat([case.data.head(8).assign(f="yew"), case.data.tail(8), case.data[case.data["x"].isna()]])
+    for target in case.targets:
+        case.fit.export("exported.py", target)
+        expected = case.fit.predict(rows, target, level=None)["probability"]
+        close(function_in("exported.py")(rows), expected, 0, 2e-4 if case.is_random else 1e-6, gaps=True)
 
 
 def _means_are_predictions(case):

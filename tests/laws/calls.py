@@ -14,6 +14,7 @@ CALLS = {
     "boundary": lambda case: case.fit.boundary("x", "z"),
     "project": lambda case: ll.project(case.fit, case.rows.drop(columns=["y", "fate"]), 2, seed=1),
     "abundance": lambda case: case.fit.abundance(case.rows, count="n"),
+    "export": lambda case: case.fit.export("exported.py"),
     "confint": lambda case: case.fit.confint(case.wald),
     "tests": lambda case: case.fit.tests(test="wald"),
     "marginal_effects": lambda case: case.fit.marginal_effects(),
@@ -36,7 +37,7 @@ REFUSED = {
     "Loaded without its rows": _NEED_ROWS,
     "Published": _NEED_ROWS,
     "An average": set(CALLS)
-    - {"abundance", "predict", "means", "contrasts", "effect", "marginal_effects", "solve", "boundary"},
+    - {"abundance", "export", "predict", "means", "contrasts", "effect", "marginal_effects", "solve", "boundary"},
 }
 
 

@@ -74,10 +74,12 @@ def _models(fitted: Fitted) -> list[str]:
 def _meaning(fitted: Fitted, target: str) -> list[str]:
     what = f"The result is the {fitted.mean_word} ({event_label(fitted.spec.formula.response, fitted.response)})"
     if fitted.is_timed:
-        what += f" over the whole interval, where 1 is {fitted.time_unit.span()}"
+        what += " over the whole interval"
     if fitted.has_group_effects:
         what += f", {Question(target).words(fitted)[0]}. No row gets the effect of its own group"
     sentences = [f"{what}."]
+    if fitted.is_timed:
+        sentences.append(f"An interval of 1 is {fitted.time_unit.span()}.")
     if fitted.estimate.draws is not None:
         sentences.append(f"It is the mean over the {fitted.estimate.draws.count:,} posterior draws.")
     return [" ".join([*sentences, *fitted.population.assumptions])]
@@ -110,6 +112,8 @@ def _use_of_workbook(fitted: Fitted) -> list[str]:
     ]
     if fitted.is_timed:
         paragraphs.append("Each row needs its interval, the time to predict over.")
+    if fitted.estimate.draws is not None and fitted.has_group_effects:
+        paragraphs.append("Averaging over groups under every draw takes seconds for each row, so fill only a few rows.")
     return paragraphs
 
 
