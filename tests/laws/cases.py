@@ -19,6 +19,8 @@ _RESPONSES = {
     "cover with zeros and ones": ("cover", {}),
 }
 PRECISION = 6.0
+# By so much z grows in a day, where it advances.
+STEP = 0.25
 LEVELS = {"f": ["ash", "oak", "yew"], "soil": ["dry", "wet"]}
 GROUP_COLUMNS = ("plot", "stand", "observer")
 LIMITS = ["probability", "lower", "upper"]
@@ -122,7 +124,9 @@ class Case:
         levels = {"f": LEVELS["f"]} | ({"fate": ["kept", "lost"]} if self.kind.response == "words" else {})
         ranges = {name: (self.used[name].min(), self.used[name].max()) for name in self.numeric}
         shared = {
-            name: self.options[name] for name in ("link", "trials", "interval", "survival") if name in self.options
+            name: self.options[name]
+            for name in ("link", "trials", "interval", "survival", "advance")
+            if name in self.options
         }
         return ll.from_coefficients(self.formula, fit.coef, fit.vcov, variances, levels, ranges=ranges, **shared)
 
@@ -150,6 +154,12 @@ class Case:
         """One fitted row's value of every other predictor."""
         row = self.rows.iloc[2]
         return {name: row[name] for name in self.predictors if name not in free}
+
+    def steps(self, **multiples):
+        """The option with which these columns advance, each by its multiple of the usual step."""
+        if self.kind.within == "still":
+            return {}
+        return {"advance": {name: multiple * STEP for name, multiple in multiples.items()}}
 
     @property
     def targets(self):
@@ -205,6 +215,8 @@ def _options_of(kind):
     options = {"family": kind.family, "link": kind.link, "method": methods.get(kind.method, kind.method)}
     if kind.time != "none":
         options |= {"interval": "days", "survival": kind.time == "survival"}
+    if kind.within == "advancing":
+        options["advance"] = {"z": STEP}
     if kind.errors == "quasi":
         options["dispersion"] = "quasi"
     elif kind.errors != "model":

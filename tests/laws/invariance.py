@@ -37,7 +37,9 @@ def _recoded(case, rows):
 
 
 def order_names_and_units_change_nothing(case):
-    other = case.refit(_recoded(case, case.data).sample(frac=1, random_state=1))
+    recoded = _recoded(case, case.data)
+    steps = case.steps(z=round(recoded["z"].max() / case.data["z"].max()))
+    other = case.refit(recoded.sample(frac=1, random_state=1), **steps)
     same_predictions(case, other, _recoded(case, case.rows))
     refused = refused_by(case.kind._replace(origin="fitted"))
     if "tests" not in refused:
@@ -73,7 +75,7 @@ def every_form_of_the_data_agrees(case):
     data.to_parquet("data.parquet")
     forms = ["data.csv", "data.parquet", polars.from_pandas(data), {name: data[name].tolist() for name in data}]
     same_predictions(case, case.refit(forms[case.seed % len(forms)]))
-    if kind.method == "ml" and kind.sampling == "fair" and kind.family == "binomial":
+    if kind.method == "ml" and kind.sampling == "fair" and kind.family == "binomial" and kind.within == "still":
         same_predictions(case, case.refit(dask.dataframe.from_pandas(data, npartitions=3)))
 
 
@@ -81,7 +83,7 @@ def aliased_terms_and_unused_columns_change_nothing(case):
     def with_extras(rows):
         return rows.assign(twin=2 * rows["z"] + 1, unused=np.nan)
 
-    fit, fresh = case.refit(with_extras(case.data), f"{case.formula} + twin"), case.fresh
+    fit, fresh = case.refit(with_extras(case.data), f"{case.formula} + twin", **case.steps(z=1, twin=2)), case.fresh
     same_predictions(case, fit, with_extras(case.rows))
     if case.kind.method == "bayes":
         return  # A difference in the last digit sends the chains another way.
@@ -142,6 +144,8 @@ def _as_arguments(case):
     for name, value in case.options.items():
         if name == "survival":
             arguments.append("--survival" if value else "--no-survival")
+        elif name == "advance":
+            arguments += [f"--advance={column}={step}" for column, step in value.items()]
         elif isinstance(value, ll.Cluster):
             arguments += ["--cluster", value.column]
         elif name != "method":

@@ -41,6 +41,7 @@ MULTILEVEL = ("quadrature", "ep", "laplace", "mql1", "pql2")
 # Its fits have no probabilities of the event, so test_matched_sets.py generates them and tries the laws.
 WITHIN_SETS = ("conditional",)
 ANY_FAMILY = ("ml", "reml", "quadrature", "ep", "laplace")
+WITH_ADVANCE = ("ml", "ridge", "quadrature", "ep", "laplace")
 MEASURED = ("cover", "cover with zeros and ones")
 OPTIONS = {
     "terms": tuple(TERMS),
@@ -54,9 +55,10 @@ OPTIONS = {
     "sampling": ("fair", "prevalence"),
     "rows": ("complete", "missing", "subset"),
     "origin": ("fitted", "loaded", "loaded with rows", "published", "calibrated"),
+    "within": ("still", "advancing"),
 }
 # This only spares the generator many draws that it would reject.
-_NARROWED = {"beta": {"response": MEASURED, "time": ("none",), "sampling": ("fair",)}}
+_NARROWED = {"beta": {"response": MEASURED, "time": ("none",), "sampling": ("fair",), "within": ("still",)}}
 # A published equation has no learned knots or classes, and a coefficient for every column.
 _PUBLISHABLE = ("lines", "interaction", "square", "zero dose", "raw year", "offset", "two values", "no intercept")
 
@@ -73,6 +75,7 @@ class Kind(NamedTuple):
     sampling: str = "fair"
     rows: str = "complete"
     origin: str = "fitted"
+    within: str = "still"
 
     def __str__(self):
         return ", ".join(value for value, usual in zip(self, Kind(), strict=True) if value != usual) or "plain"
@@ -123,7 +126,12 @@ class Kind(NamedTuple):
             self.origin == "calibrated" and not self.has_effects,
             self.origin == "published" and (self.terms not in _PUBLISHABLE or self.method == "mql1"),
         )
-        return not any(obstacles) and self._suits_its_family
+        return not any(obstacles) and self._suits_its_family and (self.within == "still" or self._can_advance)
+
+    @property
+    def _can_advance(self):
+        is_plain = self.family == "binomial" and self.sampling == "fair" and not self.has_smooths
+        return is_plain and self.time != "none" and self.method in WITH_ADVANCE
 
     @property
     def _suits_its_family(self):
