@@ -150,6 +150,7 @@ class Published(Method):
     """Stands in for whatever method gave a published equation."""
 
     name = "published"
+    follows_advance = True
     with_groups = True
     compared_by = None
 
