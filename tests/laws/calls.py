@@ -34,6 +34,7 @@ REFUSED = {
     "Bayesian": {"tests", "select"},
     "Beta": {"abundance", "project"},
     "Probit, cloglog, intervals of time, group terms": {"abundance"},
+    "Matched sets": {"abundance", "boundary", "export", "marginal_effects", "means", "project", "solve"},
     "Loaded without its rows": _NEED_ROWS,
     "Published": _NEED_ROWS,
     "An average": set(CALLS)

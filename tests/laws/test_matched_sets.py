@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from laws.calls import CALLS, REFUSED
 from laws.kinds import TERMS
 from support import close
 
@@ -52,6 +53,7 @@ class Case:
         self.frame, self.response, self.formula = frame, response, f"y ~ {TERMS[structure]} + strata(set)"
         self.fit = self.refit(frame)
         self.used = frame.loc[self.fit.predict().dropna(subset="probability").index]
+        self.fresh, self.rows, self.wald = self.fit, self.used.assign(fate=0), None
 
     def refit(self, frame, formula=None, **options):
         return ll.fit(formula or self.formula, frame, **self.options | options)
@@ -64,7 +66,8 @@ def pytest_generate_tests(metafunc):
         places = (seed // 4 % 2, seed % 4, (seed + seed // 4 + seed // 8) % 2)
         chosen = (values[place] for values, place in zip(OPTIONS.values(), places, strict=True))
         kinds.append((structure, *chosen, ROWS[seed % 3], seed))
-    metafunc.parametrize("kind", kinds, ids=lambda kind: ", ".join(map(str, kind)))
+    if "kind" in metafunc.fixturenames:
+        metafunc.parametrize("kind", kinds, ids=lambda kind: ", ".join(map(str, kind)))
 
 
 def answers(fit, rows):
@@ -76,6 +79,14 @@ def test_the_laws_hold(kind):
     case = Case(*kind)
     for law in (calls_agree_with_predict, candidates_are_fits, nothing_else_matters, every_result_can_be_shown):
         law(case)
+
+
+def test_each_call_answers_or_says_what_to_use():
+    case = Case("lines", "several", "0/1", "cluster", "complete", seed=1)
+    for name in REFUSED["Matched sets"]:
+        with pytest.raises(ll.NotApplicableError, match=r"strata\(\)"):
+            CALLS[name](case)
+    assert all(repr(CALLS[name](case)) for name in CALLS.keys() - REFUSED["Matched sets"])
 
 
 def calls_agree_with_predict(case):
