@@ -164,6 +164,8 @@ class Fit(InferenceCalls, InverseCalls, CheckingCalls, VarianceCalls, Multilevel
         per: Mapping[str, float] | None = None,
         command: str | None = None,
         abundance: Abundance | None = None,
+        coordinates: tuple[str, str] | None = None,
+        degrees: bool | None = None,
     ) -> None:
         """Check and validate the model, and write it up as one HTML file that works offline.
 
@@ -179,6 +181,8 @@ class Fit(InferenceCalls, InverseCalls, CheckingCalls, VarianceCalls, Multilevel
             What the page shows as the way to make it again, in place of the Python for this fit.
         abundance : optional
             What this fit's `abundance` returned. It gets a section of its own.
+        coordinates, degrees : optional
+            As in `check`. If neighbouring places are alike, the page validates in spatial blocks.
 
         Examples
         --------
@@ -189,7 +193,7 @@ class Fit(InferenceCalls, InverseCalls, CheckingCalls, VarianceCalls, Multilevel
         from logitlab.studies.reports.content import content_of
 
         check_path(path)
-        write_report(content_of(self._fitted, seed, per, abundance), path, command, per)
+        write_report(content_of(self._fitted, seed, per, abundance, coordinates, degrees), path, command, per)
 
     def save(self, path: PathLike) -> None:
         """Write the model, without its rows, to a JSON file that `load` opens."""

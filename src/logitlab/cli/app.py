@@ -46,6 +46,8 @@ _COMMANDS: list[Any] = [
     export.export,
     checking.check,
     checking.validate,
+    checking.importance,
+    checking.smooths,
     saved.evaluate,
     inference.tests,
     inference.means,

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from logitlab.cli.checking import Coordinates, Degrees
 from logitlab.cli.inputs import Data, Formula, Model, Per, Reading, assignments
 from logitlab.cli.outputs import Output, command_line, tell_facts
 from logitlab.cli.surveys import Strata, SurveyOptions
@@ -22,6 +23,8 @@ def report(
     output: Annotated[Path, Parameter(name=["--output", "-o"], help="The page to write.")] = Path("report.html"),
     save: Annotated[Path | None, Parameter(help="Also save the model to this JSON file.")] = None,
     per: Per = None,
+    coordinates: Coordinates = None,
+    degrees: Degrees = None,
     survey: Annotated[str | None, Parameter(help="For a sightability model: the groups seen in a survey.")] = None,
     strata: Strata = None,
     survey_options: SurveyOptions = SurveyOptions(),
@@ -41,7 +44,15 @@ def report(
     tell_facts(fit.notes)
     reading = Reading(missing=model.reading.missing)
     abundance = None if survey is None else survey_options.estimate(fit, survey, strata, reading)
-    fit.report(output, seed=seed, per=assignments("per", per, float), command=command, abundance=abundance)
+    fit.report(
+        output,
+        seed=seed,
+        per=assignments("per", per, float),
+        command=command,
+        abundance=abundance,
+        coordinates=coordinates,
+        degrees=degrees,
+    )
     if save is not None:
         fit.save(save)
     print(f"Wrote {printable(str(output))}.", file=sys.stderr)

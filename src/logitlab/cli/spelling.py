@@ -20,11 +20,13 @@ _OPTIONS = frozenset(
         "by",
         "chains",
         "cluster",
+        "coordinates",
         "correction",
         "correlation",
         "count",
         "criterion",
         "decimal",
+        "degrees",
         "delta",
         "diameter",
         "diameter_unit",
@@ -49,11 +51,13 @@ _OPTIONS = frozenset(
         "levels",
         "link",
         "matched",
+        "mask",
         "method",
         "methods",
         "missed",
         "missing",
         "mode",
+        "new",
         "nodes",
         "penalty",
         "per",
@@ -74,6 +78,7 @@ _OPTIONS = frozenset(
         "seed",
         "share",
         "sheet",
+        "shuffles",
         "size",
         "small_sample",
         "stand",
@@ -111,6 +116,8 @@ class CommandSpelling(Spelling):
             return f'--{name} ""'
         if value is False:
             return f"--no-{name}"
+        if name == "coordinates":
+            return f"--{name} {' '.join(value)}"
         if isinstance(value, dict):
             return " ".join(f"--{name} {quoted(f'{key}={item}')}" for key, item in value.items())
         return " ".join(f"--{name} {self.value(item)}" for item in (value if isinstance(value, list) else [value]))

@@ -10,6 +10,7 @@ from support import SHARED, as_single_trials, close, data
 import logitlab as ll
 from logitlab.analysis.checks.residuals import Observed
 from logitlab.analysis.space.autocorrelation import autocorrelation, coordinates_of
+from logitlab.cli.app import run
 
 XY = ("east", "north")
 
@@ -84,7 +85,8 @@ def test_counts_weights_and_the_order_of_rows_change_nothing():
     fits = ll.fit("k ~ x", counts, trials="n"), ll.fit("y ~ x", single), ll.fit("y ~ x", weighted, weights="w")
     first, *others = map(spatial, fits)
     for other in others:
-        close([other.statistic, other.p, other.block_size], [first.statistic, first.p, first.block_size], 1e-6)
+        close([other.statistic, other.block_size], [first.statistic, first.block_size], 1e-6)
+        assert abs(other.p - first.p) < 0.2  # Three standard errors of the difference, with 99 simulations each.
 
 
 def test_degrees_give_great_circles_across_the_date_line():
@@ -117,3 +119,14 @@ def test_degrees_give_great_circles_across_the_date_line():
 def test_bad_coordinates_are_refused(change, options, words):
     with pytest.raises(ll.LogitlabError, match=words):
         ll.fit("k ~ x", plots(4).assign(**change)).check(**options)
+
+
+def test_the_commands_and_the_report_take_coordinates(tmp_path, capsys):
+    plots(1, 300, patches=3).to_csv(file := tmp_path / "plots.csv")
+    common = [str(file), "k ~ x", "--coordinates", *XY, "--seed", "1"]
+    assert run(["check", *common, "--plot", str(tmp_path / "map.png"), "--picture", "spatial"]) == 0
+    assert "s(east, north, k = 60)" in " ".join(capsys.readouterr().out.split())
+    assert run(["report", *common, "-o", str(tmp_path / "page.html")]) == 0
+    text = (tmp_path / "page.html").read_text("utf-8")
+    assert "Correlogram" in text
+    assert "whole squares of side" in text

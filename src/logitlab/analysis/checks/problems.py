@@ -114,7 +114,8 @@ def curves(fitted: Fitted, curvature: pd.DataFrame) -> Iterator[CheckProblem]:
             yield CheckProblem(
                 "curvature",
                 f"The effect of {term} is curved, and the model has it straight ({p_words(p)}).",
-                f'Add its square: "{one_line(fitted.spec.text)} + I({term}^2)"; or use {_any_curve(fitted, str(term))}.',
+                f'Add its square: "{one_line(fitted.spec.text)} + I({term}^2)"; '
+                f"or use {_any_curve(fitted, str(term))}.",
                 float(p * len(curvature)),
             )
 

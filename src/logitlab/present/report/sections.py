@@ -22,8 +22,9 @@ from logitlab.present.report.page import (
     write_page,
 )
 from logitlab.present.report.wording import methods_paragraph, performance_sentence, python_code, ratio_sentences
-from logitlab.present.results.checking import measure_words, tests_of_fit
+from logitlab.present.results.checking import SMOOTH_CHECKS, measure_words, smooth_table, tests_of_fit
 from logitlab.present.results.inference import blocks_of_tests, sentence_case
+from logitlab.present.results.space import spatial_facts
 from logitlab.present.results.summary import model_facts
 from logitlab.present.results.surveys import headline, survey_tables
 from logitlab.studies.reports.content import MOST_CURVES, Content, Groups
@@ -141,7 +142,18 @@ def _curves(content: Content) -> list[Part]:
     return [
         text,
         Gallery([panel(effect, None, "", (5.6, 3.4) if effect.by else (4.6, 3.3)) for effect in content.effects]),
+        *_smooths(content),
     ]
+
+
+def _smooths(content: Content) -> list[Part]:
+    if content.smooths is None:
+        return []
+    caption = (
+        "A curve has its 95% band, and any points about it are partial residuals, with their means in black. A surface "
+        "is blank far from the data."
+    )
+    return [Heading("What each smooth adds"), Gallery([whole_picture(content.smooths, None, caption)])]
 
 
 def _fit(content: Content) -> list[Part]:
@@ -177,7 +189,17 @@ def _fit(content: Content) -> list[Part]:
         dispersion = f"The counts vary {check.dispersion:.2g} times as much as binomial ones would (the dispersion)."
     elif check.overdispersion.p is not None:
         dispersion = "Dispersion is tested below, by simulation."
-    return [Gallery(images), dispersion, Heading("Tests of fit (a small p is a sign of misfit)"), *tests_of_fit(check)]
+    parts: list[Part] = [Gallery(images), dispersion, Heading("Tests of fit (a small p is a sign of misfit)")]
+    parts += tests_of_fit(check)
+    if len(check.smooths):
+        parts += [Heading(SMOOTH_CHECKS), TableBlock(smooth_table(check))]
+    if check.spatial is not None:
+        pictures = [
+            whole_picture(check.spatial, "map", "Patches of one colour mean that something is missing from the model."),
+            panel(check.spatial, "correlogram", "Red points are distances at which places are still alike."),
+        ]
+        parts += [*spatial_facts(check.spatial), *check.spatial.notes, Gallery(pictures)]
+    return parts
 
 
 def _performance(content: Content) -> list[Part]:
@@ -191,6 +213,10 @@ def _performance(content: Content) -> list[Part]:
         TableBlock(table),
         *validation.notes,
     ]
+    if isinstance(content.importance, str):
+        parts += [Heading("Importance"), *_absent(content.importance)]
+    elif content.importance is not None:
+        parts += [*describe(content.importance), Gallery(all_pictures(content.importance))]
     if content.slider is None:
         return parts
     parts.append(Heading("Choosing a threshold"))

@@ -115,6 +115,11 @@ def methods_paragraph(content: Content) -> tuple[str, list[str]]:
         applied = list(content.check.table["p"].dropna().index)
         by_tests = f" and by the {listing(applied, most=12)} tests" if applied else ""
         paragraph.add(f"Fit was checked by residual plots{by_tests}", _CHECKS)
+    if content.spatial is not None and content.spatial.p is not None:
+        paragraph.add(
+            "Spatial autocorrelation of the residuals was tested by Moran's I among nearest neighbours, "
+            "against responses simulated from the model"
+        )
     if not isinstance(content.validation, str):
         paragraph.add(f"Predictions were assessed by {content.validation.scheme}")
     if content.abundance is not None:
@@ -222,6 +227,8 @@ def python_code(content: Content, path: Any, per: Any) -> str:
         arguments += f", per={per!r}"
     if content.abundance is not None:
         arguments += f", abundance={content.abundance.call}"
+    if content.spatial is not None:
+        arguments += f", coordinates={content.spatial.coordinates!r}, degrees={content.spatial.degrees}"
     if fitted.data is None:
         return f"import logitlab as ll\n\n# fit is the saved or published model\nfit.report({arguments})"
     given, method = fitted.options.as_arguments(), fitted.method

@@ -9,8 +9,10 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
+from logitlab.analysis.checks.problems import SPATIAL_ALARM
 from logitlab.analysis.checks.run import Check, check
 from logitlab.analysis.effects.curves import Effect, effect
+from logitlab.analysis.effects.partial import PartialEffects, partial_effects
 from logitlab.analysis.effects.solve import solve
 from logitlab.analysis.engine.settings import typical_values
 from logitlab.analysis.groups.group_effects import GroupEffects, group_effects
@@ -20,8 +22,11 @@ from logitlab.analysis.inference.summary import Summary, summarize
 from logitlab.analysis.matched import checks, strength
 from logitlab.analysis.matched.validation import validate as validate_sets
 from logitlab.analysis.scoring.classification import Rule, typed_threshold
+from logitlab.analysis.scoring.importance import Importance, importance, predictors_of
 from logitlab.analysis.scoring.roc import Roc, roc_of
+from logitlab.analysis.scoring.schemes import spatial_blocks
 from logitlab.analysis.scoring.validation import Validation, default_scheme, validate
+from logitlab.analysis.space.autocorrelation import Spatial
 from logitlab.arguments import require_mapping
 from logitlab.design.spec import ANY_VALUE, Labelled, levels_of
 from logitlab.errors import LogitlabError
@@ -38,6 +43,7 @@ T = TypeVar("T")
 MOST_CURVES = 12
 RARE = 0.15
 _MOST_MIDPOINTS = 3
+_SHUFFLES = 5
 _MOST_LEVELS_DRAWN = 6
 
 
@@ -81,6 +87,12 @@ class Content:
     seed: int
     abundance: Abundance | None = None
     sets: SetContent | None = None
+    smooths: PartialEffects | None = None
+    importance: Importance | str | None = None
+
+    @property
+    def spatial(self) -> Spatial | None:
+        return None if isinstance(self.check, str) else self.check.spatial
 
 
 def _or_why_not(compute: Callable[[], T]) -> T | str:
@@ -91,7 +103,12 @@ def _or_why_not(compute: Callable[[], T]) -> T | str:
 
 
 def content_of(
-    fitted: Fitted, seed: int | None, per: Mapping[str, float] | None = None, abundance: Abundance | None = None
+    fitted: Fitted,
+    seed: int | None,
+    per: Mapping[str, float] | None = None,
+    abundance: Abundance | None = None,
+    coordinates: tuple[str, str] | None = None,
+    degrees: bool | None = None,
 ) -> Content:
     if abundance is not None:
         require_own_estimate(fitted, abundance)
@@ -100,9 +117,19 @@ def content_of(
     steps = round_steps(fitted) | per
     # A mistake in per= is the caller's to hear of, and not a part that does not apply.
     overview = overview_of(fitted, steps) if per else _or_why_not(lambda: overview_of(fitted, steps))
+    in_space = coordinates is not None or bool(degrees)
+    if in_space:
+        fitted.require_probabilities()
     if fitted.spec.formula.strata:
         return _content_of_sets(fitted, overview, seed)
-    validation = _or_why_not(lambda: validate(fitted, _scheme(fitted), seed))
+    checking = partial(check, fitted, seed=seed, coordinates=coordinates, degrees=degrees)
+    checked = checking() if in_space else _or_why_not(checking)
+    spatial = None if isinstance(checked, str) else checked.spatial
+    validation = _or_why_not(lambda: validate(fitted, _scheme(fitted, spatial), seed))
+    # Importance fits every fold again, so it is kept for models whose odds ratios cannot rank the predictors.
+    ranked = None
+    if (in_space or fitted.spec.smooths) and len(predictors_of(fitted.spec)) > 1:
+        ranked = _or_why_not(lambda: importance(fitted, _scheme(fitted, spatial), seed, None, _SHUFFLES, None))
     # A measured share has no classes, and so no threshold to choose.
     roc = None if isinstance(validation, str) or fitted.family.continuous else _held_out_roc(validation)
     grouped = fitted.response.kind != "binary"
@@ -110,7 +137,7 @@ def content_of(
         fitted,
         summarize(fitted) if isinstance(overview, str) else overview.summary,
         0 if fitted.data is None else len(fitted.table.frame) - fitted.sample.rows,
-        _or_why_not(lambda: check(fitted, seed=seed)),
+        checked,
         overview,
         _or_why_not(lambda: [_curve(fitted, name) for name in _predictors(fitted)[:MOST_CURVES]]),
         validation,
@@ -122,6 +149,8 @@ def content_of(
         _ranges(fitted),
         seed,
         abundance=abundance,
+        smooths=partial_effects(fitted) if fitted.spec.smooths else None,
+        importance=ranked,
     )
 
 
@@ -160,8 +189,10 @@ def round_steps(fitted: Fitted) -> dict[str, float]:
     return steps
 
 
-def _scheme(fitted: Fitted) -> Any:
-    """Five folds where each fit is slow."""
+def _scheme(fitted: Fitted, spatial: Spatial | None) -> Any:
+    """Five folds where each fit is slow. Squares are held out if neighbours are alike, unless they could cut groups."""
+    if spatial is not None and spatial.p is not None and spatial.p <= SPATIAL_ALARM and not fitted.has_dependent_rows:
+        return spatial_blocks(*spatial.coordinates, spatial.block_size, degrees=spatial.degrees)
     scheme: Any = default_scheme(fitted)
     return scheme if fitted.method.refits_quickly else replace(scheme, k=min(scheme.k, 5))
 
