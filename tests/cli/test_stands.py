@@ -50,7 +50,8 @@ def test_from_a_census_file_to_a_managed_forecast(command):
     model = ll.from_coefficients("status ~ I(1/dbh) + basal_area", [-6, 9, 0.09], variances={"stand": 0.5})
     model.save("model.json")
     shown, notes = command(
-        'project model.json trees.csv 3 --time year --subset "stand == 1" --interval 5 --grow "dbh=pmax(2 - 0.05*basal_area, 0)" '
+        'project model.json trees.csv 3 --time year --subset "stand == 1" --interval 5 '
+        '--grow "dbh=pmax(2 - 0.05*basal_area, 0)" '
         '--thin 0.3 --thin-where "period == 2" --ingrowth 40 --recruits dbh=3 --recruits species=birch '
         "--save-trees final.csv --format csv --plot area.png --picture basal_area --groups 1"
     )

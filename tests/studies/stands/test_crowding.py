@@ -182,6 +182,14 @@ def test_a_census_file_needs_one_census_of_living_trees():
     close(found.query("period == 0")["basal_area"], last.groupby("stand")["basal_area"].first())
 
 
+def test_a_part_of_a_stand_does_not_pass_for_the_whole(trees):
+    with pytest.raises(ll.DataError, match="Project whole stands"):
+        ll.project(model(), trees, 2, UNEVEN, subset="species == 'pine'")
+    assert "basal_area" not in ll.project(model(), trees, 2, subset="species == 'pine'").table
+    whole = ll.project(model(), trees, 2, UNEVEN).table.query("stand == 7")
+    close(ll.project(model(), trees, 2, UNEVEN, subset="stand == 7").table, whole, 1e-5)
+
+
 def test_the_picture_of_the_basal_area_draws_the_table(trees):
     result = ll.project(model(), trees, 3, UNEVEN, interval=5)
     (line,) = ll.plot(result, "basal_area", groups=7).axes[0].lines

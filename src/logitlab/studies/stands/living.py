@@ -19,8 +19,11 @@ from logitlab.models.fitted import Fitted
 from logitlab.numerics.arrays import Ints, Mask
 from logitlab.reading.table import Table
 from logitlab.studies.stands.censuses import read_censuses, repeated_trees, stand_codes
+from logitlab.studies.stands.cohort import ProjectionPlan, Regime
 from logitlab.studies.stands.crowding import Groupings, diameter_column
 from logitlab.wording import counted, listing, quoted
+
+_OF_WHOLE_STANDS = ("basal_area", "density", "quadratic_mean_diameter")
 
 
 class Start(NamedTuple):
@@ -63,9 +66,8 @@ def living_rows(fitted: Fitted, trees: Table, subset: str | None) -> tuple[Mask,
     """The rows that the model's own 0/1 response does not mark as dead. A subset that reads it has chosen itself."""
     response, alive = fitted.spec.formula.response, np.ones(len(trees.frame), dtype=bool)
     columns = () if response is None else response.columns
-    chosen_by = () if subset is None else parse_expression(subset, trees.frame.columns).columns
     is_there = bool(columns) and all(has_column(trees.frame, name) for name in columns)
-    if fitted.response.kind != "binary" or not is_there or set(columns) & set(chosen_by):
+    if fitted.response.kind != "binary" or not is_there or _reads_response(fitted, trees.frame, subset):
         return alive, []
     with trees.numbering_rows():
         if (gone := _without_expansion(trees.frame, columns[0])) is not None:
@@ -79,6 +81,36 @@ def living_rows(fitted: Fitted, trees: Table, subset: str | None) -> tuple[Mask,
         raise DataError(f"Every row is marked as dead, so there is nothing to project. {keep}", columns=columns)
     text = f"Left out as dead already: {counted(len(dead), 'row')}. {keep}"
     return alive, [Note(text, "dead_rows", columns=columns)] if len(dead) else []
+
+
+def _reads_response(fitted: Fitted, frame: pd.DataFrame, subset: str | None) -> bool:
+    response = fitted.spec.formula.response
+    if subset is None or response is None:
+        return False
+    return not set(response.columns).isdisjoint(parse_expression(subset, frame.columns).columns)
+
+
+def for_whole_stands(plan: ProjectionPlan, given: Table, chosen: Table, subset: str | None) -> Regime:
+    """The plan's regime, unless the subset took only some of the trees that a stand's measure was made from.
+
+    Those left out have the stand and the measure of a chosen tree, which trees of another census do not.
+    """
+    regime, frame = plan.regime, given.frame
+    measure = next(filter(None, map(regime.crowding.measures.get, _OF_WHOLE_STANDS)), None)
+    if subset is None or measure is None or chosen.places is None or _reads_response(plan.fitted, frame, subset):
+        return regime
+    keys = measure.stands.find(frame) + 1j * read_amounts(frame, measure.name)
+    is_other = read_amounts(frame, plan.column if plan.own_column else 1.0) > 0
+    is_other[chosen.places] = False
+    if not np.isin(keys[is_other], keys[chosen.places]).any():
+        return regime
+    if regime.following:
+        raise DataError(
+            f"{keyword('subset')} leaves out some trees that crowd the chosen ones, so {listing(regime.following)} "
+            f"could not follow the stand. Project whole stands, and tell their parts apart with {keyword('by')}.",
+            "part_of_stand",
+        )
+    return replace(regime, crowding=replace(regime.crowding, measures={}))
 
 
 def _dead_rows(fitted: Fitted, frame: pd.DataFrame, name: str) -> Ints:

@@ -178,7 +178,7 @@ def _with_histories(
     if not (gaps := np.isnan(whole.diameter)).any():
         return whole, []
     filled = unmeasured.from_other_censuses(whole, tree, found.times)
-    missed, count = len(whole.rows) - len(tally.rows), np.count_nonzero(gaps & ~np.isnan(filled))
+    missed, count = len(whole.rows) - len(tally.rows), int(np.sum(gaps & ~np.isnan(filled)))
     text = f"{counted(count, 'diameter')} came from the same tree's other censuses, for the stand's totals only."
     if missed:
         text += f" That includes {missed:,} where a living tree was missed and has no row."

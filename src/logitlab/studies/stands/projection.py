@@ -26,7 +26,7 @@ from logitlab.studies.stands import remarks
 from logitlab.studies.stands.cohort import LEFT, ROW, Cohort, Course, Ledger, ProjectionPlan
 from logitlab.studies.stands.crowding import TreeList
 from logitlab.studies.stands.integrated import integrate
-from logitlab.studies.stands.living import Start, chosen_rows, living_rows, require_one_census
+from logitlab.studies.stands.living import Start, chosen_rows, for_whole_stands, living_rows, require_one_census
 from logitlab.studies.stands.regime import Management, model_groupings, read_regime, stand_groupings
 from logitlab.studies.stands.simulated import count_replicates, simulate
 from logitlab.studies.stands.units import Units, with_columns
@@ -109,6 +109,7 @@ def project(fitted: Fitted, table: Table, request: Request) -> Projection:
         listed = TreeList(trees.frame, read_amounts(trees.frame, amount or 1.0), alive)
     with living.numbering_rows():
         plan = replace(plan, regime=read_regime(plan, frame, listed, request.management))
+    plan = replace(plan, regime=for_whole_stands(plan, table, trees, request.subset))
     if (units := _with_recruits(plan, frame)).count > plan.units.count:
         plan = replace(plan, units=units)
         cohort = replace(cohort, units=units.of(frame))
