@@ -184,7 +184,7 @@ def test_a_census_file_needs_one_census_of_living_trees():
 
 def test_a_part_of_a_stand_does_not_pass_for_the_whole(trees):
     with pytest.raises(ll.DataError, match="Project whole stands"):
-        ll.project(model(), trees, 2, UNEVEN, subset="species == 'pine'")
+        ll.project(model(), trees, 2, {"dbh": 1}, subset="species == 'pine'")
     assert "basal_area" not in ll.project(model(), trees, 2, subset="species == 'pine'").table
     whole = ll.project(model(), trees, 2, UNEVEN).table.query("stand == 7")
     close(ll.project(model(), trees, 2, UNEVEN, subset="stand == 7").table, whole, 1e-5)

@@ -98,6 +98,13 @@ def test_a_new_species_gets_its_own_rows_in_the_table(trees):
     close(parts.groupby(["stand", "period"])[FLOWS].sum(), ll.project(grouped, trees, 2, **oaks).table[FLOWS], 0.03)
 
 
+def test_a_rule_may_name_a_species_that_only_the_model_has(trees):
+    model = ll.from_coefficients("dead ~ dbh + species", [-2, -0.1, 0.5], levels={"species": ["pine", "oak"]})
+    pines = trees.assign(species="pine")
+    found = ll.project(model, pines, 2, {"dbh": "1 + (species == 'oak')"}, thin=1, thin_where="species == 'oak'")
+    close(found.table, ll.project(model, pines, 2, {"dbh": 1}).table, gaps=True)
+
+
 def test_what_a_function_removes_and_adds_counts_in_the_next_period(trees):
     def manage(given):
         halved = given[given["stand"] != 2].assign(expansion=lambda rows: rows["expansion"] / 2)

@@ -10,6 +10,7 @@ import pandas as pd
 
 from logitlab.arguments import require_choice, require_names
 from logitlab.design.columns import find_column, has_column
+from logitlab.design.spec import Labelled
 from logitlab.errors import OptionError
 from logitlab.messages import keyword
 from logitlab.models.fitted import Fitted
@@ -25,7 +26,7 @@ from logitlab.studies.stands.crowding import (
 )
 from logitlab.studies.stands.management import PERIOD, Ingrowth, Thinning, read_growth
 from logitlab.studies.stands.measures import METRES
-from logitlab.studies.stands.units import Units
+from logitlab.studies.stands.units import Units, with_columns
 
 _INCHES_A_FOOT = 12
 
@@ -141,7 +142,7 @@ def _with_unit(crowding: Crowding, unit: str | None, frame: pd.DataFrame) -> Cro
 
 
 def _try_expressions(plan: ProjectionPlan, regime: Regime, frame: pd.DataFrame) -> None:
-    """Find a slip in a name or a label before any work, among the rows of the start and their recruits."""
+    """Find a slip in a name or a label before any work, among the first rows, their recruits and the fit's levels."""
     crowding = regime.crowding
     if regime.ingrowth is not None:
         needed = [*used_columns(plan, regime), *regime.growth, *plan.units.names]
@@ -154,7 +155,19 @@ def _try_expressions(plan: ProjectionPlan, regime: Regime, frame: pd.DataFrame) 
         regime.ingrowth.require([name for name in dict.fromkeys(needed) if name not in regime.following])
         new = regime.ingrowth.recruits(frame, 1)[0]
         frame = pd.concat([frame, new], ignore_index=True).fillna(dict.fromkeys(regime.following, 1.0))
+    if any(amount.columns for amount in regime.growth.values()) or regime.thinning is not None:
+        frame = _with_fitted_levels(plan.fitted, frame)
     for amount in regime.growth.values():
         amount.of(frame, 1, whole_table=True)
     if regime.thinning is not None:
         regime.thinning.shares(frame, 1, whole_table=True)
+
+
+def _with_fitted_levels(fitted: Fitted, frame: pd.DataFrame) -> pd.DataFrame:
+    """With a further row for each level that the model knows: a rule for birches is no slip in a stand of pines."""
+    added = [
+        with_columns(frame.iloc[[0] * len(source.levels)], {name: list(source.levels)})
+        for name, source in fitted.spec.sources.items()
+        if isinstance(source, Labelled) and find_column(frame, name).dtype.kind == "O"
+    ]
+    return pd.concat([frame, *added]) if added else frame
