@@ -40,7 +40,7 @@ class Estimates:
 
     @staticmethod
     def of(totals: Totals, layout: Layout, sets: Ints, has_covariance: bool, small_sample: bool) -> "Estimates":
-        """One for each set of cells, allowing for a `small_sample` or not. A ratio's errors are those of its tangent."""
+        """One for each set of cells. A ratio's errors are those of its tangent."""
         size, is_ratio = int(sets.max()) + 1, totals.estimate.shape[1] == 2
         sums, seen = sums_by(sets, totals.estimate, size).T, sums_by(sets, totals.seen, size).T
         value, plain, slopes = sums[0], seen[0], np.ones((size, 1))

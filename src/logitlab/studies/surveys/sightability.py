@@ -66,6 +66,7 @@ class Sightings:
 
 def require_sightability_model(fitted: Fitted) -> None:
     """The estimator needs the odds of missing a group to be log-linear, and groups to be seen independently."""
+    fitted.require_probabilities()
     if fitted.family.continuous:
         raise NotApplicableError(
             "An abundance needs the probability that a group is seen, and this model describes a measured share. "
