@@ -128,5 +128,5 @@ def test_the_commands_and_the_report_take_coordinates(tmp_path, capsys):
     assert "s(east, north, k = 60)" in " ".join(capsys.readouterr().out.split())
     assert run(["report", *common, "-o", str(tmp_path / "page.html")]) == 0
     text = (tmp_path / "page.html").read_text("utf-8")
-    assert "Correlogram" in text
+    assert "distances at which places are still alike" in text
     assert "whole squares of side" in text

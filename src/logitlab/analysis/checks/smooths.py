@@ -1,5 +1,6 @@
 """Checks of smooths: whether each has enough basis functions, and whether other terms could take its place."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -21,6 +22,8 @@ from logitlab.numerics.statistics.distributions import chi_squared_p
 
 # In a Gram matrix with a unit diagonal, a smaller eigenvalue is rounding.
 _ROUNDING = 1e-10
+# A smooth with fewer degrees of freedom has been taken out by its penalty, and duplicates nothing.
+_LEAST_EDF = 0.5
 _COLUMNS = ["k", "edf", "larger", "larger_edf", "statistic", "p", "concurvity", "duplicated_by"]
 
 
@@ -42,7 +45,7 @@ def smooth_checks(fitted: Fitted, observed: Observed, dispersion: float) -> pd.D
         quick = _quick_fit(fitted)
         for term in terms:
             enlarged = _Enlarged() if quick is None else _enlarged(quick, term, dispersion)
-            size = int(np.prod(_sizes(term)))
+            size = math.prod(_sizes(term))
             rows[term.label] = (size, _edf(fitted, term), *enlarged, *_concurvity(fitted, term, gram))
     return pd.DataFrame.from_dict(rows, "index", columns=_COLUMNS).rename_axis("term")
 
@@ -73,8 +76,10 @@ def _larger_sizes(fitted: Fitted, call: Call, sizes: list[int]) -> list[int]:
     rows = fitted.used_columns(call.columns)
     values = pd.DataFrame(np.transpose(Evaluator(rows.columns, rows.count, rows.positions).smooth_arguments(call)))
     distinct = [len(values.drop_duplicates())] if len(sizes) == 1 else values.nunique().tolist()
-    growth = min(2, MOST_FUNCTIONS / np.prod(sizes)) ** (1 / len(sizes))
-    return [max(min(int(size * growth), most), size) for size, most in zip(sizes, distinct, strict=True)]
+    larger = [math.ceil(size * 2 ** (1 / len(sizes))) for size in sizes]
+    if math.prod(larger) > MOST_FUNCTIONS:
+        larger = [int(size * (MOST_FUNCTIONS / math.prod(sizes)) ** (1 / len(sizes))) for size in sizes]
+    return [max(min(wanted, most), size) for wanted, most, size in zip(larger, distinct, sizes, strict=True)]
 
 
 def _with_sizes(term: Term, sizes: list[int]) -> Call:
@@ -123,7 +128,7 @@ def _concurvity(fitted: Fitted, term: Term, gram: Floats) -> tuple[float, str]:
     others = {other.label: spec.columns_of(other) for other in _rivals(fitted, term)}
     coef = fitted.estimate.coef[own]
     whole = float(coef @ gram[np.ix_(own, own)] @ coef)
-    if not others or not whole > 0:
+    if not others or not whole > 0 or _edf(fitted, term) < _LEAST_EDF:
         return 0.0, ""
 
     def share(columns: Ints) -> float:
