@@ -38,9 +38,9 @@ def refuse_matched_sets(
     roles = options.roles
     if options.matched is False or spec.formula.strata or roles.interval is not None or roles.continuous:
         return
-    for columns, levels in _many_levels(spec):
-        if min(sample.class_sizes()) > levels or sample.trials.max() > 1:
-            continue
+    for columns in _suspects(spec, sample):
+        if sample.trials.max() > 1:
+            return
         count = _count_if_matched(summed(partial(_tally, spec, known, roles, columns, True)))
         with suppress(LogitlabError):  # The dropped rows may hold anything.
             count = count or _count_if_matched(summed(partial(_tally, spec, known, roles, columns, False)))
@@ -48,16 +48,18 @@ def refuse_matched_sets(
             raise _error(columns, count)
 
 
-def _many_levels(spec: DesignSpec) -> Iterator[tuple[tuple[str, ...], int]]:
-    """The columns of each factor or grouping with enough levels to be judged, and their number."""
-    for group, size in zip(spec.formula.groups, spec.group_sizes(), strict=True):
-        if size >= FEWEST_SETS:
-            yield group.factors, size
-    for term in spec.terms:
-        shapes = [spec.shapes[node.label] for node in term.variables]
-        size = math.prod(len(shape.suffixes) for shape in shapes)
-        if size >= FEWEST_SETS and all(shape.is_factor for shape in shapes):
-            yield term.columns, size
+def _suspects(spec: DesignSpec, sample: Sample) -> Iterator[tuple[str, ...]]:
+    """The columns of each factor or grouping that has enough levels, unless these rows already rule it out."""
+    for term, group in zip(spec.formula.groups, sample.groups, strict=True):
+        if group.size >= FEWEST_SETS and min(sample.class_sizes()) <= group.size:
+            outcomes = sample.events, sample.trials - sample.events
+            if any(np.bincount(group.codes, own).max() <= 1 for own in outcomes):
+                yield term.factors
+    for fixed in spec.terms:
+        shapes = [spec.shapes[node.label] for node in fixed.variables]
+        levels = math.prod(len(shape.suffixes) for shape in shapes)
+        if levels >= FEWEST_SETS and all(shape.is_factor for shape in shapes) and min(sample.class_sizes()) <= levels:
+            yield fixed.columns
 
 
 def _tally(
