@@ -77,7 +77,7 @@ class AdvancingProblem(Problem):
         offset = tangent.design.times(coef, tangent.offset) - design.times(coef)
         sample = replace(self.sample, design=design, offset=offset)
         basis = replace(self.basis, design=Design.of((rows @ self.basis.transform).T), recipe=None)
-        return Problem(**_fields_of(self) | {"sample": sample, "basis": basis})
+        return replace(Problem(**_fields_of(self)), sample=sample, basis=basis)
 
     def pearson(self, point: Floats) -> float:
         return self.near(self.basis.transform @ point).pearson(point)

@@ -44,4 +44,4 @@ class AdvancingMarginal(Marginal):
         return self._whole.information_of_rows()
 
     def rough_information(self) -> Floats:
-        return self._to_whole.T @ self._whole.rough_information() @ self._to_whole
+        return np.asarray(self._to_whole.T @ self._whole.rough_information() @ self._to_whole)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -101,15 +101,19 @@ def between_visits(frame: pd.DataFrame, who: Individuals, time: str, times: Floa
     from_alive, end = fates[starts] == ALIVE, fates[starts + 1]
     kept = from_alive & (end != REMOVED)
     living_visits = np.bincount(numbers, fates == ALIVE)[np.bincount(numbers) > 0]
-    followed = np.count_nonzero(np.bincount(numbers[starts[from_alive]]))
+    followed = _count(np.bincount(numbers[starts[from_alive]]))
     left_out = {
         "no_status": len(frame) - len(seen),
-        "removed": np.count_nonzero(from_alive & (end == REMOVED)),
-        "never_alive": np.count_nonzero(living_visits == 0),
-        "seen_once": np.count_nonzero(living_visits) - followed,
-        "repeated": np.count_nonzero(~from_alive & (end != ALIVE)),
+        "removed": _count(from_alive & (end == REMOVED)),
+        "never_alive": _count(living_visits == 0),
+        "seen_once": _count(living_visits) - followed,
+        "repeated": _count(~from_alive & (end != ALIVE)),
     }
-    return Intervals(pairs[0, kept], lengths[kept], end[kept] == DEAD, np.zeros(np.count_nonzero(kept)), left_out)
+    return Intervals(pairs[0, kept], lengths[kept], end[kept] == DEAD, np.zeros(_count(kept)), left_out)
+
+
+def _count(marks: Any) -> int:
+    return int(np.count_nonzero(marks))
 
 
 def _refuse_returns(
@@ -166,10 +170,10 @@ def of_nests(frame: pd.DataFrame, names: Sequence[str], times: Sequence[Floats],
     is_interval = np.column_stack([known & (survived > 0), fates == DEAD])
     rows, died = np.nonzero(is_interval)
     left_out = {
-        "no_status": np.count_nonzero(~known),
-        "removed": np.count_nonzero((fates == REMOVED) & (after > 0)),
-        "seen_once": np.count_nonzero(known & ~is_interval.any(axis=1)),
-        "unobserved": np.count_nonzero((fates == ALIVE) & (after > 0)),
+        "no_status": _count(~known),
+        "removed": _count((fates == REMOVED) & (after > 0)),
+        "seen_once": _count(known & ~is_interval.any(axis=1)),
+        "unobserved": _count((fates == ALIVE) & (after > 0)),
     }
     lengths = np.where(died, after[rows], survived[rows])
     return Intervals(rows, lengths, died == 1, np.where(died, survived[rows], 0.0), left_out)

@@ -61,8 +61,7 @@ def remeasurements(table: Table, options: VisitOptions) -> tuple[pd.DataFrame, l
     for name, step in advance.items():
         result[find_column(frame, name).name] = read_amounts(frame, name)[intervals.rows] + step * intervals.delay
     result[options.interval] = intervals.lengths
-    left_out = {key: int(count) for key, count in intervals.left_out.items()}
-    result.attrs = frame.attrs | {"left_out": left_out, "notes": list(map(str, notes))}
+    result.attrs = frame.attrs | {"left_out": intervals.left_out, "notes": list(map(str, notes))}
     return result, notes
 
 
