@@ -11,9 +11,7 @@ from logitlab.errors import NotApplicableError
 from logitlab.messages import keyword
 from logitlab.models.cluster_sums import ClusterSums
 from logitlab.models.families.family import Family
-from logitlab.models.methods.method import not_converged
 from logitlab.models.problem import Problem
-from logitlab.models.separation import Separated
 from logitlab.numerics.advancing.design import AdvancingDesign, if_moving
 from logitlab.numerics.advancing.likelihood import advancing_likelihood, advancing_separation, climbable, tangent_at
 from logitlab.numerics.advancing.marginal import AdvancingMarginal
@@ -23,6 +21,7 @@ from logitlab.numerics.groups.marginal import Marginal
 from logitlab.numerics.likelihood.links import Link
 from logitlab.numerics.likelihood.objective import null_start
 from logitlab.numerics.likelihood.outcome import Outcome
+from logitlab.numerics.likelihood.separation import Separation
 from logitlab.numerics.linalg.matrix import Design
 from logitlab.numerics.optimize import newton
 
@@ -52,19 +51,16 @@ class AdvancingProblem(Problem):
     def marginal(self, likelihood: Callable[[Outcome], Marginal]) -> Marginal:
         return AdvancingMarginal(likelihood, self.outcome, self._design, self.basis)
 
-    def finite_optimum(self) -> newton.Optimum:
-        """The maximum of the likelihood without groups, or an error that says why there is none."""
+    def search(self) -> tuple[newton.Optimum, Separation | None]:
+        """Where the search for the maximum without groups ends, and any separation that explains an unusual end."""
         start = self.working_start
         optimum = newton.maximize(self.likelihood(), null_start(self.basis, self.outcome) if start is None else start)
         if not optimum.converged and start is not None:
-            return replace(self, start=None).finite_optimum()
-        if optimum.status != newton.SETTLED:
-            coef = self.basis.transform @ optimum.point
-            if found := advancing_separation(self._design, self.outcome, self.sample.intercept, coef):
-                raise Separated(found)
-        if not optimum.converged:
-            raise not_converged("The search for the maximum likelihood", optimum.steps)
-        return optimum
+            return replace(self, start=None).search()
+        if optimum.status == newton.SETTLED:
+            return optimum, None
+        coef = self.basis.transform @ optimum.point
+        return optimum, advancing_separation(self._design, self.outcome, self.sample.intercept, coef)
 
     def expected(self, point: Floats) -> newton.Evaluation:
         """With the observed information. The expected would take the rows' lengths as fixed, and a nest's are not."""

@@ -62,17 +62,18 @@ def finite_optimum(problem: Problem) -> newton.Optimum:
 
     Any other family starts from it, and is separated exactly when the binomial is.
     """
-    if isinstance(problem, AdvancingProblem):
-        return problem.finite_optimum()
-    outcome = Binomial().outcome_of(problem.sample, problem.link)
-    if problem.sample.smooths:
-        return _with_straight_smooths(problem)
-    optimum = maximize_likelihood(problem.basis, outcome, problem.working_start)
-    if optimum.status != newton.SETTLED and (found := find_separation(problem.basis, outcome, optimum.point)):
+    optimum, found = problem.search() if isinstance(problem, AdvancingProblem) else _search(problem)
+    if found:
         raise Separated(found)
     if not optimum.converged:
         raise not_converged("The search for the maximum likelihood", optimum.steps)
     return optimum
+
+
+def _search(problem: Problem) -> tuple[newton.Optimum, Separation | None]:
+    outcome = Binomial().outcome_of(problem.sample, problem.link)
+    optimum = maximize_likelihood(problem.basis, outcome, problem.working_start)
+    return optimum, None if optimum.status == newton.SETTLED else find_separation(problem.basis, outcome, optimum.point)
 
 
 def _with_straight_smooths(problem: Problem) -> newton.Optimum:
