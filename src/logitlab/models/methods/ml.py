@@ -62,6 +62,8 @@ def finite_optimum(problem: Problem) -> newton.Optimum:
 
     Any other family starts from it, and is separated exactly when the binomial is.
     """
+    if problem.sample.smooths:
+        return _with_straight_smooths(problem)
     optimum, found = problem.search() if isinstance(problem, AdvancingProblem) else _search(problem)
     if found:
         raise Separated(found)
