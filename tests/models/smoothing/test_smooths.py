@@ -146,6 +146,27 @@ def test_a_smooth_beside_its_own_line_is_the_same_model_and_tests_the_bend():
     assert compared["p"].iloc[1] < 1e-3
 
 
+@pytest.mark.parametrize("groups", ["", " + (1 | g)"])
+def test_far_rows_do_not_stop_a_fit_under_the_cloglog_link(groups):
+    """A far row's log-likelihood falls as the exponential of its predictor, so one long step makes it underflow."""
+    random = np.random.default_rng(91)
+    for _ in range(8):
+        x, z, g = random.lognormal(0, 2, 150), random.normal(size=150), random.choice(15, 150)
+        y = random.binomial(1, ll.inverse_logit(np.sin(x.argsort().argsort() / 25)))
+        frame = {"y": y, "x": x, "z": z, "g": g}
+        smooth, line = (
+            ll.fit(f"y ~ {own}{groups}", frame, link="cloglog") for own in ('s(x, bs = "cr") + s(z)', "x + z")
+        )
+        assert smooth.loglik > line.loglik - 1e-3
+
+
+def test_a_curve_that_nearly_separates_gets_a_warning():
+    x = np.linspace(-1, 1, 200)
+    y = np.random.default_rng(0).binomial(1, ll.inverse_logit(10 - 100 * x**2))
+    with pytest.warns(ll.LogitlabWarning, match="all but perfectly"):
+        ll.fit("y ~ s(x)", {"x": x, "y": y})
+
+
 def test_a_search_may_add_a_smooth_to_a_plain_fit():
     chosen = ll.select(ll.fit("y ~ z + f", plots()), scope="~ . + s(x)")
     assert "s(x)" in chosen.best.formula

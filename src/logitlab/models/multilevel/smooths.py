@@ -56,7 +56,10 @@ class _Search:
         """Its information is that of the columns less what the group effects would take up of each."""
         layout, width = replace(self.layout, penalty=penalty), len(start)
         marginal, effects = layout.marginal, layout.marginal.effects
-        self.point = near_maximum(layout, np.append(start, self.point[width:]), self.nodes, _NEAR)
+        predicted = np.append(start, self.point[width:])
+        # A local model can send a far row to where its likelihood has underflowed.
+        better = max(self.point, predicted, key=lambda point: layout.criterion(point, self.nodes)[0])
+        self.point = near_maximum(layout, better, self.nodes, _NEAR)
         coef, values = self.point[:width], np.zeros(marginal.covariates.shape)
         for (covariate, effect), loading in zip(marginal.entries, self.point[width : marginal.first_own], strict=True):
             values[effect] += loading * marginal.covariates[covariate]

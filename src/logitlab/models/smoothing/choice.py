@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from logitlab.design.smooth_blocks import penalty_rows
-from logitlab.errors import ConvergenceError, SeparationError
+from logitlab.errors import ConvergenceError, Note, SeparationError
 from logitlab.messages import keyword
 from logitlab.models.estimate import Estimate, Smoothing
 from logitlab.models.problem import Problem
@@ -15,6 +15,11 @@ from logitlab.numerics.linalg.cholesky import inverse_root
 from logitlab.numerics.linalg.matrix import Design
 from logitlab.numerics.optimize.smoothness import Expansion, Local, Smoothness, choose_smoothness
 from logitlab.wording import listing
+
+# A smooth that reaches this height on the scale of the link makes an outcome certain to 13 digits.
+_CERTAIN = 30.0
+# Fewer such rows are only the tail of a skewed predictor.
+_MANY_CERTAIN = 0.1
 
 
 def first_model(design: Design, outcome: Outcome, point: Floats) -> Local:
@@ -66,6 +71,22 @@ def require_overlap(problem: Problem, eta: Floats) -> None:
         )
 
 
+def _height_doubts(problem: Problem, coef: Floats) -> list[Note]:
+    doubts, sample = [], problem.sample
+    for block in sample.smooths:
+        if np.abs(coef[block.columns]).sum() < _CERTAIN / 10:  # No column is more than about 10 in many rows.
+            continue
+        heights = sample.design.times(np.where(np.isin(np.arange(len(coef)), block.columns), coef, 0.0))
+        if np.average(np.abs(heights) > _CERTAIN, weights=sample.weights) > _MANY_CERTAIN:
+            text = (
+                f"{block.label} predicts a part of the rows all but perfectly, so the data say little of its height "
+                "there. Its limits are then very wide, and its p-value too large. Use a smaller k, or leave out the "
+                f"range in which the outcome never varies with {keyword('subset')}."
+            )
+            doubts.append(Note(text, "steep_smooth", doubt=True, columns=block.term.columns))
+    return doubts
+
+
 def _names(problem: Problem) -> str:
     return listing(block.label for block in problem.sample.smooths)
 
@@ -94,5 +115,6 @@ def with_smoothing(estimate: Estimate, problem: Problem, found: Smoothness, info
             replace(group, factor_root=np.pad(group.factor_root, ((0, 0), (0, 0), padding)))
             for group in estimate.groups
         ),
+        notes=(*estimate.notes, *_height_doubts(problem, estimate.coef)),
         smoothing=Smoothing(penalty, edf, float(count), estimate.root),
     )

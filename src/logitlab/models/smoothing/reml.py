@@ -33,9 +33,10 @@ SMOOTHNESS_BY_REML = Citation(
 )
 # For each row, the squared distance in standard errors that the last round may still move the answer. That keeps
 # about six digits of the linear predictor.
-_TOLERANCE_PER_ROW = 1e-13
+_TOLERANCE_PER_ROW = 1e-11
 # For each row, the Newton decrement at which the coefficients are near enough for a round on the way.
 _NEAR_PER_ROW = 1e-4
+_STEPS_FROM_PREDICTED = 20
 # A perfect fit leaves no dispersion to divide by.
 _LEAST_DISPERSION = 1e-12
 
@@ -97,8 +98,10 @@ class _Search:
                 information = secant.made_positive(information)
             return value - float(whole @ point**2) / 2, gradient - whole * point, information
 
-        start = np.append(start, problem.family.off_limit(self.own, problem.sample.trials))
-        optimum = newton.maximize(objective, start, tolerance=tolerance)
+        own = problem.family.off_limit(self.own, problem.sample.trials)
+        optimum = newton.maximize(objective, np.append(start, own), _STEPS_FROM_PREDICTED, tolerance)
+        if not optimum.converged:  # A local model can send a far row to where its likelihood has underflowed.
+            optimum = newton.maximize(objective, np.append(self.coef, own), tolerance=tolerance)
         self.coef, self.own = np.split(optimum.point, [len(penalty)])
         problem.family.at(self.own).require_finite()
         if not optimum.converged:

@@ -24,8 +24,8 @@ _TAIL, _TAIL_STEP = 1e-3, 0.8
 # How far ρ may fall below its start, and how far it may move in one step.
 _DEEPEST, _STRIDE = 30.0, 4.0
 _LEAST_STEP, _MOST_STEPS, _MOST_HALVINGS, _MOST_ROUNDS = 1e-4, 60, 12, 200
-# Other peaks are looked for once a local model is near the answer. One must be this much higher to be taken.
-_ROUND_OF_SCAN, _CLEAR_GAIN = 1, 0.1
+# Other peaks are looked for in the first model, and in one near the answer. One must be this much higher to be taken.
+_ROUNDS_OF_SCAN, _CLEAR_GAIN = 2, 0.1
 # H hardly changes with ρ if the squared degrees of freedom are less than this share of a column's information.
 _STEADY, _DIFFERENCE = 0.25, 0.02
 # Rounding in the criterion, as a share of its size.
@@ -138,7 +138,7 @@ def choose_smoothness(
         if here is None:
             return None
         wanted, best = _maximize(local, penalties, rho, here, limits)
-        if rounds == _ROUND_OF_SCAN:
+        if rounds < _ROUNDS_OF_SCAN:
             nearest = wanted
             wanted, best = _highest_peak(local, penalties, nearest, best, limits)
             pace = pace if wanted is nearest else _Pace(len(rho))

@@ -97,6 +97,10 @@ def compare_with_linear(fitted: Fitted, held: Table | None, reduced: str | bool 
         raise OptionError(
             "A straight line has no counterpart of an offset or a group term. Remove it from the formula."
         )
+    if fitted.spec.smooths:
+        raise NotApplicableError(
+            "A straight line has no counterpart of a smooth. Compare a curve of fixed flexibility, such as ns(x, 4)."
+        )
     if fitted.is_timed or not fitted.population.fairly_sampled:
         raise NotApplicableError(
             "A straight line describes the rows as they are, and this model describes one unit of time or another "
