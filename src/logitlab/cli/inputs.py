@@ -91,7 +91,8 @@ class Response:
 @dataclass(frozen=True, kw_only=True)
 class Fitting:
     method: Annotated[
-        str | None, Parameter(help="ml, firth, ridge, quadrature, ep, laplace, mql1, mql2, pql1, pql2, gee or bayes.")
+        str | None,
+        Parameter(help="ml, reml, firth, ridge, quadrature, ep, laplace, mql1, mql2, pql1, pql2, gee or bayes."),
     ] = None
     dispersion: Annotated[Literal["binomial", "quasi"], Parameter(help="quasi estimates the scale.")] = "binomial"
     prevalence: Annotated[
