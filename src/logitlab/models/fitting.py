@@ -19,8 +19,8 @@ from logitlab.models.estimate import Estimate
 from logitlab.models.exposure import exposure_notes, require_event_to_be_clear
 from logitlab.models.fitted import Data, Fitted, family_at
 from logitlab.models.matched.detection import refuse_matched_sets
-from logitlab.models.matched.method import MatchedProblem
 from logitlab.models.matched.options import require_options_to_suit_sets, with_conditional_method
+from logitlab.models.methods.conditional import MatchedProblem
 from logitlab.models.methods.family_parameters import estimate_jointly
 from logitlab.models.multilevel.few_groups import allowing_for_few_groups
 from logitlab.models.options import Options, with_settled_method

@@ -8,7 +8,7 @@ from logitlab.models.families.beta import Beta
 from logitlab.models.families.beta_binomial import BetaBinomial
 from logitlab.models.families.binomial import Binomial
 from logitlab.models.families.family import Family
-from logitlab.models.matched.method import ConditionalLikelihood
+from logitlab.models.methods.conditional import ConditionalLikelihood
 from logitlab.models.methods.firth import Firth
 from logitlab.models.methods.gee import Gee
 from logitlab.models.methods.method import Method

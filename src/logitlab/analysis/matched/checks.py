@@ -17,7 +17,7 @@ from logitlab.errors import LogitlabError
 from logitlab.models.allowance import Directions
 from logitlab.models.fitted import Fitted
 from logitlab.models.fitting import problem_of, refit
-from logitlab.models.matched.method import MatchedProblem
+from logitlab.models.methods.conditional import MatchedProblem
 from logitlab.models.resampling import failure_of
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.likelihood.given_total import given_totals

@@ -7,7 +7,7 @@ from logitlab.design.sample import Sample
 from logitlab.design.syntax import spell_name
 from logitlab.errors import DataError, NotApplicableError, OptionError
 from logitlab.messages import ROWS, keyword
-from logitlab.models.matched.method import ConditionalLikelihood
+from logitlab.models.methods.conditional import ConditionalLikelihood
 from logitlab.models.options import Options
 from logitlab.models.robust import Cluster
 

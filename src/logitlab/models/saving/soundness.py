@@ -14,7 +14,7 @@ from logitlab.design.used_rows import Roles
 from logitlab.models.averaged import Averaged
 from logitlab.models.estimate import Estimate
 from logitlab.models.fitted import Fitted
-from logitlab.models.matched.method import ConditionalLikelihood
+from logitlab.models.methods.conditional import ConditionalLikelihood
 from logitlab.models.typical import NestedCells, Recorded, crossed_factors
 from logitlab.numerics.likelihood.links import LINKS
 from logitlab.reading.cells import label
