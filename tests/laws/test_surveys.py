@@ -6,7 +6,7 @@ import pytest
 from laws.calls import refused_by
 from laws.cases import Case, with_outcomes
 from laws.invariance import _recoded
-from laws.kinds import every_pair
+from laws.kinds import TERMS, Kind, every_pair
 from support import close
 
 import logitlab as ll
@@ -24,6 +24,9 @@ def every_value_once():
     kinds += [kind._replace(groups="none", method="bayes" if kind.method == "bayes" else "ml") for kind in kinds]
     kinds = [kind for kind in kinds if kind.can_be_fitted and "abundance" not in refused_by(kind)]
     kinds = [kind for kind in kinds if kind.origin != "published" or kind.method == "ml"]  # It keeps no method.
+    # Smooths are slow to refit, so they come only in their plainest kind.
+    plainest = [Kind(terms=terms, method="reml") for terms in TERMS if terms.startswith("smooths")]
+    kinds = plainest + [kind for kind in kinds if not kind.has_smooths]
     left, chosen = {value for kind in kinds for value in enumerate(kind)}, []
     while left:
         chosen.append(max(kinds, key=lambda kind: len(left & set(enumerate(kind)))))
