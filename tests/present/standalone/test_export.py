@@ -310,6 +310,8 @@ def test_the_command_exports_a_saved_model_for_either_target(capsys):
 def test_what_cannot_be_exported_says_why_and_writes_nothing():
     with pytest.raises(ll.NotApplicableError, match="new group"):
         model("slopes").export("model.py", "group")
+    with pytest.raises(ll.NotApplicableError, match="strata"):
+        ll.fit("y ~ x + strata(plot)", table()).export("model.py")
     long_term = ll.fit("y ~ I(" + " + ".join(["x * z"] * 2000) + ")", table())
     with pytest.raises(ll.NotApplicableError, match="too long to be exported"):
         long_term.export("model.py")

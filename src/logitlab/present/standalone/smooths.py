@@ -75,7 +75,7 @@ def _of_tensor(title: str, tensor: Tensor, arguments: Sequence[Expression]) -> C
 
 
 def _of_surface(title: str, surface: ThinPlate, arguments: Sequence[Expression]) -> Combiner:
-    coordinates = arguments if surface.pole is None else _projected(title, *arguments, pole=surface.pole)
+    coordinates = arguments if surface.pole is None else _projected(title, arguments, surface.pole)
     point, place, gaps = Axis("point", Number(len(surface.points))), [], []
     for count, (x, centre, points) in enumerate(zip(coordinates, surface.centre, surface.points.T, strict=True), 1):
         place.append(Step(f"{title}: coordinate {count}", (x - float(centre)) / surface.spread))
@@ -86,15 +86,15 @@ def _of_surface(title: str, surface: ThinPlate, arguments: Sequence[Expression])
     def combine(name: str, weights: Floats) -> Expression:
         of_points = Entry(Table.of(f"{name}: weight of point", surface.weights @ weights), point)
         constant, first, second = (surface.plane @ weights).tolist()
-        plane = place[0] * first + place[1] * second + constant
+        plane: Expression = place[0] * first + place[1] * second + constant
         return Total(f"{name}: sum over points", radial * of_points, point) + plane
 
     return combine
 
 
-def _projected(title: str, longitude: Expression, latitude: Expression, pole: Floats) -> list[Expression]:
+def _projected(title: str, arguments: Sequence[Expression], pole: Floats) -> list[Expression]:
     """Lambert's equal-area projection, as `thin_plate.projected` makes it."""
-    east, north = (degrees * (math.pi / 180) for degrees in (longitude, latitude))
+    east, north = (degrees * (math.pi / 180) for degrees in arguments)
     vector = [apply("cos", north) * apply("cos", east), apply("cos", north) * apply("sin", east), apply("sin", north)]
     turned = [
         Step(f"{title}: {direction}", sum_of(title, map(Expression.__mul__, vector, row.tolist())))

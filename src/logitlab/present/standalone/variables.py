@@ -15,7 +15,16 @@ from logitlab.design.syntax import Call, Chain, Name, Node, Parenthesized, Prefi
 from logitlab.design.transforms import TRANSFORMS, Cut
 from logitlab.errors import NotApplicableError
 from logitlab.present.standalone import labels, transforms
-from logitlab.present.standalone.arithmetic import ONE, Expression, Number, Operation, apply, named, sum_of, where
+from logitlab.present.standalone.arithmetic import (
+    Expression,
+    Number,
+    Operation,
+    apply,
+    named,
+    product_of,
+    sum_of,
+    where,
+)
 from logitlab.present.standalone.labels import Labels
 from logitlab.present.standalone.smooths import Combiner, combiner_of
 from logitlab.reading.cells import label
@@ -216,7 +225,7 @@ class Variables:
 
     def product(self, key: frozenset[tuple[str, int]]) -> Expression:
         """A column of the design, from its entry in `Coding.keys`."""
-        return reduce(Expression.__mul__, (self.parts[name][choice] for name, choice in sorted(key)), ONE)
+        return product_of("interaction", (self.parts[name][choice] for name, choice in sorted(key)))
 
 
 def _is_text(value: Value) -> bool:

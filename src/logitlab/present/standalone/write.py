@@ -27,7 +27,7 @@ def export(fitted: Fitted, path: PathLike, target: str | None = None) -> None:
             f"A model is exported as a workbook or as a function, so the name must end in .xlsx, .py or .R, and "
             f"{quoted(as_path(path).name)} does not."
         )
-    if target == "group":
+    if isinstance(target, str) and target == "group":
         raise NotApplicableError(
             f'An exported model predicts for a new group, so {keyword("target")} is "population" or "typical". For '
             "the groups that were fitted, use predict()."
