@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import special, stats
-from support import as_single_trials, close, simulated
+from support import as_single_trials, attempt, close, simulated
 
 import logitlab as ll
 
@@ -65,3 +65,11 @@ def test_the_boyce_index_of_counts_is_that_of_their_trials():
         ll.fit("k ~ x", counts, trials="n").evaluate().boyce, ll.fit("y ~ x", as_single_trials(counts)).evaluate().boyce
     )
     assert ll.fit("y ~ 1", counts).evaluate().boyce is None
+
+
+def test_a_term_that_is_dropped_as_aliased_changes_no_importance():
+    plain, doubled = (
+        attempt(lambda formula=formula: ll.fit(formula, rows(1, 300)))[0].importance(ll.folds(2), seed=1).table
+        for formula in ("y ~ ns(strong, 3) + weak", "y ~ ns(strong, 3) + weak + I(2 * strong)")
+    )
+    close(doubled["importance"], plain["importance"], 1e-6)

@@ -79,10 +79,12 @@ class _Shuffler:
 
         def shuffled(names: Predictor) -> Scored:
             sources = random.permutation(_drawn_evenly(donors, len(held), random))
-            built = self._built(trained, names, sources, held, part.exposure)
-            if built.inestimable is not None and built.inestimable.any():  # Such a row keeps its own values.
-                built = self._built(trained, names, np.where(built.inestimable, held, sources), held, part.exposure)
-            return scored(built)
+            # Only the whole fit's spec knows what is aliased: its record does not hold for a fold's own knots.
+            if trained.model.spec.has_gaps:
+                gaps = self._built(trained._replace(spec=trained.model.spec), names, sources, held, part.exposure)
+                if gaps.inestimable is not None:  # Such a row keeps its own values.
+                    sources = np.where(gaps.inestimable, held, sources)
+            return scored(self._built(trained, names, sources, held, part.exposure))
 
         own = scored(self._built(trained, (), held, held, part.exposure))
         figures = [[_measures(shuffled(names)) for _ in range(self.shuffles)] for names in self.predictors]
