@@ -8,8 +8,8 @@ from scipy.spatial.distance import cdist
 from support import SHARED, as_single_trials, close, data
 
 import logitlab as ll
+from logitlab.analysis.checks.autocorrelation import autocorrelation, coordinates_of
 from logitlab.analysis.checks.residuals import Observed
-from logitlab.analysis.space.autocorrelation import autocorrelation, coordinates_of
 from logitlab.cli.app import run
 
 XY = ("east", "north")

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pandas as pd
 
+from logitlab.analysis.checks.autocorrelation import Spatial
 from logitlab.analysis.checks.catalogue import TITLES
 from logitlab.analysis.checks.fit_tests import Test
 from logitlab.analysis.checks.terms import inflation_among_predictors
-from logitlab.analysis.space.autocorrelation import Spatial
 from logitlab.design.syntax import Name
 from logitlab.errors import Note
 from logitlab.messages import keyword

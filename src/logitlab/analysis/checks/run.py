@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from logitlab.analysis.checks import fit_tests, terms
+from logitlab.analysis.checks.autocorrelation import Spatial, autocorrelation, coordinates_of
 from logitlab.analysis.checks.catalogue import FIT_CHECKS, POSTERIOR_PREDICTIVE, TITLES, Evidence
 from logitlab.analysis.checks.fit_tests import Test
 from logitlab.analysis.checks.outliers import suspects
@@ -23,7 +24,6 @@ from logitlab.analysis.checks.simulation import MOST_GROUPED_ROWS, Reference, mo
 from logitlab.analysis.checks.smooths import smooth_checks
 from logitlab.analysis.posterior.predictive import predictive_check
 from logitlab.analysis.result import Result
-from logitlab.analysis.space.autocorrelation import Spatial, autocorrelation, coordinates_of
 from logitlab.arguments import require_count
 from logitlab.design.sample import Sample
 from logitlab.errors import LogitlabError, Note

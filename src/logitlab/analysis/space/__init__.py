@@ -1,1 +1,1 @@
-"""Residuals in space: where the rows lie, and whether neighbours are alike."""
+"""Where rows lie, and which of them are neighbours."""

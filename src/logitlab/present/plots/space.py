@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from logitlab.analysis.space.autocorrelation import Spatial
+from logitlab.analysis.checks.autocorrelation import Spatial
 from logitlab.numerics.statistics.smoothing import evenly
 from logitlab.present.style import BAND, BLUE, GREY, INK, MOST_POINTS, RED, name_axes, panels, picture, plain
 

@@ -1,6 +1,6 @@
 """How a test in space reads."""
 
-from logitlab.analysis.space.autocorrelation import Spatial
+from logitlab.analysis.checks.autocorrelation import Spatial
 from logitlab.present.document import Block, Facts, Heading, TableBlock, describe, number, p_value
 
 

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
+from logitlab.analysis.checks.autocorrelation import Spatial
 from logitlab.analysis.checks.problems import SPATIAL_ALARM
 from logitlab.analysis.checks.run import Check, check
 from logitlab.analysis.effects.curves import Effect, effect
@@ -26,7 +27,6 @@ from logitlab.analysis.scoring.importance import Importance, importance, predict
 from logitlab.analysis.scoring.roc import Roc, roc_of
 from logitlab.analysis.scoring.schemes import spatial_blocks
 from logitlab.analysis.scoring.validation import Validation, default_scheme, validate
-from logitlab.analysis.space.autocorrelation import Spatial
 from logitlab.arguments import require_mapping
 from logitlab.design.spec import ANY_VALUE, Labelled, levels_of
 from logitlab.errors import LogitlabError

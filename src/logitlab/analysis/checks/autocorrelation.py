@@ -10,10 +10,10 @@ from scipy import special
 
 from logitlab.analysis.checks.residuals import Observed
 from logitlab.analysis.checks.simulation import MOST_GROUPED_ROWS, has_whole_trials
+from logitlab.analysis.checks.spatial_reference import Compared, Pooling, by_linearizing, by_refitting, excess_events
 from logitlab.analysis.result import Result
 from logitlab.analysis.space.coordinates import Coordinates, read_coordinates, read_pair
 from logitlab.analysis.space.neighbours import Neighbours, correlogram
-from logitlab.analysis.space.reference import Compared, Pooling, by_linearizing, by_refitting, excess_events
 from logitlab.errors import DataError, Note, OptionError
 from logitlab.messages import keyword
 from logitlab.models.fitted import Fitted
