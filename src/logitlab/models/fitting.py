@@ -18,7 +18,7 @@ from logitlab.models.advancing import AdvancingProblem
 from logitlab.models.estimate import Estimate
 from logitlab.models.exposure import exposure_notes, require_event_to_be_clear
 from logitlab.models.fitted import Data, Fitted, family_at
-from logitlab.models.matched.detection import refuse_matched_sets
+from logitlab.models.matched.detection import check_for_matched_sets
 from logitlab.models.matched.options import require_options_to_suit_sets, with_conditional_method
 from logitlab.models.methods.conditional import MatchedProblem
 from logitlab.models.methods.family_parameters import estimate_jointly
@@ -45,7 +45,7 @@ def fit_table(formula: str, given: Table, options: Options) -> Fitted:
         spec, response, sample, found = learn_sample(formula, table, options.roles)
         notes += found
         refuse_codes(spec, sample, table.frame, options.roles, options.missing)
-        refuse_matched_sets(spec, response, sample, options, lambda tally: tally(table.frame))
+        notes += check_for_matched_sets(spec, response, sample, options, lambda tally: tally(table.frame))
         options = settled_options(spec, response, sample, options)
         spec = with_population_means(spec, response, sample, table, options)
         basis = basis_of(sample)

@@ -24,7 +24,7 @@ from logitlab.messages import keyword
 from logitlab.models.exposure import SPANS, in_units_of_time
 from logitlab.models.fitted import Fitted
 from logitlab.models.fitting import fit_table
-from logitlab.models.matched.detection import refuse_matched_sets
+from logitlab.models.matched.detection import check_for_matched_sets
 from logitlab.models.multilevel.layout import suits_quadrature
 from logitlab.models.options import Options
 from logitlab.models.tables import METHODS
@@ -82,7 +82,7 @@ def compare_methods(
     if not names or any(name not in _KNOWN for name in names):
         raise OptionError(f"{keyword('methods')} takes some of {listing(map(quoted, _KNOWN), most=20)}.")
     spec, response, sample, notes = learn_sample(formula, table, options.roles)
-    refuse_matched_sets(spec, response, sample, options, lambda tally: tally(table.frame))
+    notes += check_for_matched_sets(spec, response, sample, options, lambda tally: tally(table.frame))
     if not sample.groups:
         raise OptionError("The methods differ only for a model with a group term. Add one, as in (1 | stand).")
     if methods is None:  # The most accurate likelihood that these group terms allow.

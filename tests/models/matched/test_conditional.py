@@ -1,12 +1,13 @@
 """The conditional likelihood, against R, against enumeration, and on the data that it must refuse."""
 
+from functools import partial
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import special, stats
-from support import close, data, each_reference, rdata
+from support import attempt, close, data, each_reference, rdata
 
 import logitlab as ll
 from logitlab.numerics.likelihood.conditional import conditional_likelihood
@@ -256,4 +257,15 @@ def test_other_data_are_not_taken_for_matched_sets():
     assert unmatched.update(". ~ . + z").nobs == 80
     assert ll.fit(formula, frame[:38]).nobs == 38
     assert ll.fit(formula, frame, interval=2, survival=False).nobs == 80
-    assert ll.fit(formula, frame.assign(pair=frame["pair"].clip(1))).nobs == 80
+    assert ll.fit(formula, frame.assign(pair=frame["pair"].clip(8))).nobs == 80
+
+
+def test_matched_pairs_of_which_one_is_broken_are_doubted():
+    frame = pairs()
+    with pytest.warns(ll.LogitlabWarning, match=r"38 of the 39 levels of pair.*strata\(pair\)"):
+        ll.fit("y ~ x + factor(pair)", frame.assign(pair=frame["pair"].clip(1)))
+    for formula, method in [("y ~ x + (1 | pair)", None), ("y ~ x + factor(pair)", "firth")]:
+        _, _, warned = attempt(partial(ll.fit, formula, frame[1:], method=method))
+        assert any("39 of the 40 levels of pair" in text for text in warned)
+    with pytest.raises(ll.SeparationError, match=r"strata\(pair\)"):
+        ll.fit("y ~ x + factor(pair)", frame[1:])

@@ -97,17 +97,55 @@ def test_surveys_may_share_their_strata_and_strata_may_list_other_surveys(fit):
 
 
 @pytest.mark.parametrize(
-    ("response", "event"), [("missed", None), ("result", "undetected"), ("result", "Not seen"), ("seen", "no")]
+    ("response", "event"),
+    [
+        *((name, None) for name in ("missed", "group_missed", "Missed?", "WasNotSeen")),
+        *(("result", event) for event in ("undetected", "Not seen", "no detection", "missed by crew")),
+        *((name, "no") for name in ("seen", "seen_by_crew")),
+    ],
 )
 def test_a_model_of_being_missed_must_say_so(fit, response, event):
     values = 1 - TRIALS["observed"] if event is None else np.where(TRIALS["observed"], "yes", event)
-    mirror = ll.fit(f"{response} ~ voc", TRIALS.assign(**{response: values}), event=event)
+    mirror = ll.fit(f"`{response}` ~ voc", TRIALS.assign(**{response: values}), event=event)
     with pytest.raises(ll.OptionError) as raised:
         mirror.abundance(SURVEY, STRATA, "animals")
     assert raised.value.remedy == {"missed": True}
     close(
         mirror.abundance(SURVEY, STRATA, "animals", missed=True).upper, fit.abundance(SURVEY, STRATA, "animals").upper
     )
+
+
+@pytest.mark.parametrize("response", ["seen_or_missed", "mission", "cbind(1 - missed, missed)"])
+def test_other_names_are_not_taken_for_a_miss(fit, response):
+    seen = TRIALS["observed"]
+    same = ll.fit(f"{response} ~ voc", TRIALS.assign(seen_or_missed=seen, mission=seen, missed=1 - seen))
+    close(same.abundance(SURVEY, STRATA, "animals").upper, fit.abundance(SURVEY, STRATA, "animals").upper)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [("Nov 2024", "Feb 2025"), ("January", "February"), ("S9", "S10"), ("20/01/2025", "15/02/2025"), (-2, -1.5)],
+)
+def test_a_change_runs_forward_in_time(fit, labels):
+    expected = fit.abundance(YEARS, ALL_STRATA, "animals", by="year").changes["ratio"]
+    names = dict(zip((2024, 2025), labels, strict=True))
+    survey, strata = (table.assign(year=table["year"].map(names)) for table in (YEARS, ALL_STRATA))
+    changes = fit.abundance(survey, strata, "animals", by="year").changes
+    assert changes.index.tolist() == [labels]
+    close(changes["ratio"].to_numpy(), expected.to_numpy())
+    assert tuple(fit.abundance(survey, None, "animals", by="year").table.index) == labels
+
+
+def test_years_that_are_added_up_are_doubted(fit):
+    assert "pooled_surveys" in doubts_of(fit, YEARS, None)[1]
+    assert "pooled_surveys" in doubts_of(fit, YEARS, STRATA.drop(columns="year").assign(sampled=40))[1]
+    assert doubts_of(fit, SURVEY, None)[1] == {}
+
+
+def test_a_stratum_that_one_survey_lacks_is_doubted(fit):
+    survey, strata = (table.query("year == 2024 or stratum != 'low'") for table in (YEARS, ALL_STRATA))
+    with pytest.warns(ll.LogitlabWarning, match="410 for year .*2024.*, and 190 for year .*2025"):
+        fit.abundance(survey, strata, "animals", by="year")
 
 
 def test_an_average_with_one_other_link_is_refused(fit):

@@ -19,7 +19,7 @@ from logitlab.errors import LogitlabError, Note, reporting
 from logitlab.messages import keyword
 from logitlab.models.fitted import Fitted
 from logitlab.models.fitting import finished
-from logitlab.models.matched.detection import refuse_matched_sets
+from logitlab.models.matched.detection import check_for_matched_sets
 from logitlab.models.matched.options import require_options_to_suit_sets
 from logitlab.models.methods.method import estimate_at
 from logitlab.models.options import Options
@@ -104,7 +104,7 @@ def _fit(text: str, partitions: Partitions, options: Options) -> Fitted:
         constants.update(learn_constants(passes, plan, weights is not None))
         pilot = settle(passes, plan, options, learn)
         spec, sample = _with_means(pilot.reader.spec, found), pilot.problem.sample
-        refuse_matched_sets(spec, pilot.reader.response, sample, options, partial(_summed, passes, plan))
+        notes += check_for_matched_sets(spec, pilot.reader.response, sample, options, partial(_summed, passes, plan))
         notes += weight_doubts(roles, weights, found.weight) + pilot.notes
         whole = len(passes.pilot) == found.dropped.total
         rows = PartitionedRows(passes, pilot, whole)

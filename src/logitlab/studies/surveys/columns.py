@@ -13,6 +13,7 @@ from logitlab.errors import DataError, NotApplicableError, OptionError
 from logitlab.messages import ROWS, THOSE_ROWS, keyword
 from logitlab.numerics.arrays import Floats, Ints, Mask
 from logitlab.reading.table import Table
+from logitlab.studies.surveys.order import in_order_of_time
 from logitlab.wording import counted, listing, quoted, suggestion
 
 # The covariance of every two cells is kept.
@@ -86,7 +87,7 @@ def read_key(frame: pd.DataFrame, option: str, name: str, table: str) -> Factor:
             columns=[name],
             rows=np.flatnonzero(gaps),
         )
-    return key
+    return in_order_of_time(key) if option == "by" else key
 
 
 def read_counts(frame: pd.DataFrame, columns: Columns) -> Floats:

@@ -1,17 +1,24 @@
 """A survey's two tables, the groups that were seen and the plots that were flown, read and checked together."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from logitlab.design.columns import Factor, case_doubt, has_column
-from logitlab.errors import DataError, Note
+from logitlab.design.columns import Factor, case_doubt, has_column, read_labels
+from logitlab.errors import DataError, LogitlabError, Note
 from logitlab.messages import keyword
 from logitlab.numerics.arrays import Floats, Ints
 from logitlab.reading.table import Table
 from logitlab.studies.surveys.columns import Columns, combined, name_of, read_counts, read_key, require_few, values_at
 from logitlab.studies.surveys.strata import Strata
+from logitlab.wording import listing, quoted
+
+# Columns with these names usually tell surveys apart.
+_NAMES_OF_SURVEYS = ("year", "survey")
+# Surveys whose numbers of plots differ by a smaller share cover the same area, but for rounding.
+_SAME_AREA = 0.01
 
 
 @dataclass(frozen=True)
@@ -56,6 +63,10 @@ def read_layout(survey: Table, strata: Table | None, columns: Columns) -> Layout
         notes += [*strata.notes_on([*keys, "plots", "sampled"]), *listed.notes(frame)]
     surveys = np.zeros(len(labels), np.intp) if columns.by is None else pd.factorize(labels[columns.by])[0]
     require_few(len(labels), int(surveys.max()) + 1)
+    if columns.by is None:
+        notes += _doubts_on_pooling(frame, strata, columns)
+    elif columns.per is None and strata is not None:
+        notes += _doubts_on_areas(labels, surveys, plots, columns)
     plot_codes = cells
     if strata is not None and ((sampled < plots).any() or has_column(frame, columns.plot)):
         plot = read_key(frame, "plot", columns.plot, "the survey")
@@ -71,6 +82,38 @@ def _cells_of_census(frame: pd.DataFrame, keys: dict[str, Factor]) -> tuple[pd.D
         raise DataError("The survey has no rows. Give one for each group that was seen.")
     _, first_rows, cells = np.unique(combined(keys, len(frame)), return_index=True, return_inverse=True)
     return pd.DataFrame({name: values_at(frame, name, first_rows) for name in keys}, range(len(first_rows))), cells
+
+
+def _doubts_on_pooling(frame: pd.DataFrame, strata: Table | None, columns: Columns) -> Iterator[Note]:
+    """Without `by`, the groups of several years would be added into one total. Strata check their own years."""
+    for name in frame.columns:
+        if not isinstance(name, str) or name.lower() not in _NAMES_OF_SURVEYS or name in columns.names:
+            continue
+        if strata is not None and has_column(strata.frame, name):
+            continue
+        try:
+            found = read_labels(frame, name).without_unused().levels
+        except LogitlabError:
+            continue  # A column that is not used must not stop the estimate.
+        if len(found) > 1:
+            text = (
+                f"Column {quoted(name)} of the survey holds {listing(found, most=4)}, and their groups are all added "
+                f"into one estimate. If they are separate surveys, give {keyword('by', name)}."
+            )
+            yield Note(text, "pooled_surveys", doubt=True, columns=[name], levels=found)
+
+
+def _doubts_on_areas(labels: pd.DataFrame, surveys: Ints, plots: Floats, columns: Columns) -> Iterator[Note]:
+    """A stratum that one survey lacks would read as a fall in the population."""
+    sizes = np.bincount(surveys, plots)
+    if sizes.max() > sizes.min() * (1 + _SAME_AREA):
+        names = labels[columns.by].drop_duplicates().to_frame()
+        most, fewest = (f"{sizes[at]:,.0f} for {name_of(names, int(at))}" for at in (sizes.argmax(), sizes.argmin()))
+        text = (
+            f"The surveys differ in their number of plots: {most}, and {fewest}. If their areas differ, a change in "
+            "the total is partly one of area. To see a change in the population, keep only the strata that they share."
+        )
+        yield Note(text, "other_areas", doubt=True)
 
 
 def _require_flown(layout: Layout, columns: Columns) -> None:

@@ -23,13 +23,10 @@ from logitlab.reading.cells import label
 from logitlab.reading.table import Table
 from logitlab.wording import listing, quoted
 
-_MISSING_WORDS = r"(missed|miss|overlooked|(un|not\W?|not_|non\W?)(seen|sighted|detected|observed|found|spotted))"
-_SIGHTING_WORDS = r"(seen|sighted|detected|observed|found|spotted)"
-_NO = r"(0|false|no|n)"
-# Such as `missed = 1`, `result = undetected` or `seen = no`.
-_EVENT_IS_A_MISS = re.compile(
-    rf"(.* = )?{_MISSING_WORDS}|{_MISSING_WORDS} = (?!{_NO}$).*|{_SIGHTING_WORDS} = {_NO}", re.IGNORECASE
-)
+_SIGHTING = r"(seen|sighted|detected|observed|found|spotted|detection|sighting|obs)"
+_SIGHTING_WORD = re.compile(rf"\b{_SIGHTING}\b")
+_MISSING_WORD = re.compile(rf"\b(miss(ed|es)?|overlooked|(un|no|not|non) ?{_SIGHTING})\b")
+_NO = ("0", "false", "no", "n")
 # Beyond these log-odds of being missed, or this error in them, the sums would overflow.
 _LARGEST_LOG_ODDS, _LARGEST_SE = 100.0, 25.0
 # Trials with a predictor in per cent reach at least this.
@@ -93,10 +90,27 @@ def require_sightability_model(fitted: Fitted) -> None:
         )
 
 
+def _words(text: str) -> str:
+    """Such as "group missed" for group_missed, GroupMissed or "Group missed?"."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text))).lower()
+
+
+def _reads_as_a_miss(event: str) -> bool:
+    """Such as `group_missed = 1`, `result = not seen` or `seen = no`. A name with both meanings says nothing."""
+    name, _, value = map(_words, event.partition(" = "))
+    if _MISSING_WORD.search(value) or _SIGHTING_WORD.search(value):
+        return bool(_MISSING_WORD.search(value))
+    says_missed, says_seen = bool(_MISSING_WORD.search(name)), bool(_SIGHTING_WORD.search(_MISSING_WORD.sub("", name)))
+    is_subtracted = " - " in event  # As in cbind(groups - missed, missed).
+    if says_missed == says_seen or is_subtracted:
+        return False
+    return says_seen if value in _NO else says_missed
+
+
 def event_is_missing(fitted: Fitted, missed: bool | None) -> bool:
     if missed is not None:
         return require_flag("missed", missed)
-    if _EVENT_IS_A_MISS.fullmatch(fitted.event_label):
+    if _reads_as_a_miss(fitted.event_label):
         raise OptionError(
             f"The model gives the probability of {quoted(fitted.event_label)}, which reads as a group that was not "
             f"seen. If so, give {keyword('missed', True)}. If it means seen, give {keyword('missed', False)}.",
