@@ -195,7 +195,7 @@ def test_a_large_gvif_is_a_problem_or_is_explained(random):
     frame = simulated().assign(
         year=lambda rows: 2000 + 3 * rows["z"], twin=lambda rows: rows["x"] + random.normal(0, 0.05, 400)
     )
-    harmless = ll.fit("y ~ x + year * f", frame).check(seed=1, replicates=19)
+    harmless = ll.fit("y ~ x + year * f", frame).check(seed=1)
     assert harmless.vif["gvif"].max() > 1000
     assert [note.code for note in harmless.notes] == ["harmless_gvif"]
     hidden = ll.fit("y ~ x * twin", frame).check(seed=1, replicates=19)

@@ -79,6 +79,11 @@ def every_form_of_the_data_agrees(case):
         same_predictions(case, case.refit(dask.dataframe.from_pandas(data, npartitions=3)))
 
 
+def _with_reaches(roots):
+    """Each limit as its distance from the root, since its distance from zero depends on the predictor's origin."""
+    return roots[["lower", "upper"]].sub(roots["estimate"], axis=0).join(roots["estimate"])
+
+
 def aliased_terms_and_unused_columns_change_nothing(case):
     def with_extras(rows):
         return rows.assign(twin=2 * rows["z"] + 1, unused=np.nan)
@@ -94,7 +99,7 @@ def aliased_terms_and_unused_columns_change_nothing(case):
         lambda fit: fit.contrasts("f", against="oak").table[["odds_ratio", "lower", "upper"]],
         lambda fit: fit.means("f").table[LIMITS],
         lambda fit: fit.odds_ratios().table[["odds_ratio", "lower", "upper"]].drop("twin", errors="ignore"),
-        lambda fit: fit.solve("z")[["estimate", "lower", "upper"]],
+        lambda fit: _with_reaches(fit.solve("z")),
     ]
     refused = refused_by(case.kind._replace(origin="fitted"))
     if "tests" not in refused:
