@@ -119,6 +119,15 @@ class ProjectionPlan:
         """Whether each row has the same risk at all times."""
         return not self.regime.is_active and not self.advance
 
+    @property
+    def has_limits(self) -> bool:
+        return bool(np.isfinite(self.fitted.estimate.root).all())
+
+    @property
+    def feeds_back(self) -> bool:
+        """Whether there are limits, and the deaths of one period change the crowding of a later one."""
+        return bool(self.regime.following) and self.periods > 1 and self.has_limits
+
     def advanced(self, frame: pd.DataFrame, time: float, but: Any = ()) -> pd.DataFrame:
         steps = {name: step for name, step in self.advance.items() if name not in but}
         return with_columns(frame, {name: read_amounts(frame, name) + step * time for name, step in steps.items()})
@@ -196,9 +205,13 @@ class Ledger:
 
 
 class Course(NamedTuple):
-    """Survivors and their limits (units × periods), and how many rows each period had to extrapolate for."""
+    """Survivors and their limits (units × periods), and how many rows each period had to extrapolate for.
+
+    `has_feedback` says that each limit had its own crowding, and not that of the expected course.
+    """
 
     survivors: Floats
     limits: Floats
     extrapolated: Floats
     ledger: Ledger
+    has_feedback: bool = False

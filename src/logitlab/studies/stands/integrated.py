@@ -23,6 +23,7 @@ from logitlab.numerics.runtime.threads import in_threads
 from logitlab.numerics.statistics.distributions import critical_value
 from logitlab.studies.stands.changes import Changes
 from logitlab.studies.stands.cohort import Cohort, Course, Grown, ProjectionPlan
+from logitlab.studies.stands.feedback import Probes, shares_stands, with_feedback
 
 # Survival is bounded, so nodes whose log density is this far below the mode's change nothing that could be printed.
 _NEGLIGIBLE = 14.5
@@ -48,6 +49,8 @@ def integrate(
     sensitivity = _Sensitivity(cohort.predictors.design, moving=not plan.stands_still)
     changes, shape = Changes(plan, cohort), (count, plan.periods)
     course = Course(np.empty(shape), np.empty((2, *shape)), np.zeros(plan.periods), changes.ledger)
+    start, probes = cohort, Probes(np.empty((2, count)), np.empty((2, *shape))) if plan.feeds_back else None
+    shared = plan.feeds_back and shares_stands(plan, cohort)
     grown = changes.at_start(cohort)
     for period in range(plan.periods):
         if grown is not None:
@@ -69,14 +72,21 @@ def integrate(
         course.survivors[:, period] = np.sum(weights * sums, axis=0)
         time, unharmed = plan.length * (period + 1), sum_by_code(stock, units, count)
         course.limits[..., period] = _read_off(link, time, sums, unharmed, (shifts - table.start) / table.step)
+        if probes is not None:
+            if period == 0:
+                probes.shifts[:] = centres + widened(effects.distances, 0 * square)[::-1] if shared else shifts
+            places = (probes.shifts - table.start) / table.step
+            probes.survivors[..., period] = _read_off(link, time, sums, unharmed, places)
         grown = changes.after(cohort, mean, period + 1)
         advance()
+    del alive, sensitivity
+    followed = None if probes is None else with_feedback(plan, start, course, probes, shared)
     if changes.ledger.arrivals is not None:
         course.survivors[:] += changes.ledger.arrivals
         course.limits[:] += changes.ledger.arrivals
     if link.survival:  # A higher linear predictor then leaves more survivors, not fewer.
         course.limits[:] = course.limits[::-1].copy()
-    return course
+    return course if followed is None else followed
 
 
 class _UnitEffects(NamedTuple):

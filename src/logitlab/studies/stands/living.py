@@ -1,6 +1,7 @@
 """The rows that a projection starts from: the living trees of one census."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -27,11 +28,11 @@ _OF_WHOLE_STANDS = ("basal_area", "density", "quadratic_mean_diameter")
 
 
 class Start(NamedTuple):
-    """The options that choose the rows, with the columns that name a `stand`."""
+    """The options that choose the rows, with the sets of columns that may name the `stands`. The first is used."""
 
     subset: str | None
     time: str | None
-    stand: Sequence[str]
+    stands: Groupings
 
 
 def chosen_rows(fitted: Fitted, table: Table, start: Start) -> tuple[Table, list[Note]]:
@@ -42,7 +43,9 @@ def chosen_rows(fitted: Fitted, table: Table, start: Start) -> tuple[Table, list
     if not len(table.frame):
         raise DataError("There are no rows to project. Give one row for each tree that is alive at the start.")
     if start.time is not None:
-        table = table.take(_last_census(table.frame, start))
+        last = _last_census(table.frame, start)
+        notes += _lost_stands(table.frame, last, start)
+        table = table.take(last)
         notes.append(Note(f"Each stand starts from its last census: {counted(len(table.frame), 'row')}.", "census"))
     with table.numbering_rows():
         rows, counts = within_subset(Table(table.frame), start.subset, fitted.options.missing)
@@ -50,7 +53,7 @@ def chosen_rows(fitted: Fitted, table: Table, start: Start) -> tuple[Table, list
 
 
 def _last_census(frame: pd.DataFrame, start: Start) -> Ints:
-    stand = stand_codes(frame, start.stand)
+    stand = stand_codes(frame, next(iter(start.stands.likely), ()))
     found = read_censuses(frame, stand, str(find_column(frame, start.time or "").name))
     if found.times is None:
         raise DataError(
@@ -60,6 +63,31 @@ def _last_census(frame: pd.DataFrame, start: Start) -> Ints:
     last = np.zeros(stand.max() + 1, np.intp)
     np.maximum.at(last, stand, found.codes)
     return np.flatnonzero(found.codes == last[stand])
+
+
+def _lost_stands(frame: pd.DataFrame, last: Ints, start: Start) -> list[Note]:
+    """A doubt if some stands or plots may have been dropped because others were measured later."""
+    if start.stands.stated or len(last) == len(frame):
+        return []
+    if not start.stands.likely:
+        text = (
+            f"No column is known to name the stands, so all rows before the latest {quoted(start.time)} were left out. "
+            f"If the table has several stands, name their column in {keyword('stand')}."
+        )
+        return [Note(text, "lost_stands", doubt=True)]
+    stand, *others = start.stands.likely
+    for names in others:
+        names = tuple(dict.fromkeys([*stand, *names]))
+        if any(find_column(frame, name).hasnans for name in names):
+            continue
+        codes = stand_codes(frame, names)
+        if lost := len(np.unique(codes)) - len(np.unique(codes[last])):
+            text = (
+                f"Left out, with no row in the stand's last census: {counted(lost, 'group')} of {quoted(names[-1])}. "
+                f"To start each from its own last census, give {keyword('stand', list(names))}."
+            )
+            return [Note(text, "lost_stands", doubt=True, columns=names[-1:])]
+    return []
 
 
 def living_rows(fitted: Fitted, trees: Table, subset: str | None) -> tuple[Mask, list[Note]]:
@@ -81,6 +109,15 @@ def living_rows(fitted: Fitted, trees: Table, subset: str | None) -> tuple[Mask,
         raise DataError(f"Every row is marked as dead, so there is nothing to project. {keep}", columns=columns)
     text = f"Left out as dead already: {counted(len(dead), 'row')}. {keep}"
     return alive, [Note(text, "dead_rows", columns=columns)] if len(dead) else []
+
+
+def without_old_status(fitted: Fitted, trees: pd.DataFrame) -> pd.DataFrame:
+    """Living trees, less a status in the census's own codes, which a further projection would not read as alive."""
+    with suppress(DataError):
+        if not len(trees) or living_rows(fitted, Table(trees), None)[0].all():
+            return trees
+    response = fitted.spec.formula.response
+    return trees.drop(columns=[find_column(trees, name).name for name in response.columns] if response else [])
 
 
 def _reads_response(fitted: Fitted, frame: pd.DataFrame, subset: str | None) -> bool:

@@ -35,6 +35,7 @@ def stand_metrics(trees: Table, inventory: Inventory) -> tuple[pd.DataFrame, lis
     in_metres = unit_size("diameter_unit", inventory.diameter_unit, METRES)
     found, living = _censuses(frame, names, inventory), living_trees(frame, inventory)
     notes = trees.notes_on([inventory.diameter, *names]) + _census_notes(frame, found, inventory)
+    living &= ~_blanks_outside_life(frame, inventory, found, living)
     density = per_hectare(frame, inventory, living, found.codes)
     tally, estimated = _tally(frame, inventory, found, living, density)
     # The dead and the removed stand at the end with no weight, so that their rows get the stand's measures too.
@@ -131,6 +132,29 @@ def _census_notes(frame: pd.DataFrame, found: Censuses, inventory: Inventory) ->
     return notes
 
 
+def _blanks_outside_life(frame: pd.DataFrame, inventory: Inventory, found: Censuses, living: Mask) -> Mask:
+    """Rows without a status after a tree's end, and those without a diameter either before its first record.
+
+    A sheet with a column for each census has such rows, once it is stacked.
+    """
+    outside = np.zeros(len(frame), dtype=bool)
+    if inventory.status is None or found.times is None or not require_names("id", inventory.id):
+        return outside
+    if not (is_blank := read_labels(frame, inventory.status).codes < 0).any():
+        return outside
+    tree = stand_codes(frame, [*_plot_columns(inventory), *require_names("id", inventory.id)])
+    is_empty = is_blank & np.isnan(read_amounts(frame, inventory.diameter))
+    marks = {"record": ~is_empty, "end": ~living, "life": living & ~is_blank}
+    by_tree = pd.DataFrame({name: np.where(own, found.codes, np.nan) for name, own in marks.items()}).groupby(tree)
+    first, last = by_tree.transform("min"), by_tree.transform("max")
+    is_over = (first["end"] < found.codes) & ~(last["life"] > first["end"])
+    return np.asarray(is_blank & (is_over | (found.codes < first["record"])))
+
+
+def _plot_columns(inventory: Inventory) -> list[str]:
+    return [*require_names("stand", inventory.stand), *require_names("plot", inventory.plot)]
+
+
 def _tally(
     frame: pd.DataFrame, inventory: Inventory, found: Censuses, living: Mask, density: Floats
 ) -> tuple[Tally, list[Note]]:
@@ -161,7 +185,7 @@ def _with_histories(
     frame: pd.DataFrame, inventory: Inventory, ids: list[str], found: Censuses, tally: Tally
 ) -> tuple[Tally, list[Note]]:
     """With what each tree's other censuses say of those in which it was not measured."""
-    plots = [*require_names("stand", inventory.stand), *require_names("plot", inventory.plot)]
+    plots = _plot_columns(inventory)
     tree = stand_codes(frame, [*plots, *ids])
     twice = pd.Series(tally.census * (tree.max() + 1) + tree[tally.rows]).duplicated(keep=False).to_numpy()
     if twice.any():

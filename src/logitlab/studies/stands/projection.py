@@ -24,9 +24,16 @@ from logitlab.numerics.runtime.seeds import read_seed
 from logitlab.reading.table import Table
 from logitlab.studies.stands import remarks
 from logitlab.studies.stands.cohort import LEFT, ROW, Cohort, Course, Ledger, ProjectionPlan
-from logitlab.studies.stands.crowding import TreeList
+from logitlab.studies.stands.crowding import Groupings, TreeList
 from logitlab.studies.stands.integrated import integrate
-from logitlab.studies.stands.living import Start, chosen_rows, for_whole_stands, living_rows, require_one_census
+from logitlab.studies.stands.living import (
+    Start,
+    chosen_rows,
+    for_whole_stands,
+    living_rows,
+    require_one_census,
+    without_old_status,
+)
 from logitlab.studies.stands.regime import Management, model_groupings, read_regime, stand_groupings
 from logitlab.studies.stands.simulated import count_replicates, simulate
 from logitlab.studies.stands.units import Units, with_columns
@@ -126,7 +133,7 @@ def project(fitted: Fitted, table: Table, request: Request) -> Projection:
     held = tuple(name for name in spec.sources if name not in moved)
     notes += [*trees.notes_on([*spec.sources, plan.column]), *remarks.doubts(plan)]
     notes += remarks.facts(plan, cohort, course, request.interval is not None)
-    notes += remarks.movement_notes(plan, course.ledger, held, stochastic)
+    notes += remarks.movement_notes(plan, course, held, stochastic)
     return Projection(
         table=_table(plan, cohort, course),
         by=plan.units.names,
@@ -140,18 +147,19 @@ def project(fitted: Fitted, table: Table, request: Request) -> Projection:
         seed=seed if simulated else None,
         moved=moved,
         held=held,
-        trees=_final_trees(plan, cohort, course.ledger),
+        trees=without_old_status(fitted, _final_trees(plan, cohort, course.ledger)),
         notes=tuple(notes),
     )
 
 
 def _start(fitted: Fitted, frame: pd.DataFrame, request: Request) -> Start:
     if request.time is None:
-        return Start(request.subset, None, ())
+        return Start(request.subset, None, Groupings((), stated=False))
     if not isinstance(request.time, str):
         raise OptionError(f"{keyword('time')} takes the name of the column that tells the censuses apart.")
-    groupings = stand_groupings(fitted, frame, request.management.stand).likely
-    return Start(request.subset, request.time, next((names for names in groupings if request.time not in names), ()))
+    groupings = stand_groupings(fitted, frame, request.management.stand)
+    likely = [names for names in groupings.likely if request.time not in names]
+    return Start(request.subset, request.time, groupings._replace(likely=likely))
 
 
 def _plan(fitted: Fitted, frame: pd.DataFrame, request: Request) -> tuple[ProjectionPlan, pd.DataFrame, str | None]:
@@ -232,7 +240,7 @@ def _table(plan: ProjectionPlan, cohort: Cohort, course: Course) -> pd.DataFrame
 
     survivors, lower, upper = (from_start(cohort.amounts, part) for part in (course.survivors, *course.limits))
     lower, upper = np.minimum(lower, survivors), np.maximum(upper, survivors)
-    if not remarks.has_limits(plan):
+    if not plan.has_limits:
         lower = upper = np.full(survivors.shape, np.nan)
     removals, recruits = (from_start(0 * cohort.amounts, part) for part in (ledger.removals, ledger.recruits))
     deaths = np.maximum(recruits - removals - np.diff(survivors, prepend=survivors[:, :1]), 0.0)

@@ -14,10 +14,6 @@ from logitlab.wording import counted, listing, quoted
 _MOST_NAMED = 20
 
 
-def has_limits(plan: ProjectionPlan) -> bool:
-    return bool(np.isfinite(plan.fitted.estimate.root).all())
-
-
 def doubts(plan: ProjectionPlan) -> list[Note]:
     fitted, notes = plan.fitted, []
     if fitted.options.survival is None and sounds_like_survival(fitted.spec.formula.response, fitted.response):
@@ -65,7 +61,7 @@ def facts(plan: ProjectionPlan, cohort: Cohort, course: Course, interval_given: 
         first, rows = np.flatnonzero(course.extrapolated)[0] + 1, counted(course.extrapolated.max(), "row")
         text = f"From period {first}, up to {rows} had a predictor outside the range that the model was fitted to."
         notes.append(Note(text, "extrapolated"))
-    if not has_limits(plan):
+    if not plan.has_limits:
         text = "The model has no covariance for its coefficients, so there are no limits. Give vcov= for them."
         notes.append(Note(text, "no_covariance"))
     return notes
@@ -83,8 +79,8 @@ def movements(plan: ProjectionPlan, ledger: Ledger) -> dict[str, list[str]]:
     return {cause: names for cause, names in causes.items() if names}
 
 
-def movement_notes(plan: ProjectionPlan, ledger: Ledger, held: tuple[str, ...], stochastic: bool) -> list[Note]:
-    regime, notes = plan.regime, []
+def movement_notes(plan: ProjectionPlan, course: Course, held: tuple[str, ...], stochastic: bool) -> list[Note]:
+    regime, ledger, notes = plan.regime, course.ledger, []
     if plan.stands_still:
         text = (
             f"Nothing grows, so every predictor is held still, crowding too. With {keyword('grow')}, the measures of "
@@ -94,7 +90,7 @@ def movement_notes(plan: ProjectionPlan, ledger: Ledger, held: tuple[str, ...], 
     moved = [f"{listing(names, _MOST_NAMED)} {cause}" for cause, names in movements(plan, ledger).items()]
     text = f"Moved: {'; '.join(moved) or 'nothing'}. Held still: {listing(held, _MOST_NAMED) or 'nothing'}."
     notes.append(Note(text, "moved"))
-    if not stochastic and plan.periods > 1 and has_limits(plan) and set(regime.following) - ledger.changed:
+    if not stochastic and plan.feeds_back and not course.has_feedback:
         text = (
             "The limits leave out that a stand with many deaths becomes less crowded, so they grow too wide with time. "
             f"Those of {keyword('mode', 'stochastic')} include that."

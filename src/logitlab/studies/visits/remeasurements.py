@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from logitlab.arguments import require_names
-from logitlab.design.columns import case_doubt, find_column, has_column
+from logitlab.design.columns import case_doubt, find_column, has_column, read_labels
 from logitlab.design.used_rows import read_advance, read_amounts
 from logitlab.errors import DataError, Note, OptionError
-from logitlab.messages import keyword
+from logitlab.messages import ROWS, keyword
 from logitlab.models.exposure import is_named_as_age
 from logitlab.reading.table import Table
 from logitlab.studies.visits.fates import Statuses
@@ -51,6 +51,7 @@ def remeasurements(table: Table, options: VisitOptions) -> tuple[pd.DataFrame, l
         notes += [] if options.advance is not None else _age_doubts(frame, names[0])
     else:
         intervals = between_visits(frame, who, names[0], times[0], statuses)
+        notes += _fledging_doubts(frame, options.status, intervals)
     notes += filter(None, map(case_doubt, ids, who.labels))
     notes = [*table.notes_on([*ids, *names, options.status]), _account(intervals, len(frame), options.status), *notes]
     result = table.cells.iloc[intervals.rows].reset_index(drop=True)
@@ -109,6 +110,17 @@ def _age_doubts(frame: pd.DataFrame, found: str) -> list[Note]:
         f"unchanged. If that is the nest's age, give {keyword('advance', {ages[0]: 1})}."
     )
     return [Note(text, "age_not_advanced", doubt=True, columns=ages[:1])]
+
+
+def _fledging_doubts(frame: pd.DataFrame, name: str, intervals: Intervals) -> list[Note]:
+    status = read_labels(frame, name)
+    codes = [code for code, level in enumerate(status.levels) if level.lower().startswith("fledged")]
+    rows = intervals.rows[np.isin(status.codes[intervals.rows], codes)]
+    text = (
+        f"A nest had fledged in {ROWS} and was visited again. That time counts as survived, though the nest could no "
+        "longer fail. Remove the visits after the first that found it fledged."
+    )
+    return [Note(text, "after_fledging", doubt=True, columns=[name], rows=np.sort(rows))] if len(rows) else []
 
 
 def _account(intervals: Intervals, rows: int, status: str) -> Note:
