@@ -89,7 +89,7 @@ class CellCoordinates:
         places = np.array(list(self.at(*(own.ravel() for own in np.meshgrid(*sides))).values()))
         return np.column_stack([np.fmin.reduce(places, axis=1), np.fmax.reduce(places, axis=1)])
 
-    def at(self, rows: Ints, columns: Ints) -> dict[str, Floats]:
+    def at(self, rows: Ints | Floats, columns: Ints | Floats) -> dict[str, Floats]:
         x, y = self.grid.centres_of(rows, columns)
         if self.meridian is not None:
             if self.grid.crs and not self.grid.crs.is_geographic:

@@ -116,6 +116,6 @@ def simulated_sample(fitted: Fitted, sample: Sample, random: np.random.Generator
     if family.independent_trials and (sample.trials == 1).all():
         events = family.draw(probability, copies, 1.0, random)
         return as_single_trials(replace(sample, events=events, trials=copies, weights=None))
-    rows = np.repeat(np.arange(sample.rows), copies.astype(np.intp))
-    events = family.draw(probability[rows], sample.trials[rows], dispersion, random)
-    return replace(sample.take(rows), events=events, weights=None)
+    repeated = np.repeat(np.arange(sample.rows), copies.astype(np.intp))
+    events = family.draw(probability[repeated], sample.trials[repeated], dispersion, random)
+    return replace(sample.take(repeated), events=events, weights=None)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from logitlab.arguments import require_choice
-from logitlab.numerics.arrays import Floats
+from logitlab.numerics.arrays import Floats, Ints
 
 # RandomState, unlike Generator, promises the same numbers in every NumPy release.
 _Random = np.random.RandomState
@@ -232,7 +232,7 @@ def _steps(random: _Random) -> pd.DataFrame:
     return pd.DataFrame({name: np.broadcast_to(values, shape).ravel() for name, values in columns.items()})
 
 
-def _field(random: _Random, x: Floats, y: Floats, wavelength: float) -> Floats:
+def _field(random: _Random, x: Ints, y: Ints, wavelength: float) -> Floats:
     """A smooth random surface with a variance of 1, as a sum of waves."""
     waves = 40
     along_x, along_y = random.normal(0, 2 * np.pi / wavelength, (2, waves, 1))

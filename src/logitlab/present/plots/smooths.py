@@ -44,7 +44,8 @@ def _curve(ax: Axes, shape: SmoothShape, meaning: str, residuals: bool) -> None:
         ax.plot(some["x"], np.zeros(len(some)), "|", color=INK, alpha=faint, transform=ax.get_xaxis_transform())
         if residuals and "residual" in rows:
             if len(rows) >= 3 * _ROWS_A_BIN:
-                ax.scatter(*_binned(rows).to_numpy().T, 16, INK, linewidths=0, zorder=3)
+                places, means = _binned(rows).to_numpy().T
+                ax.scatter(places, means, 16, INK, linewidths=0, zorder=3)
             ends = [*ax.get_ylim(), *rows["residual"].quantile(list(_SHOWN_QUANTILES))]
             ax.scatter(some["x"], some["residual"], 6, GREY, alpha=faint, linewidths=0, zorder=1)
             ax.set_ylim(min(ends) - 0.05 * np.ptp(ends), max(ends) + 0.05 * np.ptp(ends))
@@ -65,7 +66,7 @@ def _surface(ax: Axes, shape: SmoothShape, values: pd.DataFrame, meaning: str) -
     elif shape.rows is not None:
         some = shape.rows.iloc[evenly(len(shape.rows), MOST_POINTS)]
         ax.scatter(some["x"], some["y"], 2, INK, alpha=0.35, linewidths=0)
-    name_axes(ax, *shape.arguments[:2], title)
+    name_axes(ax, shape.arguments[0], shape.arguments[1], title)
     ax.grid(False)
     width, height = np.ptp(heights.columns), np.ptp(heights.index)
     if shape.is_map and max(width, height) < _MOST_OBLONG * min(width, height):
