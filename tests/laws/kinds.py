@@ -1,10 +1,6 @@
 """The kinds of model on which every law is tried. A new family, term or option joins these lists."""
 
-from functools import cache
-from itertools import combinations
 from typing import NamedTuple
-
-import numpy as np
 
 # Every structure has x, z and the factor f, so that a law can ask about them.
 TERMS = {
@@ -107,11 +103,6 @@ class Kind(NamedTuple):
         return self.sampling == "prevalence" and not shifts_intercept
 
     @property
-    def cost(self):
-        """Roughly, how long the laws take."""
-        return 1 if self.family == "binomial" or self.groups == "none" else 3
-
-    @property
     def can_be_fitted(self):
         """The combinations that the manual allows."""
         grouped, takes_sandwich = self.groups != "none", self.method in ("ml", "firth", "ridge")
@@ -157,28 +148,3 @@ def random_kind(random):
         kind = Kind(*(values[int(share * len(values))] for values, share in zip(choices.values(), shares, strict=True)))
         if kind.can_be_fitted:
             return kind
-
-
-def pairs_in(kind):
-    return set(combinations(zip(Kind._fields, kind, strict=True), 2))
-
-
-@cache
-def candidates():
-    random = np.random.default_rng(0)
-    return {kind: pairs_in(kind) for kind in (random_kind(random) for _ in range(2500))}
-
-
-@cache
-def every_pair():
-    """Few kinds that together hold every pair of options that can occur."""
-    left, chosen = set().union(*candidates().values()), []
-    while left:
-        chosen.append(max(candidates(), key=lambda kind: len(candidates()[kind] & left) / kind.cost))
-        left -= candidates()[chosen[-1]]
-    held, random = set().union(*candidates().values()), np.random.default_rng(1)
-    for kind in (random_kind(random) for _ in range(15_000)):  # Some pairs are too rare to be among the candidates.
-        if not pairs_in(kind) <= held:
-            chosen.append(kind)
-            held |= pairs_in(kind)
-    return chosen

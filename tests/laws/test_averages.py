@@ -6,7 +6,8 @@ from laws import agreement
 from laws.calls import CALLS, REFUSED, refused_by
 from laws.cases import LIMITS, Case
 from laws.invariance import predictions
-from laws.kinds import GROUPS, every_pair
+from laws.kinds import GROUPS
+from laws.sample import every_pair
 from support import close
 
 import logitlab as ll

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 from laws import agreement, calls, honesty, invariance
 from laws.cases import Case
-from laws.kinds import OPTIONS, WITHIN_SETS, Kind, candidates, every_pair, pairs_in, random_kind
+from laws.kinds import OPTIONS, WITHIN_SETS, Kind, random_kind
+from laws.sample import every_pair, pairs_in
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitlab.LogitlabWarning")
 
@@ -58,7 +59,6 @@ def test_the_sample_holds_every_pair_of_options():
     held = set().union(*map(pairs_in, every_pair()))
     random = np.random.default_rng(7)
     assert all(pairs_in(random_kind(random)) <= held for _ in range(2000))
-    assert len(every_pair()) < len(candidates()) / 10
 
 
 def test_every_family_and_method_is_generated():

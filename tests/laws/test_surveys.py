@@ -6,7 +6,8 @@ import pytest
 from laws.calls import refused_by
 from laws.cases import Case, with_outcomes
 from laws.invariance import _recoded
-from laws.kinds import TERMS, Kind, every_pair
+from laws.kinds import TERMS, Kind
+from laws.sample import every_pair
 from support import close
 
 import logitlab as ll

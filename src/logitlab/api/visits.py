@@ -66,11 +66,11 @@ def remeasurements(
 
     Examples
     --------
-    >>> visits = {"tree": [7, 7, 7], "year": [2005, 2010, 2016], "dbh": [12, 14, None], "dead": [0, 0, 1]}
+    >>> visits = {"tree": [7, 7, 7], "year": [2005, 2010, 2016], "dbh": [12.5, 14.1, None], "dead": [0, 0, 1]}
     >>> ll.remeasurements(visits, id="tree", time="year", status="dead")
        tree  year   dbh  dead  interval
-    0     7  2005  12.0     0       5.0
-    1     7  2010  14.0     1       6.0
+    0     7  2005  12.5     0       5.0
+    1     7  2010  14.1     1       6.0
     """
     options = visits.VisitOptions(id, time, status, event, removed, alive, unit, advance, interval)
     frame, notes = visits.remeasurements(as_table(table), options)

@@ -275,7 +275,7 @@ def _how_to_use(fitted: Fitted) -> list[str]:
         )
     elif fitted.estimate.groups:
         sentences.append("The coefficients describe the average over all groups, so predict without the group effects.")
-    if fitted.estimate.draws is not None:
+    if fitted.uncertainty.averages_parameters:
         sentences.append("These values sum up the posterior draws, while predict() and export() average over them.")
     calls = {part.label: part for node in spec.formula.variables for part in node.walk() if isinstance(part, Call)}
     learned = [call for label, call in calls.items() if label in spec.constants]

@@ -11,7 +11,7 @@ from logitlab.models.estimate import Estimate
 from logitlab.models.families.family import Family
 from logitlab.models.uncertainty.group_posterior import Posterior
 from logitlab.models.uncertainty.normal import NormalUncertainty
-from logitlab.models.uncertainty.uncertainty import ParameterFunction, Parameters, Probabilities, Uncertain, group_sd
+from logitlab.models.uncertainty.uncertainty import ParameterFunction, Probabilities, Uncertain, group_sd
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.groups.averaging import averaged
 from logitlab.numerics.likelihood.links import Link
@@ -105,8 +105,7 @@ class CurvedUncertainty(NormalUncertainty):
         return eta + own.mean, np.sqrt(own.variance)
 
     def of(self, function: ParameterFunction, most_evaluations: int) -> Uncertain:
-        found, estimate = super().of(function, most_evaluations), self.estimate
-        at_estimate = Parameters(estimate.coef[None], tuple(group.factor[None] for group in estimate.groups))
+        found, at_estimate = super().of(function, most_evaluations), self.parameter_sets()
         spread = found.spread.copy()
         for link, errors in self._moved_links():
             moved = function.with_link(link)

@@ -57,6 +57,9 @@ class DrawnUncertainty(Uncertainty):
     def evaluations(self) -> int:
         return self.draws.count
 
+    def parameter_sets(self) -> Parameters:
+        return Parameters(pooled(self.draws.coef), tuple(map(pooled, self.draws.factors)))
+
     def each_row(
         self, predictors: Predictors, target: str, exposure: Floats | None, level: float | None
     ) -> Probabilities:

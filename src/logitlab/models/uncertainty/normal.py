@@ -20,7 +20,6 @@ from logitlab.models.uncertainty.sampling import Sampler
 from logitlab.models.uncertainty.uncertainty import (
     Limits,
     ParameterFunction,
-    Parameters,
     Probabilities,
     Uncertain,
     Uncertainty,
@@ -187,9 +186,7 @@ class NormalUncertainty(Uncertainty):
 
     def of(self, function: ParameterFunction, most_evaluations: int) -> Uncertain:
         estimate = self.estimate
-        value, gradient = function.linearized(
-            Parameters(estimate.coef[None], tuple(g.factor[None] for g in estimate.groups))
-        )
+        value, gradient = function.linearized(self.parameter_sets())
         moves = gradient.coef @ estimate.root
         for by_factor, group in zip(gradient.factors, estimate.groups, strict=False):
             moves += np.einsum("kab,abm->km", by_factor, group.factor_root)

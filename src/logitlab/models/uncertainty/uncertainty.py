@@ -129,6 +129,10 @@ class Uncertainty(ABC):
         """How often `of` would like to evaluate a function."""
         return 1
 
+    def parameter_sets(self) -> Parameters:
+        """Those over which a prediction is the mean: the estimate alone, unless it `averages_parameters`."""
+        return Parameters(self.estimate.coef[None], tuple(group.factor[None] for group in self.estimate.groups))
+
     def with_curve_held(self) -> "Uncertainty":
         """Without the error of the mean's curve, which has no part in an answer on the scale of the link."""
         return self

@@ -10,7 +10,6 @@ from logitlab.design.coding import code_terms
 from logitlab.design.smooth_blocks import blocks_of
 from logitlab.design.spec import DesignSpec
 from logitlab.models.averaged import Averaged
-from logitlab.models.draws import pooled
 from logitlab.models.fitted import Fitted
 from logitlab.numerics.arrays import Floats
 from logitlab.present.standalone import links
@@ -65,11 +64,9 @@ class _Model:
         if fitted.family.name not in _FAMILIES:
             raise cannot_export(f"A model of the {fitted.family.description.title} family")
         self._fitted, self._rows, self._whose = fitted, rows, whose
-        estimate, draws = fitted.estimate, fitted.estimate.draws
         # Each has one row for each draw, or else the one estimate.
-        self._coef = estimate.coef[None] if draws is None else pooled(draws.coef)
-        self._factors = [g.factor[None] for g in estimate.groups] if draws is None else list(map(pooled, draws.factors))
-        self._draw = None if draws is None else Axis("draw", Number(draws.count))
+        self._coef, self._factors = fitted.uncertainty.parameter_sets()
+        self._draw = Axis("draw", Number(len(self._coef))) if fitted.uncertainty.averages_parameters else None
 
     def _parameter(self, title: str, values: Floats) -> Expression:
         if self._draw is None:

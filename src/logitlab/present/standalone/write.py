@@ -80,8 +80,8 @@ def _meaning(fitted: Fitted, target: str) -> list[str]:
     sentences = [f"{what}."]
     if fitted.is_timed:
         sentences.append(f"An interval of 1 is {fitted.time_unit.span()}.")
-    if fitted.estimate.draws is not None:
-        sentences.append(f"It is the mean over the {fitted.estimate.draws.count:,} posterior draws.")
+    if fitted.uncertainty.averages_parameters:
+        sentences.append(f"It is the mean over the {fitted.uncertainty.evaluations:,} posterior draws.")
     return [" ".join([*sentences, *fitted.population.assumptions])]
 
 
@@ -112,7 +112,7 @@ def _use_of_workbook(fitted: Fitted) -> list[str]:
     ]
     if fitted.is_timed:
         paragraphs.append("Each row needs its interval, the time to predict over.")
-    if fitted.estimate.draws is not None and fitted.has_group_effects:
+    if fitted.uncertainty.averages_parameters and fitted.has_group_effects:
         paragraphs.append("Averaging over groups under every draw takes seconds for each row, so fill only a few rows.")
     return paragraphs
 
