@@ -55,6 +55,14 @@ def test_the_laws_hold(kind, seed):
     assert not broken, "\n".join(broken)
 
 
+def test_rounding_does_not_move_the_errors_of_a_family_with_groups():
+    """They come from differences of the gradient, which must not depend on where the search for the mode began."""
+    kind = Kind("no intercept", "laplace", "slope", "betabinomial", "probit", "proportions", "death")
+    case = Case(kind, 29)
+    with_twin = case.refit(case.data.assign(twin=2 * case.data["z"] + 1), f"{case.formula} + twin")
+    np.testing.assert_allclose(with_twin.se, case.fresh.se, rtol=1e-6)
+
+
 def test_the_sample_holds_every_pair_of_options():
     held = set().union(*map(pairs_in, every_pair()))
     random = np.random.default_rng(7)

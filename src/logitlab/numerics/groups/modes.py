@@ -19,6 +19,9 @@ from logitlab.numerics.runtime.compile import kernel
 
 # The mode is found when no effect would move further. What remains is allowed for to first order.
 _TOLERANCE = 1e-7
+# A guess must be closer. It ignores a change in the family's parameters, and the information is found from changes in
+# the gradient over steps so short that the mode moves by less than the tolerance above.
+_GUESS_TOLERANCE = 1e-10
 _WARM_PASSES, _MOST_PASSES = 20, 500
 # On the link scale.
 _LONGEST_MOVE = 10.0
@@ -105,7 +108,7 @@ class ModeSearch:
         effects, values, rows = self._effects, self.values, self.rows
         update = partial(_update_rows, outcome.arrays, rows)
         best, step = -np.inf, point  # If the guess fails outright, shortening this step leads back towards zero.
-        for _ in range(most_passes):
+        for passes in range(most_passes):
             rows.eta[:] = fixed
             effects.add_times(values, point, rows.eta)
             log_density = sum(outcome.in_parts(update)) - dot(point, point) / 2
@@ -123,7 +126,7 @@ class ModeSearch:
             longest = np.maximum.reduce(np.abs(step))
             if not np.isfinite(longest + log_determinant):
                 break
-            if longest < _TOLERANCE:
+            if longest < (_TOLERANCE if passes else _GUESS_TOLERANCE):
                 return (
                     Mode(loadings, point, log_density, factor, log_determinant, gradient, step) if is_concave else None
                 )
