@@ -100,6 +100,10 @@ def nothing_is_made_up(case):
 
 def test_the_laws_hold_for_an_abundance(kind, seed):
     case = Case(kind, seed)
+    while case.is_random and case.fresh.sampling.medians:
+        with pytest.raises(ll.NotApplicableError, match="trials are separated"):
+            estimated(case.fit, case.used)
+        case = Case(kind, case.seed + 100)
     it_agrees_with_predict(case)
     nothing_else_changes_it(case)
     saving_and_the_command_change_nothing(case)

@@ -57,6 +57,10 @@ class DrawnUncertainty(Uncertainty):
     def evaluations(self) -> int:
         return self.draws.count
 
+    @property
+    def has_moments(self) -> bool:
+        return not self._medians
+
     def parameter_sets(self) -> Parameters:
         return Parameters(pooled(self.draws.coef), tuple(map(pooled, self.draws.factors)))
 

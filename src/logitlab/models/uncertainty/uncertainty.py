@@ -129,6 +129,11 @@ class Uncertainty(ABC):
         """How often `of` would like to evaluate a function."""
         return 1
 
+    @property
+    def has_moments(self) -> bool:
+        """Whether the estimate holds a mean and a covariance. A posterior under separation may have neither."""
+        return True
+
     def parameter_sets(self) -> Parameters:
         """Those over which a prediction is the mean: the estimate alone, unless it `averages_parameters`."""
         return Parameters(self.estimate.coef[None], tuple(group.factor[None] for group in self.estimate.groups))

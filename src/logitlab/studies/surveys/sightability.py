@@ -80,6 +80,12 @@ def require_sightability_model(fitted: Fitted) -> None:
             "The estimator of abundance holds only where the log-odds of being seen are the linear predictor. "
             f"Fit the trials with {keyword('link', 'logit')}, and with no floor or ceiling on the probability."
         )
+    if not fitted.uncertainty.has_moments:
+        raise NotApplicableError(
+            "The estimator of abundance needs the mean and the variance of the coefficients. These trials are "
+            "separated, so the posterior may have neither. Merge the sparse levels, or use "
+            f"{keyword('method', 'firth')}."
+        )
     if fitted.estimate.groups:
         column = fitted.spec.formula.group_columns[0]
         raise NotApplicableError(
