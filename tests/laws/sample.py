@@ -26,7 +26,7 @@ def _cost(options):
     return math.prod(_SLOWER.get(name, {}).get(value, 1.0) for name, value in options)
 
 
-def _cost_of_kind(kind):
+def cost_of(kind):
     return _cost(kind._asdict().items())
 
 
@@ -41,7 +41,7 @@ def _examples():
     random, examples = np.random.default_rng(0), {}
 
     def add(kinds):
-        for kind in sorted(kinds, key=_cost_of_kind):
+        for kind in sorted(kinds, key=cost_of):
             examples.update(dict.fromkeys(pairs_in(kind) - examples.keys(), kind))
 
     add(random_kind(random) for _ in range(2500))
@@ -54,7 +54,7 @@ def _improved(kind, pair, left):
     """Change its other options, one at a time, while that gives more of the pairs that are `left` for the cost."""
 
     def worth(kind):
-        return len(pairs_in(kind) & left) / _cost_of_kind(kind)
+        return len(pairs_in(kind) & left) / cost_of(kind)
 
     while (best := max([kind, *_neighbours(kind, held=dict(pair))], key=worth)) != kind:
         kind = best

@@ -100,7 +100,7 @@ def nothing_is_made_up(case):
 
 def test_the_laws_hold_for_an_abundance(kind, seed):
     case = Case(kind, seed)
-    while case.is_random and case.fresh.sampling.medians:
+    while case.is_random and case.fresh.sampling().medians:
         with pytest.raises(ll.NotApplicableError, match="trials are separated"):
             estimated(case.fit, case.used)
         case = Case(kind, case.seed + 100)
