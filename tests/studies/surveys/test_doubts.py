@@ -48,8 +48,11 @@ def test_a_correction_that_its_own_error_has_shrunk_is_doubted():
     assert 3 in doubts_of(fit, changed(SURVEY, 3, voc=135))[1]["uncertain_corrections"]
 
 
-def test_fractions_for_percentages_are_doubted(fit):
-    assert "other_units" in doubts_of(fit, SURVEY.assign(voc=SURVEY["voc"] / 100))[1]
+def test_fractions_for_percentages_are_refused_unless_the_groups_are_few(fit):
+    in_fractions = SURVEY.assign(voc=SURVEY["voc"] / 100)
+    with pytest.raises(ll.DataError, match="between 0 and 1 in the survey"):
+        fit.abundance(in_fractions, STRATA, "animals")
+    assert "other_units" in doubts_of(fit, in_fractions.head(5))[1]
 
 
 def test_strata_of_another_survey_are_doubted(fit):

@@ -31,6 +31,8 @@ _NO = ("0", "false", "no", "n")
 _LARGEST_LOG_ODDS, _LARGEST_SE = 100.0, 25.0
 # Trials with a predictor in per cent reach at least this.
 _LEAST_PERCENTAGE = 20
+# So many groups do not all fall at the very foot of the trials' range by chance.
+_GROUPS_BEYOND_CHANCE = 10
 
 
 class Corrections(NamedTuple):
@@ -188,6 +190,8 @@ def _doubts_on_units(fitted: Fitted, columns: dict[str, Column]) -> Iterator[Not
                 f"Column {quoted(name)} lies between 0 and 1 in the survey, but reaches {label(source.high)} in the "
                 "trials. If one holds fractions and the other per cent, give both the same unit."
             )
+            if len(values) >= _GROUPS_BEYOND_CHANCE and source.mean >= _LEAST_PERCENTAGE:
+                raise DataError(f"{text} If they agree, multiply both by 100.", "other_units", columns=[name])
             yield Note(text, "other_units", doubt=True, columns=[name])
 
 
