@@ -1,6 +1,7 @@
 """Penalized likelihood for independent rows, with the smoothness chosen by REML."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from logitlab.models.smoothing.choice import (
 )
 from logitlab.numerics.arrays import Floats
 from logitlab.numerics.likelihood.objective import log_likelihood
-from logitlab.numerics.likelihood.own_parameters import joint_derivatives
+from logitlab.numerics.likelihood.own_parameters import joint_derivatives, where_finite
 from logitlab.numerics.linalg.cholesky import inverse_root
 from logitlab.numerics.optimize import newton, secant
 from logitlab.numerics.optimize.smoothness import Local, Smoothness, with_exact_curvature
@@ -109,11 +110,7 @@ class _Search:
         return optimum._replace(information=optimum.information - np.diag(whole))
 
     def _with_own_parameters(self, point: Floats) -> newton.Evaluation:
-        with np.errstate(all="ignore"):
-            value, gradient, information = joint_derivatives(self.design, self.problem.outcome, point)
-        if not np.isfinite(value + information.sum()):
-            return -np.inf, np.zeros(len(point)), np.eye(len(point))
-        return value, gradient, information
+        return where_finite(partial(joint_derivatives, self.design, self.problem.outcome), point)
 
     def _local_model(self, start: Floats, penalty: Floats) -> Local:
         problem, width = self.problem, len(start)

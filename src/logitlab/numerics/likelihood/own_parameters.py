@@ -36,6 +36,15 @@ def joint_derivatives(design: Design, outcome: Outcome, point: Floats) -> newton
     return newton.Derivatives(float(rows.loglik.sum()), gradient, information)
 
 
+def where_finite(objective: newton.Objective, point: Floats) -> newton.Evaluation:
+    """The objective at this point, or minus infinity if it overflows there, so that a search steps back."""
+    with np.errstate(all="ignore"):
+        value, gradient, information = objective(point)
+    if not np.isfinite(value + information.sum()):
+        return -np.inf, np.zeros(len(point)), np.eye(len(point))
+    return value, gradient, information
+
+
 def maximize_jointly(
     design: Design, outcome: Outcome, origin: Floats, directions: Floats, parameters: Floats, tolerance: float
 ) -> newton.Optimum:
@@ -50,10 +59,7 @@ def maximize_jointly(
     )
 
     def objective(point: Floats) -> newton.Evaluation:
-        with np.errstate(all="ignore"):
-            value, gradient, information = within(point)
-        if not np.isfinite(value + information.sum()):
-            return -np.inf, np.zeros(len(point)), np.eye(len(point))
+        value, gradient, information = where_finite(within, point)
         return value, gradient, secant.made_positive(information) if inverse_root(information) is None else information
 
     return newton.maximize(objective, np.append(np.zeros(free), parameters), tolerance=tolerance)
