@@ -177,11 +177,6 @@ class Family(ABC):
         """What turns the sum of the row function into the full log-likelihood."""
         return float(sample.weighted(self.log_constants(sample.events, sample.trials)).sum())
 
-    def effective_trials(self, sample: Sample) -> float:
-        """How many independent trials would say as much as these rows."""
-        half = np.full(sample.rows, 0.5)
-        return float(sample.weighted(sample.trials**2 / 4 / self.variance(half, half, sample.trials)).sum())
-
     def saturated(self, outcome: Outcome) -> Floats:
         """The row function's greatest value in each row, with the family's own parameters held.
 
