@@ -67,6 +67,7 @@ def test_the_sample_holds_every_pair_of_options():
     held = set().union(*map(pairs_in, every_pair()))
     random = np.random.default_rng(7)
     assert all(pairs_in(random_kind(random)) <= held for _ in range(2000))
+    assert len(every_pair()) < 250
 
 
 def test_every_family_and_method_is_generated():
