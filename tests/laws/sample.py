@@ -71,3 +71,12 @@ def every_pair():
             chosen.append(_improved(examples[pair], pair, left))
             left -= pairs_in(chosen[-1])
     return chosen
+
+
+def holding_every_value(kinds, cost=lambda kind: 1):
+    """Few of these kinds that together hold every value of every option that any of them has."""
+    left, chosen = {value for kind in kinds for value in enumerate(kind)}, []
+    while left:
+        chosen.append(max(kinds, key=lambda kind: len(left & set(enumerate(kind))) / cost(kind)))
+        left -= set(enumerate(chosen[-1]))
+    return chosen

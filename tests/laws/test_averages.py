@@ -7,7 +7,7 @@ from laws.calls import CALLS, REFUSED, refused_by
 from laws.cases import LIMITS, Case
 from laws.invariance import predictions
 from laws.kinds import GROUPS
-from laws.sample import cost_of, every_pair
+from laws.sample import cost_of, every_pair, holding_every_value
 from support import close
 
 import logitlab as ll
@@ -19,11 +19,7 @@ def every_value_once():
     """Few kinds that together hold every value of every option."""
     kinds = [kind._replace(origin="fitted") for kind in every_pair() if kind.origin != "published"]
     kinds = [kind for kind in kinds if "compare" not in refused_by(kind) and kind.method != "bayes"]
-    left, chosen = {value for kind in kinds for value in enumerate(kind)}, []
-    while left:
-        chosen.append(max(kinds, key=lambda kind: len(left & set(enumerate(kind))) / cost_of(kind)))
-        left -= set(enumerate(chosen[-1]))
-    return chosen
+    return holding_every_value(kinds, cost_of)
 
 
 def pytest_generate_tests(metafunc):

@@ -7,7 +7,7 @@ from laws.calls import refused_by
 from laws.cases import Case, with_outcomes
 from laws.invariance import _recoded
 from laws.kinds import TERMS, Kind
-from laws.sample import every_pair
+from laws.sample import every_pair, holding_every_value
 from support import close
 
 import logitlab as ll
@@ -28,11 +28,7 @@ def every_value_once():
     # Smooths are slow to refit, so they come only in their plainest kind.
     plainest = [Kind(terms=terms, method="reml") for terms in TERMS if terms.startswith("smooths")]
     kinds = plainest + [kind for kind in kinds if not kind.has_smooths]
-    left, chosen = {value for kind in kinds for value in enumerate(kind)}, []
-    while left:
-        chosen.append(max(kinds, key=lambda kind: len(left & set(enumerate(kind)))))
-        left -= set(enumerate(chosen[-1]))
-    return chosen
+    return holding_every_value(kinds)
 
 
 def pytest_generate_tests(metafunc):
